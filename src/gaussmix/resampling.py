@@ -11,7 +11,7 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from gaussmix.core import progress
+from gaussmix import progress
 from gaussmix.core.floor import find_floor
 from gaussmix.core.sample import merge_duplicates
 from gaussmix.core.types import Block

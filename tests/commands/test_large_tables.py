@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from table_helpers import QUICK, printed, refusal, summary, two_groups
 
 from gaussmix import GaussianMixture
-from gaussmix.cli import fit_job, modelling
+from gaussmix.cli.fit import work
+from gaussmix.cli.tables import modelling
 from gaussmix.io.tables import arrays, parquet, spool, text, writing
 
 X, GROUPS = two_groups(6000)
@@ -25,7 +26,7 @@ def small_pieces(tmp_path, monkeypatch):
     monkeypatch.setattr(arrays, "PIECE_CELLS", 2000)
     monkeypatch.setattr(parquet, "PIECE_CELLS", 4000)
     monkeypatch.setattr(spool, "MEMORY_BYTES", 10_000)
-    monkeypatch.setattr(fit_job, "SAMPLE_CELLS", 2000)
+    monkeypatch.setattr(work, "SAMPLE_CELLS", 2000)
     FRAME.to_csv("t.csv", index=False)
 
 
@@ -99,7 +100,7 @@ def test_a_full_disk_leaves_earlier_results_whole(tmp_path, monkeypatch):
 
 
 def test_a_checkpoint_resumes(tmp_path, monkeypatch):
-    from gaussmix.io.checkpoints import Checkpoint
+    from gaussmix.storage.checkpoints import Checkpoint
 
     words = ["fit", "t.csv", "-k", 2, "--checkpoint", "c.bin", *QUICK]
     expected = summary(*words)["means"]

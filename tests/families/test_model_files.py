@@ -9,7 +9,7 @@ from mixtures import groups
 
 import gaussmix
 from gaussmix.core.types import Stats
-from gaussmix.io.checkpoints import Checkpoint
+from gaussmix.storage.checkpoints import Checkpoint
 
 SAVED = Path(__file__).parent.parent / "saved"
 RECORD = json.loads((SAVED / "mixtures-v1.expected").read_text())

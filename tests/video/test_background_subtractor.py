@@ -11,8 +11,8 @@ from scipy import ndimage
 from video_scenes import Stage, f_measure
 
 from gaussmix import BackgroundSubtractor
-from gaussmix.kernels.background_masks import box
 from gaussmix.video import model
+from gaussmix.video.kernels.masks import box
 from gaussmix.video.objects import MovingObject, Tracker, measure
 
 FRAMES, TRUTHS = map(np.array, zip(*scenes.plain(Stage(0.55)), strict=True))
@@ -129,7 +129,7 @@ def test_probability_and_objects_describe_the_last_frame():
 @given(st.integers(1, 30), st.integers(1, 150), st.floats(0, 1), st.integers(0, 8))
 def test_regions_and_box_filters_match_scipy(height, width, density, radius):
     mask = (np.random.default_rng(height).random((height, width)) < density) * np.uint8(255)
-    arrays = model.Model(height, width, 2, np.dtype(np.uint8), 1)
+    arrays = model.PixelMixtures(height, width, 2, np.dtype(np.uint8), 1)
     labels, _ = ndimage.label(mask, np.ones((3, 3)))
     wanted = [
         ((x.start, y.start, x.stop - x.start, y.stop - y.start), np.sum(labels == i))

@@ -12,7 +12,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from gaussmix import __version__
 
-# Each is a function of the same name, in a module of the same name.
+# Each is a function of the same name, in `command.py` of a folder of that name.
 _COMMANDS = {
     "fit": "Fit a mixture to a table; write the model, labels and a report.",
     "predict": "Label a table's rows with a saved model.",
@@ -34,7 +34,7 @@ def _app() -> App:
         result_action="return_value",
     )
     for place, (name, summary) in enumerate(_COMMANDS.items()):
-        app.command(f"gaussmix.cli.{name}:{name}", name=name, help=summary, sort_key=place)
+        app.command(f"gaussmix.cli.{name}.command:{name}", name=name, help=summary, sort_key=place)
     return app
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from gaussmix.core import progress
+from gaussmix import progress
 
 
 def progress_bars() -> AbstractContextManager[None]:

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
-from gaussmix.io.atomic import replacing
+from gaussmix.storage.atomic import replacing
 
 
 def stem(source: Path) -> str:

@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from gaussmix.core import progress
+from gaussmix import progress
 from gaussmix.core.agreement import rand_index
 from gaussmix.core.em import Fit, Stop, climb, resume, step
 from gaussmix.core.problem import Problem, Table

@@ -11,9 +11,9 @@ from gaussmix.core.gaussian import Moments, moments, partition_moments
 from gaussmix.core.starts import one_hot
 from gaussmix.core.structures import Structure, variances
 from gaussmix.core.types import Block, Components, Stats
-from gaussmix.kernels import markov
 from gaussmix.kernels.compile import Array
 from gaussmix.kernels.em_pass import GIVEN, JOINTS
+from gaussmix.sequences.kernels import markov
 
 _UNVISITED = 1e-9  # the count below which a state or component keeps its parameters
 

@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from gaussmix.core import progress
+from gaussmix import progress
 from gaussmix.core.em import Fit, Stop, climb, resume
 from gaussmix.core.gaussian import Gaussian
 from gaussmix.core.moves import Moves

@@ -5,7 +5,7 @@ from itertools import groupby, islice
 
 import numpy as np
 
-from gaussmix.core import progress
+from gaussmix import progress
 from gaussmix.core.em import Fit, Stop, climb, resume
 from gaussmix.core.search import Search
 from gaussmix.core.structures import CODES, Structure

@@ -11,7 +11,7 @@ from gaussmix.kernels.compile import Array
 
 
 @dataclass(frozen=True)
-class Columns:
+class ColumnNames:
     count: int
     names: tuple[str, ...] | None
 
@@ -34,9 +34,9 @@ class Columns:
             raise ValueError("A column is given more than once.")
         return found
 
-    def only(self, positions: list[int]) -> "Columns":
+    def only(self, positions: list[int]) -> "ColumnNames":
         names = self.names
-        return Columns(len(positions), names and tuple(names[j] for j in positions))
+        return ColumnNames(len(positions), names and tuple(names[j] for j in positions))
 
     def require_one(self, method: str) -> None:
         if self.count != 1:

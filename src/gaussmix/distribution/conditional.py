@@ -10,7 +10,7 @@ from scipy.linalg import solve_triangular
 from scipy.special import logsumexp, softmax
 
 from gaussmix.distribution import elliptical
-from gaussmix.distribution.columns import Columns
+from gaussmix.distribution.columns import ColumnNames
 from gaussmix.distribution.line import Line, Univariate
 from gaussmix.kernels.compile import Array
 
@@ -32,7 +32,7 @@ class Conditional(Univariate):
     _roots: Array  # (patterns, K, m, m): rows that miss the same cells share Cholesky factors
     _patterns: Array  # (n,)
     _stretch: Array  # (n, K): Student's t widens with the distance of what is given
-    _columns: Columns
+    _columns: ColumnNames
     _frozen: "type[Mixture]"
 
     def __len__(self) -> int:

@@ -10,7 +10,7 @@ from gaussmix.core import passes
 from gaussmix.core.types import Block, Components
 from gaussmix.data.memory import Memory
 from gaussmix.distribution import conditional, elliptical, integrals, peaks
-from gaussmix.distribution.columns import Columns
+from gaussmix.distribution.columns import ColumnNames
 from gaussmix.distribution.line import Line, Univariate
 from gaussmix.distribution.parameters import checked
 from gaussmix.kernels.compile import Array
@@ -66,8 +66,8 @@ class Mixture(Univariate):
         return self.means.shape[1]
 
     @cached_property
-    def _columns(self) -> Columns:
-        return Columns(self.dim, self.columns)
+    def _columns(self) -> ColumnNames:
+        return ColumnNames(self.dim, self.columns)
 
     @cached_property
     def _roots(self) -> Array:

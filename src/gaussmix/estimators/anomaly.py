@@ -9,7 +9,7 @@ from sklearn.base import OutlierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from gaussmix.core import progress
+from gaussmix import progress
 from gaussmix.core.calibration import Calibration
 from gaussmix.core.ensemble import Ensemble, Member, Relations, Units
 from gaussmix.core.ensemble_fitting import fit_ensemble

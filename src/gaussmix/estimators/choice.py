@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.core import progress
+from gaussmix import progress
 from gaussmix.core.em import Fit, Stop, climb
 from gaussmix.core.gaussian import partition_moments
 from gaussmix.core.problem import Problem

@@ -9,7 +9,8 @@ from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from gaussmix.core import passes, progress
+from gaussmix import progress
+from gaussmix.core import passes
 from gaussmix.core.sample import merge_duplicates
 from gaussmix.core.structures import as_matrices
 from gaussmix.core.types import Block

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
-from gaussmix.core import progress
+from gaussmix import progress
 from gaussmix.core.hmm import Decoder, Params, frame_cost
 from gaussmix.core.structures import as_matrices
 from gaussmix.core.types import Block
@@ -27,9 +27,9 @@ from gaussmix.estimators.validation import (
     check_rows,
     draw_seed,
 )
-from gaussmix.kernels import markov
 from gaussmix.kernels.compile import Array
 from gaussmix.kernels.threads import thread_count
+from gaussmix.sequences.kernels import markov
 
 _ALGORITHMS = ("viterbi", "map")
 

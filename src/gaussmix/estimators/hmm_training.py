@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.core import progress
+from gaussmix import progress
 from gaussmix.core.columns import without_copies
 from gaussmix.core.em import Fit, Stop, climb, resume
 from gaussmix.core.fitting import converge

@@ -101,6 +101,6 @@ class Saveable(BaseEstimator):
 
 
 def open_checkpoint(path: str | PathLike[str], fingerprint: bytes) -> Any:
-    from gaussmix.io.checkpoints import Checkpoint
+    from gaussmix.storage.checkpoints import Checkpoint
 
     return Checkpoint(path, fingerprint)

@@ -12,7 +12,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from gaussmix.core import copies, fitting, progress, separation
+from gaussmix import progress
+from gaussmix.core import copies, fitting, separation
 from gaussmix.core.em import Fit, Stop, step
 from gaussmix.core.fitting import MOST_STEPS, Limits
 from gaussmix.core.gaussian import Gaussian

@@ -6,7 +6,7 @@ from gaussmix.image.count import Colours
 from gaussmix.image.features import Features, white_level
 from gaussmix.image.fitting import SEARCH_PIXELS
 from gaussmix.image.picture import Picture
-from gaussmix.image.sample import Sample, draw
+from gaussmix.image.sample import PixelSample, draw
 from gaussmix.image.shading import with_shading
 
 _WORKING_PIXELS = {2: 600_000, 3: 2_200_000}
@@ -20,7 +20,7 @@ def working_copy(picture: Picture, seed: int) -> Picture:
 
 def survey(picture: Picture, seed: int) -> Colours:
     spots, weights = draw(picture, SEARCH_PIXELS, np.random.default_rng(seed))
-    return Colours(Sample(picture, spots, weights), seed)
+    return Colours(PixelSample(picture, spots, weights), seed)
 
 
 def choose_count(picture: Picture, shaded: bool, seed: int) -> int:

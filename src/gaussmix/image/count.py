@@ -12,7 +12,7 @@ import numpy as np
 
 from gaussmix.core.types import Block
 from gaussmix.image.mixture import best_fit, partitions, spherical, spread
-from gaussmix.image.sample import Sample
+from gaussmix.image.sample import PixelSample
 from gaussmix.kernels.compile import Array
 
 MOST = 8
@@ -35,7 +35,7 @@ def _valley_between(block: Block, a: Array, b: Array) -> bool:
 class Colours:
     """The clusters among a sample's denoised colours."""
 
-    sample: Sample
+    sample: PixelSample
     seed: int
 
     @cached_property

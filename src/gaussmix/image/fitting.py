@@ -17,7 +17,7 @@ from gaussmix.image.features import Features
 from gaussmix.image.labelling import Labeller, codes, couplings, levels
 from gaussmix.image.mixture import Placed, best_fit, likeliest_fit, partitions, spread
 from gaussmix.image.picture import Picture
-from gaussmix.image.sample import Sample, draw, neighbours
+from gaussmix.image.sample import PixelSample, draw, neighbours
 from gaussmix.image.scribbles import Pins
 from gaussmix.kernels.compile import Array
 
@@ -61,11 +61,11 @@ class Fitter:
     drawing: bool = False  # whether there are just k colours, and so no noise
 
     @cached_property
-    def _many(self) -> Sample:
+    def _many(self) -> PixelSample:
         size = max(_FIT_PIXELS // max(self.picture.channels // 8, 1), SEARCH_PIXELS)
-        return Sample(self.picture, *draw(self.picture, size, self.rng))
+        return PixelSample(self.picture, *draw(self.picture, size, self.rng))
 
-    def _block(self, sample: Sample) -> Block:
+    def _block(self, sample: PixelSample) -> Block:
         return Block(self.features.rows(self.picture, sample.spots), sample.weights)
 
     def _pinned(self, block: Block) -> Block:
@@ -134,9 +134,9 @@ class Fitter:
             params = self._improve(model, self._pinned(many), params, labeller.posteriors(params))
         return Fit(params, fit.trace / self._pinned(calm).counts.sum(), fit.converged)
 
-    def scenic(self, sample: Sample) -> Fit:
+    def scenic(self, sample: PixelSample) -> Fit:
         """The mixture of local mean colours, which keeps a textured object in one segment."""
-        many = Sample(self.picture, *draw(self.picture, _SCENE_PIXELS, self.rng))
+        many = PixelSample(self.picture, *draw(self.picture, _SCENE_PIXELS, self.rng))
         few, every = (
             Block(self.features.join(own.soft, self.picture.places_of(own.spots)), own.weights)
             for own in (sample, many)

@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.core import passes, progress
+from gaussmix import progress
+from gaussmix.core import passes
 from gaussmix.core.gaussian import Params
 from gaussmix.core.types import Block, Components
 from gaussmix.image.features import Features
+from gaussmix.image.kernels.potts import PADDING, potts_step
 from gaussmix.image.mixture import components
 from gaussmix.image.picture import Picture, Region
 from gaussmix.kernels import threads
 from gaussmix.kernels.compile import Array
 from gaussmix.kernels.em_pass import JOINTS
-from gaussmix.kernels.potts import PADDING, potts_step
 
 _STEPS = 12  # each carries a pixel's influence one pixel further
 _STRIDE = 0.75  # neighbours that all moved the whole way at once would swap labels for ever

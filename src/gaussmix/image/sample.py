@@ -55,7 +55,7 @@ def neighbours(picture: Picture, spots: Spots, offsets: Array) -> tuple[Spots, A
 
 
 @dataclass
-class Sample:
+class PixelSample:
     picture: Picture
     spots: Spots
     weights: Array

@@ -11,7 +11,7 @@ from gaussmix.core.types import Block
 from gaussmix.image.features import intensity
 from gaussmix.image.mixture import best_fit, partitions, spherical
 from gaussmix.image.picture import Picture, Spots
-from gaussmix.image.sample import Sample, draw, neighbours
+from gaussmix.image.sample import PixelSample, draw, neighbours
 from gaussmix.kernels.compile import Array
 
 _DEGREE, _PIXELS, _ROUNDS = 3, 10_000, 15
@@ -37,14 +37,14 @@ def _regress(basis: Array, target: Array, weights: Array) -> Array:
     return np.linalg.solve(normal + ridge * np.eye(len(normal)), basis.T @ (weights * target))
 
 
-def _from_slopes(sample: Sample, basis: Array) -> Array:
+def _from_slopes(sample: PixelSample, basis: Array) -> Array:
     """A first field, from the ratios of nearby pixels. Pairs across an edge are outliers."""
     picture = sample.picture
     offsets = np.diag(np.ceil(_APART * np.array(picture.shape)).astype(int))
     partners, _ = neighbours(picture, sample.spots, offsets)
     spots = tuple(index.ravel() for index in partners)
     here = np.tile(intensity(sample.calm), len(offsets))
-    there = intensity(Sample(picture, spots, np.ones(len(here))).calm)
+    there = intensity(PixelSample(picture, spots, np.ones(len(here))).calm)
     slopes = _basis(picture, spots) - np.tile(basis, (len(offsets), 1))
     level = np.maximum((here + there) / 2, 1e-3 * np.abs(here).mean() + 1e-300)
     coefficients = np.zeros(basis.shape[1])
@@ -62,7 +62,7 @@ def with_shading(picture: Picture, k: int | None, seed: int) -> Picture:
     """
     rng = np.random.default_rng(seed)
     picture = replace(picture, shading=None)
-    sample = Sample(picture, *draw(picture, _PIXELS, rng))
+    sample = PixelSample(picture, *draw(picture, _PIXELS, rng))
     if np.quantile(intensity(sample.calm), 0.25) < -0.1 * np.abs(sample.calm).max():
         raise ValueError("A bias field multiplies brightness, so it needs values from 0 upward.")
     basis, share = _basis(picture, sample.spots), sample.weights / sample.weights.sum()

@@ -10,8 +10,8 @@ import numpy as np
 
 import gaussmix
 from gaussmix.estimators.saving import State
-from gaussmix.io.atomic import replacing
 from gaussmix.limits import BACKGROUND_STATE_BYTES
+from gaussmix.storage.atomic import replacing
 from gaussmix.video.subtractor import BackgroundSubtractor
 
 FORMAT, VERSION = "gaussmix-background", 1

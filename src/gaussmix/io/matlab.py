@@ -11,9 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 from gaussmix.core.structures import CODES, NAMES, as_matrices, structure
 from gaussmix.estimators import layout
 from gaussmix.estimators.gaussian import GaussianMixture
-from gaussmix.io.atomic import replacing
 from gaussmix.io.tables.mat import read_variables
 from gaussmix.kernels.compile import Array
+from gaussmix.storage.atomic import replacing
 
 
 def check_writable(model: Any) -> None:

@@ -11,8 +11,8 @@ import numpy as np
 
 import gaussmix
 from gaussmix.estimators.saving import Saveable, State
-from gaussmix.io.atomic import replacing
 from gaussmix.limits import MODEL_FILE_BYTES
+from gaussmix.storage.atomic import replacing
 
 FORMAT, VERSION = "gaussmix-model", 1
 # The only classes that a file can name, and their modules.

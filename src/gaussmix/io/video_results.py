@@ -13,8 +13,8 @@ import numpy as np
 from PIL import Image
 
 from gaussmix.io.video import Frame, Video
-from gaussmix.kernels.background_types import OBJECT, SHADOW
 from gaussmix.kernels.compile import Array
+from gaussmix.video.kernels.types import OBJECT, SHADOW
 from gaussmix.video.objects import MovingObject
 
 _FILES = ("masks.mkv", "overlay.mp4", "background.png", "objects.csv")

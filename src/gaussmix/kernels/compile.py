@@ -47,8 +47,10 @@ class _Files(caching.IndexDataCacheFile):
     their code. It also watches only the one file in which a kernel is defined.
     """
 
+    folders: tuple[Path, Path]  # this one, and the one that defines the kernel
+
     def _name(self, key: Any) -> str:
-        whole = key, self._version, self._source_stamp, _fingerprint(Path(__file__).parent)
+        whole = key, self._version, self._source_stamp, *map(_fingerprint, self.folders)
         return self._data_name(int(sha256(f"{whole}{REGISTER_BITS}".encode()).hexdigest()[:15], 16))
 
     def save(self, key: Any, data: Any) -> None:
@@ -65,7 +67,9 @@ def kernel(function: Callable[..., Any]) -> Any:
     compiled = numba.njit(**_OPTIONS)(function)
     with suppress(RuntimeError):  # no folder is writable: compile in each process
         compiled.enable_caching()
-        compiled._cache._cache_file.__class__ = _Files
+        files = compiled._cache._cache_file
+        files.__class__ = _Files
+        files.folders = Path(__file__).parent, Path(function.__code__.co_filename).parent
     return compiled
 
 

@@ -17,8 +17,7 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from gaussmix.core import progress
-from gaussmix.io.atomic import replacing
+from gaussmix import progress
 from gaussmix.kernels.compile import Array
 from gaussmix.plot import curves, marginals, scatter, style, views
 from gaussmix.plot.dots import dot_area, draw_dots, tints
@@ -26,6 +25,7 @@ from gaussmix.plot.figures import house_style
 from gaussmix.plot.scene import Scene
 from gaussmix.plot.shapes import Shapes, owners
 from gaussmix.plot.views import View
+from gaussmix.storage.atomic import replacing
 
 SUFFIXES = (".gif", ".mp4")
 _STEPS, _STARTS, _FRAMES, _FRAME_RATE = 150, 6, 40, 5

@@ -11,10 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gaussmix.estimators.validation import check_choice
-from gaussmix.io.atomic import replacing
 from gaussmix.plot import curves, marginals, scatter, style, views
 from gaussmix.plot.dots import present
 from gaussmix.plot.scene import Scene
+from gaussmix.storage.atomic import replacing
 
 FORMATS = ("png", "svg", "pdf", "eps")
 

@@ -10,12 +10,12 @@ from typing import Any, Literal
 import jinja2
 
 import gaussmix
-from gaussmix.io.atomic import replacing
 from gaussmix.plot import style
 from gaussmix.plot.colours import colour
 from gaussmix.plot.dots import present
 from gaussmix.plot.scene import Scene
 from gaussmix.reporting import checks, method, pictures, portraits, rows, words
+from gaussmix.storage.atomic import replacing
 
 
 @dataclass(frozen=True, repr=False)

@@ -26,7 +26,7 @@ _NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
 
 
 @dataclass(frozen=True)
-class Picture:
+class CaptionedFigure:
     title: str
     caption: str
     svg: Markup
@@ -109,7 +109,7 @@ def _wanted(scene: Scene) -> list[tuple[str, str, Callable[[Axes], Any]]]:
     return wanted
 
 
-def draw(scene: Scene, selection: Any) -> dict[str, list[Picture]]:
+def draw(scene: Scene, selection: Any) -> dict[str, list[CaptionedFigure]]:
     """The pictures for each section of the page."""
     sections: dict[str, list[Any]] = {"data": _wanted(scene), "doubt": [], "choice": [], "fit": []}
     if sections["data"][-1][2].func is scatter.draw_uncertainty:
@@ -131,6 +131,9 @@ def draw(scene: Scene, selection: Any) -> dict[str, list[Picture]]:
         # The reader's browser supplies the fonts, whatever this machine lacks.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         return {
-            section: [Picture(title, caption, _svg(title, paint)) for title, caption, paint in each]
+            section: [
+                CaptionedFigure(title, caption, _svg(title, paint))
+                for title, caption, paint in each
+            ]
             for section, each in sections.items()
         }

@@ -5,12 +5,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from gaussmix.kernels import background_types as at
-from gaussmix.kernels.background import LINES
-from gaussmix.kernels.background_regions import SUMS, find_runs
 from gaussmix.kernels.compile import Array
-from gaussmix.kernels.pixels import TILE
 from gaussmix.kernels.threads import run
+from gaussmix.video.kernels import types as at
+from gaussmix.video.kernels.pixels import TILE
+from gaussmix.video.kernels.regions import SUMS, find_runs
+from gaussmix.video.kernels.update import LINES
 
 # The planes that outlive a frame, by their names in a saved state.
 _BYTE_PLANES = {
@@ -53,7 +53,7 @@ class Band:
         self.sums = _aligned((padded + 3 * TILE,), np.float32)
 
 
-class Model:
+class PixelMixtures:
     """Each pixel's mixture, and the planes that a frame passes through."""
 
     def __init__(self, height: int, width: int, count: int, dtype: np.dtype, threads: int) -> None:

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gaussmix.kernels import background_types as at
-from gaussmix.kernels.background import bare_update, update
-from gaussmix.kernels.background_masks import DEEPEST, box, discount_light
-from gaussmix.kernels.background_regions import fill_holes, judge
 from gaussmix.kernels.compile import Array
 from gaussmix.video.frames import find_range, outgrown
-from gaussmix.video.model import HEAVY, LIGHT, Model, shifted
+from gaussmix.video.kernels import types as at
+from gaussmix.video.kernels.masks import DEEPEST, box, discount_light
+from gaussmix.video.kernels.regions import fill_holes, judge
+from gaussmix.video.kernels.update import bare_update, update
+from gaussmix.video.model import HEAVY, LIGHT, PixelMixtures, shifted
 from gaussmix.video.scene import Camera, Light
 
 MIN_WEIGHT = 0.08  # a colour seen in this share of the frames is background
@@ -52,7 +52,7 @@ class Pipeline:
         self.options, self.shape, self.dtype, self.roi = options, shape, dtype, roi
         self.value_range = 0.0, 255.0
         height, width, _ = shape
-        self.model = Model(height, width, options.max_components, dtype, threads)
+        self.model = PixelMixtures(height, width, options.max_components, dtype, threads)
         self.model.plane(at.ROI)[:] = True if roi is None else roi
         self.camera, self.light = Camera(height, width), Light(height, width, self.model.padded)
         self.age = 0  # frames learned since the scene was new

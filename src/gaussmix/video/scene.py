@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from gaussmix.kernels.background_light import BINS, measure_light
-from gaussmix.kernels.background_shake import PATCH, find_shift
-from gaussmix.kernels.background_types import GAIN, UNREST, Step
 from gaussmix.kernels.compile import Array
-from gaussmix.video.model import Model
+from gaussmix.video.kernels.light import BINS, measure_light
+from gaussmix.video.kernels.shake import PATCH, find_shift
+from gaussmix.video.kernels.types import GAIN, UNREST, Step
+from gaussmix.video.model import PixelMixtures
 
 CELL_ROWS, CELL_COLUMNS, CELL_POINTS = 8, 10, 6
 
@@ -29,7 +29,7 @@ class Camera:
         self._layout = corners, pitch, self.reach
         self._patches = np.zeros((len(corners), PATCH**2))
 
-    def follow(self, frame: Array, model: Model, step: Step) -> None:
+    def follow(self, frame: Array, model: PixelMixtures, step: Step) -> None:
         if not self.reach:
             return
         usual = self.usual or np.inf
@@ -70,7 +70,7 @@ class Light:
         self._left = np.minimum(places.astype(np.intp), CELL_COLUMNS - 2)
         self._across = (places - self._left).astype(np.float32)
 
-    def follow(self, frame: Array, model: Model, step: Step, young: bool) -> bool:
+    def follow(self, frame: Array, model: PixelMixtures, step: Step, young: bool) -> bool:
         """Measure the light. If it is changing, fill `field` and return True."""
         cells = self._cells
         arrays = model.weights, model.components, model.planes

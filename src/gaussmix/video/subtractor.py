@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 
 from gaussmix.estimators.saving import State
 from gaussmix.estimators.validation import check_choice, check_number
-from gaussmix.kernels.background_types import MASK, SMOOTH
 from gaussmix.kernels.compile import Array
 from gaussmix.kernels.threads import thread_count
 from gaussmix.limits import PIXEL_COMPONENTS
 from gaussmix.video.frames import check_frame, check_range, describe, to_frame
+from gaussmix.video.kernels.types import MASK, SMOOTH
 from gaussmix.video.objects import MovingObject, measure
 from gaussmix.video.pipeline import Options, Pipeline
 from gaussmix.video.state import frame_kind, restore_scene, scene_of

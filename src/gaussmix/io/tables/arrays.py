@@ -8,7 +8,7 @@ import numpy as np
 
 from gaussmix.io.tables.guards import check_unpacked, undamaged
 from gaussmix.io.tables.mat import read_variables
-from gaussmix.io.tables.table import PIECE_CELLS, Cells, Hints, Matrix, Rows, Table, listed
+from gaussmix.io.tables.table import PIECE_CELLS, Cells, Hints, Matrix, Piece, Table, listed
 from gaussmix.kernels.compile import Array
 
 
@@ -23,7 +23,7 @@ def array_table(values: Array, source: str, names: list[str] | None = None) -> T
     if values.dtype.names and values.ndim == 1:
         header = list(values.dtype.names)
 
-        def records() -> Iterator[Rows]:
+        def records() -> Iterator[Piece]:
             for span, numbers in _spans(len(values), len(header)):
                 yield Cells(source, numbers, [list(row) for row in values[span].tolist()])
 
@@ -36,7 +36,7 @@ def array_table(values: Array, source: str, names: list[str] | None = None) -> T
     matrix = values.reshape(len(values), -1)
     matrix = matrix.view(np.uint8) if matrix.dtype == bool else matrix
 
-    def pieces() -> Iterator[Rows]:
+    def pieces() -> Iterator[Piece]:
         for span, numbers in _spans(*matrix.shape):
             yield Matrix(source, numbers, matrix[span])
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gaussmix.io.tables import cells
-from gaussmix.io.tables.table import Cells, Hints, Rows, Table
+from gaussmix.io.tables.table import Cells, Hints, Piece, Table
 
 HEAD_ROWS = 300  # the layout is judged from these
 _FOOTER_ROWS = 8
@@ -124,7 +124,7 @@ def _names(row: list[Any], body: list[list[Any]], row_names: bool) -> list[str]:
     return names
 
 
-def find_layout(head: Rows, hints: Hints, row_names: bool = False) -> Layout:
+def find_layout(head: Piece, hints: Hints, row_names: bool = False) -> Layout:
     """Judge from the first rows that are not blank."""
     if not len(head):
         raise ValueError(f"{head.source} is empty.")
@@ -151,7 +151,7 @@ def find_layout(head: Rows, hints: Hints, row_names: bool = False) -> Layout:
     return Layout(names, len(names) if names else usual_width(body), numbers[first], decimal, notes)
 
 
-def _footer_length(rows: Rows, width: int) -> int:
+def _footer_length(rows: Piece, width: int) -> int:
     """How many of the last rows are totals, or remarks set apart from the data."""
     tail, length = rows.cells(slice(-_FOOTER_ROWS, None)), 0
     numbers = rows.numbers[-_FOOTER_ROWS - 1 :].tolist()
@@ -169,7 +169,7 @@ def _footer_length(rows: Rows, width: int) -> int:
     return length
 
 
-def without_footer(pieces: Iterator[Rows], table: Table, hints: Hints) -> Iterator[Rows]:
+def without_footer(pieces: Iterator[Piece], table: Table, hints: Hints) -> Iterator[Piece]:
     """The pieces, less the totals and remarks at the end of the last."""
     last = None
     for piece in filter(len, pieces):

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.core import progress
+from gaussmix import progress
 from gaussmix.io.tables import cells, columns
 from gaussmix.io.tables.numbers import Column, NumberReader
 from gaussmix.io.tables.spool import Spool
-from gaussmix.io.tables.table import PIECE_CELLS, Hints, Rows, Table, listed
+from gaussmix.io.tables.table import PIECE_CELLS, Hints, Piece, Table, listed
 from gaussmix.kernels import threads
 from gaussmix.kernels.compile import Array
 
@@ -39,7 +39,7 @@ class Measurements:
     styles: list[Column]
     key: int | None  # the position of a column that identifies the rows
 
-    def pieces(self, table: Table) -> Iterator[tuple[Rows, Array]]:
+    def pieces(self, table: Table) -> Iterator[tuple[Piece, Array]]:
         """The table's rows again, each piece with the numbers already read from it."""
         done = 0
         for rows in table.pieces():
@@ -50,7 +50,7 @@ class Measurements:
             raise ValueError(f"{table.source} changed while it was being read.")
 
 
-def parsed(pieces: Iterator[Rows], reader: NumberReader) -> Iterator[tuple[Rows, Array]]:
+def parsed(pieces: Iterator[Piece], reader: NumberReader) -> Iterator[tuple[Piece, Array]]:
     """Each piece with its numbers. A few pieces are parsed at a time, one on each thread."""
     count = min(threads.thread_count(None), 8)
     while group := list(islice(pieces, count)):
@@ -58,14 +58,14 @@ def parsed(pieces: Iterator[Rows], reader: NumberReader) -> Iterator[tuple[Rows,
             yield rows, reader.read(rows, parts)
 
 
-def _first_piece(table: Table) -> tuple[Rows, Iterator[Rows]]:
+def _first_piece(table: Table) -> tuple[Piece, Iterator[Piece]]:
     pieces = table.pieces()
     if (first := next(pieces, None)) is None:
         raise ValueError(f"{table.source} has no rows of data.")
     return first, chain([first], pieces)
 
 
-def _plainly_not_numbers(table: Table, rows: Rows) -> dict[int, str]:
+def _plainly_not_numbers(table: Table, rows: Piece) -> dict[int, str]:
     wanted = max(min(300, 20_000 // table.width), 10)
     some = rows.cells(slice(None, None, max(len(rows) // wanted, 1)))
     reasons = {
@@ -88,7 +88,7 @@ class _ClassReader:
             return -1
         return self.places.setdefault(text.removesuffix(".0"), len(self.places))
 
-    def read(self, rows: Rows) -> None:
+    def read(self, rows: Piece) -> None:
         (column,) = rows.columns([self.position], self.reader.table.decimal or ".")
         texts = [cells.as_text(cell) for cell in column.tolist()]
         codes = {text: self._code(text) for text in dict.fromkeys(texts)}
@@ -120,13 +120,13 @@ class _Tally:
         return bool(filled.any() and sums[filled].all())
 
 
-def _require(good: Array, rows: Rows, name: str, need: str) -> None:
+def _require(good: Array, rows: Piece, name: str, need: str) -> None:
     if not good.all():
         raise ValueError(f"{rows.where(int(good.argmin()))}: column {name!r} {need}.")
 
 
 def _require_positive(
-    reader: NumberReader, rows: Rows, values: Array, positive: Sequence[int]
+    reader: NumberReader, rows: Piece, values: Array, positive: Sequence[int]
 ) -> None:
     for j in positive:
         above = ~(values[:, reader.positions.index(j)] <= 0)
@@ -135,7 +135,7 @@ def _require_positive(
 
 def checked_pieces(
     table: Table, positions: Sequence[int], hints: Hints, positive: Sequence[int]
-) -> Iterator[tuple[Rows, Array]]:
+) -> Iterator[tuple[Piece, Array]]:
     """Each piece with the numbers in these columns, in constant memory."""
     reader = NumberReader(table, positions, hints)
     for rows, values in parsed(_first_piece(table)[1], reader):

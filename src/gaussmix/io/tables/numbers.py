@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gaussmix.io.tables import cells
-from gaussmix.io.tables.table import Hints, Rows, Table
+from gaussmix.io.tables.table import Hints, Piece, Table
 from gaussmix.kernels.compile import Array
 
 
@@ -46,13 +46,13 @@ class NumberReader:
         # Where semicolons part the cells, 1.234 is as likely to be a thousand as a fraction.
         self.wary = table.dialect.delimiter == ";" and table.decimal is None
 
-    def split(self, rows: Rows) -> list[Array]:
+    def split(self, rows: Piece) -> list[Array]:
         """The slow half of `read`, which threads can share."""
         if self.wary:
-            return Rows.columns(rows, self.positions, ".")
+            return Piece.columns(rows, self.positions, ".")
         return rows.columns(self.positions, self.table.decimal or ".")
 
-    def read(self, rows: Rows, parts: list[Array] | None = None) -> Array:
+    def read(self, rows: Piece, parts: list[Array] | None = None) -> Array:
         parts = self.split(rows) if parts is None else parts
         single = parts and all(part.dtype == np.float32 for part in parts)
         values = np.empty((len(parts), len(rows)), np.float32 if single else float)
@@ -71,11 +71,11 @@ class NumberReader:
             if column.fault:
                 raise ValueError(column.fault)
 
-    def _blame(self, column: Column, rows: Rows, bad: Array, problem: str) -> None:
+    def _blame(self, column: Column, rows: Piece, bad: Array, problem: str) -> None:
         if column.fault is None:
             column.fault = f"{rows.where(int(bad.argmax()))}: column {column.name!r} {problem}."
 
-    def _parse(self, column: Column, part: Array, rows: Rows) -> Array:
+    def _parse(self, column: Column, part: Array, rows: Piece) -> Array:
         places: dict[Any, int] = {}
         keys = (c if type(c) in (str, float) else cells.as_text(c) for c in part)
         codes = np.fromiter((places.setdefault(key, len(places)) for key in keys), int, len(part))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gaussmix.io.tables.cells import as_text
-from gaussmix.io.tables.table import PIECE_CELLS, Filling, Hints, Rows, Table
+from gaussmix.io.tables.table import PIECE_CELLS, Filling, Hints, Piece, Table
 from gaussmix.kernels.compile import Array
 
 try:
@@ -28,7 +28,7 @@ def _readable(source: str) -> Iterator[None]:
 
 
 @dataclass
-class Batch(Rows):
+class Batch(Piece):
     batch: Any
 
     def _list(self, column: Any) -> list[Any]:
@@ -39,7 +39,7 @@ class Batch(Rows):
         columns = [self._list(column[part]) for column in self.batch.columns]
         return [list(row) for row in zip(*columns, strict=True)]
 
-    def part(self, part: slice) -> Rows:
+    def part(self, part: slice) -> Piece:
         return Batch(self.source, self.numbers[part], self.batch[part])
 
     def columns(self, positions: Sequence[int], decimal: str) -> list[Array]:
@@ -50,7 +50,7 @@ class Batch(Rows):
             for column in map(self.batch.column, positions)
         ]
 
-    def filled(self, fillings: Sequence[Filling]) -> Rows:
+    def filled(self, fillings: Sequence[Filling]) -> Piece:
         # A column's type must be the same in every piece, so each of these holds floats.
         columns = self.batch.columns
         for j, values, _, _ in fillings:
@@ -69,7 +69,7 @@ def open_parquet(path: Path, source: str, hints: Hints) -> Table:
     with _opened(path, source) as file:
         schema = file.schema_arrow
 
-    def pieces() -> Iterator[Rows]:
+    def pieces() -> Iterator[Piece]:
         done = 0
         with _opened(path, source) as file:
             for batch in file.iter_batches(max(PIECE_CELLS // max(len(schema), 1), 1)):
@@ -86,7 +86,7 @@ class ParquetWriter:
         self.path, self.table, self.used = path, table, used
         self.file: Any = None
 
-    def _own(self, rows: Rows, values: Array) -> list[Any]:
+    def _own(self, rows: Piece, values: Array) -> list[Any]:
         if isinstance(rows, Batch):
             return rows.batch.columns
         own = {j: pa.array(values[:, i], from_pandas=True) for i, j in enumerate(self.used)}
@@ -95,7 +95,7 @@ class ParquetWriter:
         own |= {j: pa.array([as_text(row[j]) for row in cells], pa.string()) for j in rest}
         return [own[j] for j in range(self.table.width)]
 
-    def write(self, rows: Rows, values: Array, added: Mapping[str, Array]) -> None:
+    def write(self, rows: Piece, values: Array, added: Mapping[str, Array]) -> None:
         columns = [*self._own(rows, values), *map(pa.array, added.values())]
         names = rows.batch.schema.names if isinstance(rows, Batch) else self.table.names
         part = pa.table(columns, names=[*names, *added])

@@ -12,7 +12,7 @@ from pathlib import Path
 from gaussmix.io.ordering import natural
 from gaussmix.io.tables.guards import check_archive
 from gaussmix.io.tables.mat import OCTAVE_STARTS
-from gaussmix.io.tables.table import Hints, Rows, Table
+from gaussmix.io.tables.table import Hints, Piece, Table
 
 
 def expand(paths: Sequence[Path]) -> list[Path]:
@@ -88,7 +88,7 @@ def open_table(paths: Sequence[Path], hints: Hints, scratch: Path) -> Table:
             raise ValueError(f"{other.source} and {first.source} are saved in different ways.")
         first.decimal = first.decimal or other.decimal
 
-    def pieces() -> Iterator[Rows]:
+    def pieces() -> Iterator[Piece]:
         for table in [first, *others]:
             yield from table.pieces()
             for note in table.notes:

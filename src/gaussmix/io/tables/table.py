@@ -47,7 +47,7 @@ class Filling(NamedTuple):
 
 
 @dataclass
-class Rows:
+class Piece:
     """Consecutive rows of one file, with the numbers by which its user knows them."""
 
     source: str
@@ -63,7 +63,7 @@ class Rows:
         """The rows' cells as the file has them: text, or a workbook's typed values."""
         raise NotImplementedError
 
-    def part(self, part: slice) -> "Rows":
+    def part(self, part: slice) -> "Piece":
         return Cells(self.source, self.numbers[part], self.cells(part))
 
     def columns(self, positions: Sequence[int], decimal: str) -> list[Array]:
@@ -71,7 +71,7 @@ class Rows:
         rows = self.cells()
         return [np.fromiter((row[j] for row in rows), object, len(rows)) for j in positions]
 
-    def filled(self, fillings: Sequence[Filling]) -> "Rows":
+    def filled(self, fillings: Sequence[Filling]) -> "Piece":
         """The rows with their gaps filled, and each other cell as it was."""
         if not any(filling.gaps.any() for filling in fillings):
             return self
@@ -83,7 +83,7 @@ class Rows:
 
 
 @dataclass
-class Cells(Rows):
+class Cells(Piece):
     rows: list[list[Any]]
 
     def cells(self, part: slice = slice(None)) -> list[list[Any]]:
@@ -91,7 +91,7 @@ class Cells(Rows):
 
 
 @dataclass
-class Matrix(Rows):
+class Matrix(Piece):
     values: Array
 
     def cells(self, part: slice = slice(None)) -> list[list[Any]]:
@@ -111,7 +111,7 @@ class Table:
     kind: str  # "text", "workbook", "parquet" or "array"
     header: list[str] | None  # as the file has it
     width: int
-    pieces: Callable[[], Iterator[Rows]]
+    pieces: Callable[[], Iterator[Piece]]
     dialect: Dialect = field(default_factory=Dialect)
     decimal: str | None = None  # None: nothing so far says which mark it is
     notes: list[str] = field(default_factory=list)

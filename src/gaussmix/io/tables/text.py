@@ -19,7 +19,7 @@ import pandas as pd
 
 from gaussmix.io.tables import dialects
 from gaussmix.io.tables.layout import HEAD_ROWS, find_layout, without_footer
-from gaussmix.io.tables.table import Cells, Dialect, Hints, Rows, Table
+from gaussmix.io.tables.table import Cells, Dialect, Hints, Piece, Table
 from gaussmix.kernels.compile import Array
 from gaussmix.limits import TABLE_LINE_CHARACTERS
 
@@ -28,7 +28,7 @@ _COMMON_GAPS = ["", "NA", "NaN", "nan", "N/A", "NULL", "null"]
 
 
 @dataclass
-class Lines(Rows):
+class Lines(Piece):
     """Rows of one line each, all of the right width, which can be copied out as they are."""
 
     text: str
@@ -41,7 +41,7 @@ class Lines(Rows):
     def cells(self, part: slice = slice(None)) -> list[list[Any]]:
         return list(dialects.reader(self.lines[part], self.dialect, strict=False))
 
-    def part(self, part: slice) -> Rows:
+    def part(self, part: slice) -> Piece:
         text = "\n".join([*self.lines[part], ""])
         return Lines(self.source, self.numbers[part], text, self.dialect)
 
@@ -158,7 +158,7 @@ def _squared(piece: Cells, table: Table) -> Cells:
     return Cells(piece.source, piece.numbers[kept], [piece.rows[i] for i in kept])
 
 
-def _pieces(path: Path, table: Table, at: int) -> Iterator[Rows]:
+def _pieces(path: Path, table: Table, at: int) -> Iterator[Piece]:
     source, dialect = table.source, table.dialect
     with _opened(path, source, dialect.encoding) as file:
         lines = _lines(file, source)

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from gaussmix.io.tables import cells, digits
-from gaussmix.io.tables.table import Dialect, Rows, Table
+from gaussmix.io.tables.table import Dialect, Piece, Table
 from gaussmix.io.tables.text import Lines
 from gaussmix.kernels.compile import Array
 from gaussmix.limits import SHEET_ROWS
@@ -22,7 +22,7 @@ TEXT_FORMATS = ("csv", "tsv", "txt")
 
 
 class Writer(Protocol):
-    def write(self, rows: Rows, values: Array, added: Mapping[str, Array]) -> None:
+    def write(self, rows: Piece, values: Array, added: Mapping[str, Array]) -> None:
         """Add rows. `values` are their measurements, and `added` our columns."""
 
     def close(self) -> None: ...
@@ -96,7 +96,7 @@ class TextWriter:
         text = cells.as_text(cell, self.decimal)
         return text if isinstance(cell, float | int) else defused(text)
 
-    def _own(self, rows: Rows) -> list[str]:
+    def _own(self, rows: Piece) -> list[str]:
         if not isinstance(rows, Lines) or rows.dialect.delimiter != self.dialect.delimiter:
             return self._lines(rows.cells())
         start, *others = self.risks
@@ -119,7 +119,7 @@ class TextWriter:
         rows = [list(row) for row in zip(*map(digits.rounded, columns), strict=True)]
         return [mark + line + newline for line in self._lines(rows)]
 
-    def write(self, rows: Rows, values: Array, added: Mapping[str, Array]) -> None:
+    def write(self, rows: Piece, values: Array, added: Mapping[str, Array]) -> None:
         if not self.started:
             header = [*(self.table.header or self.table.names), *added]
             self.file.write(self._lines([header])[0] + self.dialect.newline)
@@ -144,7 +144,7 @@ class LabelWriter:
         header = {"descr": "<i4", "fortran_order": False, "shape": (self.n,)}
         np.lib.format.write_array_header_1_0(self.file, header)
 
-    def write(self, rows: Rows, values: Array, added: Mapping[str, Array]) -> None:
+    def write(self, rows: Piece, values: Array, added: Mapping[str, Array]) -> None:
         self.file.write(next(iter(added.values())).astype("<i4").data)
         self.n += len(rows)
 

@@ -12,7 +12,7 @@ from xlsxwriter.exceptions import FileCreateError
 
 from gaussmix.io.tables.cells import as_text
 from gaussmix.io.tables.digits import rounded
-from gaussmix.io.tables.table import Rows, Table
+from gaussmix.io.tables.table import Piece, Table
 from gaussmix.kernels.compile import Array
 from gaussmix.limits import SHEET_ROWS
 
@@ -62,7 +62,7 @@ class SheetWriter:
             )
         self.row += 1
 
-    def write(self, rows: Rows, values: Array, added: Mapping[str, Array]) -> None:
+    def write(self, rows: Piece, values: Array, added: Mapping[str, Array]) -> None:
         if not self.row:
             header = [*(self.table.header or self.table.names), *added]
             for j, name in enumerate(header):

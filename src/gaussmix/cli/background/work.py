@@ -1,0 +1,134 @@
+"""The work of `gaussmix background`: each frame in turn, and an account of how far it got."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gaussmix.cli import complain, console, describe
+from gaussmix.io.layers import painted
+from gaussmix.io.video import Video, read_ahead
+from gaussmix.io.video_frames import read_still
+from gaussmix.io.video_results import ResultWriter, to_bytes
+from gaussmix.io.video_truth import Score
+from gaussmix.kernels.compile import Array
+from gaussmix.kernels.threads import thread_count
+from gaussmix.progress import track
+from gaussmix.video.objects import Tracker
+from gaussmix.video.subtractor import BackgroundSubtractor
+
+
+@dataclass
+class Outcome:
+    """How far the work got, and what stopped it short."""
+
+    frames: int = 0
+    seconds: float = 0.0
+    tracks: int = 0
+    stopped: BaseException | None = None
+
+
+def make_subtractor(
+    options: dict[str, Any], roi: Path | None, resume: Path | None, threads: int | None
+) -> BackgroundSubtractor:
+    if roi:
+        options = options | {"roi": painted(read_still(roi))}
+    if not resume:
+        return BackgroundSubtractor(**options, n_jobs=threads)
+    if options:
+        raise ValueError(f"--resume uses the saved options, so {min(options)} cannot be set too.")
+    subtractor = BackgroundSubtractor.load(resume, thread_count(threads))
+    if subtractor.options.bgr:
+        raise ValueError(f"{resume} expects BGR frames, and this command reads RGB.")
+    return subtractor
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Put off Ctrl-C until the block ends, so that every file holds the same frames."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    caught: list[int] = []
+    handlers = {
+        number: signal.signal(number, lambda number, _: caught.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    if caught:
+        signal.raise_signal(caught[0])
+
+
+def process(
+    source: Video,
+    subtractor: BackgroundSubtractor,
+    writer: ResultWriter,
+    score: Score | None,
+) -> Outcome:
+    """Work through the frames until they end, one is bad, or the user interrupts."""
+    done, tracker = Outcome(), Tracker()
+    with track("Frames", source.count) as advance, closing(read_ahead(source.frames)) as frames:
+        try:
+            for index, frame in enumerate(frames):
+                with ExitStack() as step:
+                    if index > 1:  # the first two may wait for the compiler
+                        step.enter_context(_uninterrupted())
+                    mask = _apply(subtractor, frame.pixels, source, index)
+                    step.enter_context(_uninterrupted())
+                    if score:
+                        score.add(index, mask)
+                    objects = subtractor.objects()
+                    shown = frame._replace(pixels=to_bytes(frame.pixels, subtractor.value_range_))
+                    writer.write(index, shown, mask, objects, tracker.update(objects))
+                    done = Outcome(index + 1, frame.time, tracker.count)
+                advance(1)
+        except (ValueError, KeyboardInterrupt) as error:
+            done.stopped = error
+    if done.frames:
+        image = subtractor.background()  # PNG writers keep 16 bits only for grey
+        writer.write_background(
+            to_bytes(image, subtractor.value_range_) if image.ndim == 3 else image
+        )
+    return done
+
+
+def _apply(subtractor: BackgroundSubtractor, pixels: Array, source: Video, index: int) -> Array:
+    try:
+        return subtractor.apply(pixels)
+    except ValueError as error:
+        raise ValueError(f"{source.files[index]}: {error}") if source.files else error from None
+
+
+def report(
+    done: Outcome, score: Score | None, folder: Path, files: list[str], as_json: bool
+) -> int:
+    interrupted = isinstance(done.stopped, KeyboardInterrupt)
+    reason = describe(done.stopped) if isinstance(done.stopped, ValueError) else None
+    reason = "Interrupted." if interrupted else reason
+    scores = score.summary() if score else {}
+    if as_json:
+        summary = {"frames": done.frames, "seconds": done.seconds, "tracks": done.tracks}
+        console.say_json(summary | scores | {"stopped": reason, "folder": folder, "files": files})
+    else:
+        console.say(f"Frames: {done.frames:,} ({done.seconds:.1f} s). Tracks: {done.tracks:,}.")
+        if score and score.frames:
+            line = "Precision {precision:.3f}, recall {recall:.3f}, F-measure {f_measure:.3f}"
+            console.say(f"{line.format(**scores)}, on {score.frames:,} frames.")
+        console.say(f"Wrote {', '.join(files)} in {folder}")
+    if reason:
+        complain(
+            f"{reason} Stopped after frame {done.frames - 1} ({done.seconds:.2f} s); "
+            f"the results up to there are in {folder}."
+        )
+        return 130 if interrupted else 1
+    if score and not score.frames:
+        complain("No true mask belongs to a frame of this video, so there is no score.")
+        return 1
+    return 0

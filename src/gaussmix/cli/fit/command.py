@@ -1,0 +1,116 @@
+"""The options of `gaussmix fit`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from cyclopts import Group, Parameter
+
+from gaussmix.cli import outputs
+from gaussmix.cli.options import Force, Json, OutputFolder, Seed, Threads
+from gaussmix.cli.tables.model_options import GAUSSIAN, NOTHING, SEARCH, Grid, Knowledge, ModelKind
+from gaussmix.cli.tables.options import (
+    AS_SAVED,
+    COLUMNS,
+    MEASUREMENTS,
+    Choosing,
+    Device,
+    Reading,
+    Tables,
+)
+
+
+@Parameter(name="*", show_default=False, group=COLUMNS)
+@dataclass(frozen=True)
+class Roles:
+    """Columns that are not fitted.
+
+    Parameters
+    ----------
+    weight
+        A column of row weights or counts.
+    truth
+        A column of true classes, to compare the clusters with.
+    """
+
+    weight: str | None = None
+    truth: str | None = None
+
+
+@Parameter(name="*", show_default=False, group=Group("Results", sort_key=6))
+@dataclass(frozen=True)
+class Results:
+    """What to write.
+
+    Parameters
+    ----------
+    format
+        The labels' format. By default, the input's. mat writes model.mat, for MATLAB.
+    plots
+        Also save the pictures, in this format.
+    animate
+        Also save a film of EM under this name, such as em.gif or em.mp4.
+    no_report
+        Do not write report.html.
+    """
+
+    format: Literal["csv", "tsv", "xlsx", "parquet", "npy", "mat"] | None = None
+    plots: Literal["png", "svg", "pdf", "eps"] | None = None
+    animate: Path | None = None
+    no_report: bool = False
+
+
+@Parameter(name="*", show_default=False, group=Group("Large tables", sort_key=7))
+@dataclass(frozen=True)
+class Scale:
+    """Where the work is done.
+
+    Parameters
+    ----------
+    checkpoint
+        Keep progress in this file; the same command then resumes a killed fit.
+    scheduler
+        Fit on the Dask cluster at this address.
+    """
+
+    checkpoint: Path | None = None
+    scheduler: str | None = None
+    device: Device = None
+
+
+_NO_ROLES, _USUAL, _HERE = Roles(), Results(), Scale()
+
+
+def fit(
+    *tables: Tables,
+    output: OutputFolder = None,
+    force: Force = False,
+    json: Json = False,
+    seed: Seed = 0,
+    threads: Threads = None,
+    choosing: Choosing = MEASUREMENTS,
+    roles: Roles = _NO_ROLES,
+    grid: Grid = SEARCH,
+    kind: ModelKind = GAUSSIAN,
+    knowledge: Knowledge = NOTHING,
+    reading: Reading = AS_SAVED,
+    results: Results = _USUAL,
+    scale: Scale = _HERE,
+) -> None:
+    """Fit a mixture to a table; write the model, labels and a report."""
+    from gaussmix.cli import console
+    from gaussmix.cli.fit import work
+    from gaussmix.cli.tables import summary, table_files
+
+    files = table_files.files_of(tables)
+    groups = [choosing, roles, grid, kind, knowledge, reading]
+    task = work.FitCommand(choosing, roles, grid, kind, knowledge, results, scale, seed, threads)
+    folder = output or outputs.default_folder(tables[0], force)
+    command = work.command_line(tables, groups, seed)
+    with (
+        table_files.open_files(files, reading, folder, threads) as opened,
+        task.drafts(opened, folder, force) as (draft, film),
+    ):
+        said = task.run(opened, draft, film, command)
+    said["output"] = str(folder)
+    console.say_json(said) if json else summary.say_fit(said)

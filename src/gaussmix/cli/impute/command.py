@@ -1,0 +1,47 @@
+"""The options of `gaussmix impute`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from gaussmix.cli.options import Force, Json, OutputFile, Seed, Threads
+from gaussmix.cli.tables.model_options import GAUSSIAN, NOTHING, SEARCH, Grid
+from gaussmix.cli.tables.options import AS_SAVED, MEASUREMENTS, Choosing, Reading, Tables
+
+
+def impute(
+    *tables: Tables,
+    model: Annotated[
+        Path | None, Parameter(help="A saved model to use. By default, one is fitted to the table.")
+    ] = None,
+    draw: Annotated[
+        bool, Parameter(help="Fill with random draws, and not with conditional means.")
+    ] = False,
+    output: OutputFile = None,
+    force: Force = False,
+    json: Json = False,
+    seed: Seed = 0,
+    threads: Threads = None,
+    choosing: Choosing = MEASUREMENTS,
+    grid: Grid = SEARCH,
+    reading: Reading = AS_SAVED,
+) -> None:
+    """Fill a table's missing cells."""
+    from gaussmix.cli import console
+    from gaussmix.cli.impute import work
+    from gaussmix.cli.tables import mixtures, modelling, table_files
+
+    if model is None and len(tables) > 1 and tables[0].suffix == ".json":  # as `predict` takes it
+        model, tables = tables[0], tables[1:]
+    files, plan = (
+        table_files.files_of(tables),
+        modelling.plan(grid, GAUSSIAN, NOTHING, seed, threads),
+    )
+    if model and (grid != SEARCH or choosing.exclude or choosing.log):
+        raise ValueError("A saved model settles -k, --covariance, --exclude and --log.")
+    saved = model and mixtures.load(model, seed, threads)
+    result = table_files.OneResult(output, "imputed", [*files, *filter(None, [model])], force)
+    with table_files.open_files(files, reading, result.folder, threads) as opened:
+        said = work.run(opened, choosing, saved, plan, draw, result)
+    console.say_json(said) if json else work.say_summary(said, draw)

@@ -1,0 +1,64 @@
+"""The options and the work of `gaussmix predict`."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from gaussmix.cli.options import Force, Json, OutputFile, Threads
+from gaussmix.cli.tables.options import AS_SAVED, Device, ModelFile, Reading, Tables
+
+InOrder = Annotated[
+    tuple[str, ...],
+    Parameter(help="The columns to use, in the model's order. By default they go by name."),
+]
+
+
+def predict(
+    model: ModelFile,
+    /,
+    *tables: Tables,
+    output: OutputFile = None,
+    force: Force = False,
+    json: Json = False,
+    columns: InOrder = (),
+    threads: Threads = None,
+    device: Device = None,
+    reading: Reading = AS_SAVED,
+) -> None:
+    """Label a table's rows with a saved model."""
+    import numpy as np
+
+    from gaussmix.cli import console
+    from gaussmix.cli.tables import labelling, mixtures, table_files
+    from gaussmix.io.tables.measurements import checked_pieces
+
+    files, fitted = (
+        table_files.files_of(tables),
+        mixtures.load(model, threads=threads, device=device),
+    )
+    clusters, formats = mixtures.cluster_names(fitted), (*table_files.ROW_FORMATS, "npy")
+    result = table_files.OneResult(output, "predictions", [*files, model], force, formats)
+    sizes, log_likelihood = np.zeros(len(clusters), int), 0.0
+    with table_files.open_files(files, reading, result.folder, threads) as opened:
+        table = opened.table
+        used, logs = mixtures.find_columns(fitted, table, columns)
+        names = [table.names[j] for j in used]
+        pieces = mixtures.watched(fitted, names, checked_pieces(table, used, opened.hints, logs))
+        with result.writer(table, used) as writer:
+            for _, best, densities in labelling.label(fitted, table, pieces, writer):
+                sizes += np.bincount(best, minlength=len(clusters))
+                log_likelihood += float(densities.sum())
+    n = int(sizes.sum())
+    if json:
+        about = {"rows": n, "columns": names, "table_notes": table.notes}
+        found = {"clusters": clusters, "sizes": sizes, "log_likelihood": log_likelihood}
+        console.say_json(about | found | {"output": result.path})
+        return
+    for note in table.notes:
+        console.say(note)
+    console.say(f"Labelled {console.counted(n, 'row')}; log-likelihood {log_likelihood:.2f}.")
+    lines = [
+        [name, f"{size:,}", f"{size / n:.1%}"] for name, size in zip(clusters, sizes, strict=True)
+    ]
+    console.say_table(["cluster", "rows", "share"], lines)
+    console.say(f"Wrote {result.path}")

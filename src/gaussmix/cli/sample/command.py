@@ -1,0 +1,52 @@
+"""The options and the work of `gaussmix sample`."""
+
+import shutil
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from gaussmix.cli.options import Force, Json, OutputFile, Seed
+from gaussmix.cli.tables.options import ModelFile
+
+
+def sample(
+    model: ModelFile,
+    /,
+    *,
+    rows: Annotated[int, Parameter(name=["--rows", "-n"], help="How many rows to draw.")] = 1000,
+    output: OutputFile = None,
+    force: Force = False,
+    json: Json = False,
+    seed: Seed = 0,
+) -> None:
+    """Draw rows from a saved model."""
+    import numpy as np
+
+    from gaussmix import progress
+    from gaussmix.cli import console, outputs
+    from gaussmix.cli.tables import mixtures, table_files
+    from gaussmix.io.tables.arrays import array_table
+    from gaussmix.io.tables.table import PIECE_CELLS, Matrix
+    from gaussmix.io.tables.writing import check_room, our_names
+
+    if rows < 1:
+        raise ValueError("-n must be at least 1.")
+    fitted = mixtures.load(model, seed=seed)
+    d, names = fitted.n_features_in_, getattr(fitted, "feature_names_in_", None)
+    table = array_table(np.zeros((1, d)), str(model), None if names is None else list(names))
+    (cluster,), step = our_names(table, ["cluster"]), max(PIECE_CELLS // d, 1)
+    result = table_files.OneResult(output, "samples", [model], force)
+    check_room(result.form or "csv", rows)
+    with outputs.scratch(result.folder) as near, console.progress_bars():
+        if 4 * rows * d > shutil.disk_usage(near).free:
+            raise ValueError(f"There is no room on the disk for {rows:,} rows.")
+        with result.writer(table, range(d)) as writer, progress.track("Drawing", rows) as advance:
+            for start in range(0, rows, step):
+                values, labels = fitted.sample(n := min(step, rows - start))
+                values = np.asarray(values)
+                writer.write(Matrix(str(model), np.arange(n), values), values, {cluster: labels})
+                advance(n)
+    if json:
+        console.say_json({"rows": rows, "columns": table.names, "output": result.path})
+    else:
+        console.say(f"Wrote {console.counted(rows, 'row')} to {result.path}")

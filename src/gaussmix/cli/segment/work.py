@@ -1,0 +1,160 @@
+"""The work of `gaussmix segment` on one image: read, segment, write and describe."""
+
+import csv
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gaussmix.cli import console, outputs
+from gaussmix.image.model import ImageMixture
+from gaussmix.image.overlap import Overlap
+from gaussmix.image.result import Segmentation
+from gaussmix.io import images, layers
+from gaussmix.io.image_file import ImageFile, Refused
+from gaussmix.io.models import load
+from gaussmix.plot import segmentation as pictures
+
+_RESULTS = (
+    *("overlay.png", "summary.png", "model.json", "segments.csv"),
+    *("posterior-[0-9].png", "posterior-[0-9][0-9].png"),
+)
+_SHOWN_CHANNELS = 6
+
+
+def _table(result: Segmentation, file: ImageFile, scores: Overlap | None) -> list[dict[str, Any]]:
+    """A row for each segment."""
+    columns = {"pixels": result.counts, "share": result.counts / result.counts.sum()}
+    if file.unit:
+        axes = len(file.shape)
+        columns[f"{'area' if axes == 2 else 'volume'}_{file.unit}{axes}"] = result.sizes
+    width = result.picture.channels
+    names = ["red", "green", "blue"] if file.rgb else range(width)
+    for name, means in zip(names, result.means.T, strict=True):
+        columns["mean" if width == 1 else f"mean_{name}"] = means
+    if scores is not None:
+        columns |= {"truth": scores.matched, "iou": scores.iou, "dice": scores.dice}
+    return [
+        {"segment": c} | {name: column[c].item() for name, column in columns.items()}
+        for c in range(result.n_segments)
+    ]
+
+
+def _note_padding(path: Path, file: ImageFile) -> None:
+    """A skull-stripped scan is mostly zeros, which take a segment and hide the tissues' peaks."""
+    if file.header is not None and (blank := 1 - file.pixels.any(axis=-1).mean()) > 0.25:
+        message = f"{path} is {blank:.0%} zeros; to leave them out, add --mask {path}."
+        warnings.warn(message, stacklevel=1)
+
+
+def _write(folder: Path, result: Segmentation, file: ImageFile, table: list[dict]) -> None:
+    section = pictures.Section(result, file.affine)
+    images.write_labels(folder, result.labels, file, pictures.label_palette())
+    images.write_rgb(folder / "overlay.png", section.overlay())
+    for c in range(result.n_segments):
+        path = folder / f"posterior-{c}.png"
+        images.write_indexed(path, section.heat(c), pictures.heat_palette(), blank=False)
+    pictures.summary(section).savefig(folder / "summary.png")
+    result.model.save(folder / "model.json")
+    with (folder / "segments.csv").open("w", newline="", encoding="utf-8") as text:
+        writer = csv.DictWriter(text, list(table[0]))
+        writer.writeheader()
+        writer.writerows(table)
+
+
+@dataclass
+class Segmenter:
+    """What every image of one command shares. Making it checks the options."""
+
+    images: list[Path]
+    options: dict[str, Any]
+    model: Path | None
+    mask: Path | None
+    truth: Path | None
+    scribbles: Path | None
+    force: bool
+    seed: int
+    threads: int | None
+
+    def __post_init__(self) -> None:
+        extras = [path for path in (self.model, self.mask, self.truth, self.scribbles) if path]
+        for path in extras:
+            path.stat()
+        self._inputs = [*self.images, *extras]
+        if self.model is None:
+            self._mixture = ImageMixture(random_state=self.seed)
+        elif not isinstance(mixture := load(self.model), ImageMixture):
+            raise ValueError(f"{self.model} is a model of a table, and not of an image.")
+        elif set(self.options) - {"smoothing", "bias_field"}:
+            raise ValueError("--model already sets -k, --features, --position and --covariance.")
+        else:
+            self._mixture = mixture
+        self._mixture.set_params(**self.options, n_jobs=self.threads).check_options()
+
+    def _segment(self, file: ImageFile) -> tuple[Segmentation, Overlap | None]:
+        given = file.options
+        if self.mask:
+            given["mask"] = layers.read_mask(self.mask, file)
+        if self.scribbles:
+            given["scribbles"] = layers.read_labels("scribble image", self.scribbles, file, True)
+        truth = layers.read_labels("truth image", self.truth, file) if self.truth else None
+        if self.model:
+            result = self._mixture.segment(file.pixels, **given)
+        else:
+            mixture = ImageMixture(**self._mixture.get_params())
+            if mixture.features == "auto" and not file.rgb and file.colours.shape[-1] > 1:
+                mixture.features = "channels"  # three stains or echoes are no photograph
+            result = mixture.fit_segment(file.pixels, **given)
+        return result, None if truth is None else result.overlap(truth)
+
+    def run(self, image: Path, folder: Path) -> dict[str, Any]:
+        """Write one image's results, and return their summary."""
+        file = images.read_image(image)
+        names = [images.labels_name(file), *_RESULTS]  # labels of another kind may be the user's
+        with outputs.results_folder(folder, names, self._inputs, self.force) as draft:
+            try:
+                result, scores = self._segment(file)
+            except Refused:
+                raise
+            except ValueError as error:
+                raise ValueError(f"{image}: {error}") from None
+            if not (self.mask or self.model):
+                _note_padding(image, file)
+            table = _table(result, file, scores)
+            _write(draft, result, file, table)
+            written = sorted(path.name for path in draft.iterdir())
+        summary = {
+            "image": image,
+            "shape": file.shape,
+            "n_segments": result.n_segments,
+            "features": result.model.features_,
+            "position": result.model.position_,
+            "left_out": result.labels.size - result.counts.sum(),
+            "segments": table,
+        }
+        missed = {} if scores is None else {"missed": scores.missed.tolist()}
+        return summary | missed | {"folder": folder, "files": written}
+
+
+def _cell(name: str, value: float) -> str:
+    if value != value or (name == "truth" and value < 0):
+        return "-"
+    if name in ("share", "iou", "dice"):
+        return f"{value:.1%}" if name == "share" else f"{value:.3f}"
+    return f"{value:,.0f}" if isinstance(value, int) or 1e3 < abs(value) < 1e12 else f"{value:.4g}"
+
+
+def say_summary(summary: dict[str, Any], prefix: str = "") -> None:
+    k, table = summary["n_segments"], summary["segments"]
+    seen = {"lab": "Lab colour", "rgb": "RGB colour"}.get(summary["features"], summary["features"])
+    seen += " and position" * bool(summary["position"])
+    console.say(f"{prefix}{summary['image']}: {k} segment{'s' * (k > 1)}, by {seen}")
+    hidden = [name for name in table[0] if name.startswith("mean_")][_SHOWN_CHANNELS:]
+    names = [name for name in table[0] if name not in hidden]
+    header = [{"iou": "IoU", "dice": "Dice"}.get(name, name.replace("_", " ")) for name in names]
+    console.say_table(header, [[_cell(name, row[name]) for name in names] for row in table])
+    if summary["left_out"]:
+        console.say(f"{summary['left_out']:,} pixels are masked out, transparent or NaN.")
+    if missed := summary.get("missed"):
+        console.say(f"Classes of the truth that no segment matches: {len(missed)}.")
+    console.say(f"Results are in {summary['folder']}")

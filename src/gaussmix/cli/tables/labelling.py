@@ -1,0 +1,53 @@
+"""The columns that `fit` and `predict` add to a table."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from gaussmix import progress
+from gaussmix.cli.tables.mixtures import as_fitted, cluster_names
+from gaussmix.io.tables.table import Piece, Table
+from gaussmix.io.tables.writing import Writer, our_names
+from gaussmix.kernels.compile import Array
+
+_MOST_CELLS = 4_000_000  # probabilities held at a time
+
+
+def _portions(pieces: Iterable[tuple[Piece, Array]], k: int) -> Iterator[tuple[Piece, Array]]:
+    step = max(_MOST_CELLS // k, 1)
+    for rows, values in pieces:
+        if len(rows) <= step:
+            yield rows, values
+        else:
+            for start in range(0, len(rows), step):
+                yield rows.part(part := slice(start, start + step)), values[part]
+
+
+def label(
+    model: Any,
+    table: Table,
+    pieces: Iterable[tuple[Piece, Array]],
+    writer: Writer,
+    total: int | None = None,
+    classes: Sequence[str] = (),
+) -> Iterator[tuple[Piece, Array, Array]]:
+    """Write each piece, and yield it with its rows' likeliest `cluster_names` and log densities.
+
+    `classes` are the user's names for the first clusters.
+    """
+    clusters = cluster_names(model)
+    numbers = np.array([-1 if name == "noise" else int(name) for name in clusters])
+    called = np.array([*classes, *[""] * len(clusters)], object)
+    ours = ["cluster", *(f"p_{name}" for name in clusters), "uncertainty", "log_density"]
+    names = our_names(table, ours + ["cluster_name"] * bool(classes))
+    with progress.track("Labelling rows", total) as advance:
+        for rows, values in _portions(pieces, len(clusters)):
+            X = as_fitted(model, values)
+            chances = np.ascontiguousarray(model.predict_proba(X).T, float)
+            best, densities = chances.argmax(axis=0), model.score_samples(X).astype(float)
+            columns = [numbers[best], *chances, 1 - chances.max(axis=0), densities]
+            columns += [called[best]] if classes else []
+            writer.write(rows, values, dict(zip(names, columns, strict=True)))
+            advance(len(rows))
+            yield rows, best, densities

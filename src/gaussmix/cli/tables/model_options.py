@@ -1,0 +1,100 @@
+"""The options of `gaussmix fit` that say which model to fit."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from cyclopts import Group, Parameter
+
+
+@Parameter(name="*", show_default=False, group=Group("Choosing the model", sort_key=2))
+@dataclass(frozen=True)
+class Grid:
+    """The models to compare.
+
+    Parameters
+    ----------
+    components
+        The number of components, or those to try, as 2-8 or 2,4,6. By default, 1-9.
+    covariance
+        full, tied, diag, spherical, tied_diag, tied_spherical, an mclust code, several as
+        a,b, or all. By default, the eight structures that ignore units are tried.
+    criterion
+        What ranks the models; by default, bic. cv is the held-out likelihood.
+    """
+
+    components: Annotated[str | None, Parameter(name=["--components", "-k"])] = None
+    covariance: str | None = None
+    criterion: Literal["bic", "aic", "icl", "cv"] = "bic"
+
+
+@Parameter(name="*", show_default=False, group=Group("Other kinds of mixture", sort_key=3))
+@dataclass(frozen=True)
+class ModelKind:
+    """What the components are.
+
+    Parameters
+    ----------
+    student
+        Student-t components, for heavy tails.
+    dof
+        Their degrees of freedom: a number, or shared. By default, one estimate for each.
+    noise
+        Add a uniform component for outliers, which are labelled -1.
+    bayesian
+        A variational mixture, which removes spare components. -k is the most (default 20).
+    factors
+        A mixture of factor analysers with this many factors, for many columns.
+    isotropic
+        Give the factor analysers one noise variance for all columns.
+    merge
+        Join components into clusters, for skewed or curved groups.
+    merge_to
+        Join components into this many clusters.
+    hard
+        Count each row only toward its likeliest component (classification EM).
+    equal_weights
+        Hold each weight at 1 / K.
+    """
+
+    student: bool = False
+    dof: str | None = None
+    noise: bool = False
+    bayesian: bool = False
+    factors: int | None = None
+    isotropic: bool = False
+    merge: bool = False
+    merge_to: int | None = None
+    hard: bool = False
+    equal_weights: bool = False
+
+
+@Parameter(name="*", show_default=False, group=Group("Prior knowledge", sort_key=4))
+@dataclass(frozen=True)
+class Knowledge:
+    """What is known beforehand.
+
+    Parameters
+    ----------
+    known
+        A column with the class of some rows, and blank for the others.
+    fix_mean
+        Hold a component's mean, as 0=1.5,20. Can be repeated.
+    fix_covariance
+        Hold its covariance: one variance, one for each column, or the matrix row by row.
+    fix_weight
+        Hold its weight, as 0=0.25.
+    prior
+        Add a weak conjugate prior, for MAP estimates.
+    prior_rows
+        Add a conjugate prior that is worth this many rows.
+    """
+
+    known: str | None = None
+    fix_mean: tuple[str, ...] = ()
+    fix_covariance: tuple[str, ...] = ()
+    fix_weight: tuple[str, ...] = ()
+    prior: bool = False
+    prior_rows: float | None = None
+
+
+SEARCH, GAUSSIAN, NOTHING = Grid(), ModelKind(), Knowledge()

@@ -1,0 +1,213 @@
+"""From the command's options to a fitted model."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import gaussmix
+from gaussmix.cli.tables.model_options import Grid, Knowledge, ModelKind
+from gaussmix.core.structures import CODES, NAMES, UNIT_FREE
+from gaussmix.io.tables.measurements import Classes
+from gaussmix.kernels.compile import Array
+from gaussmix.limits import TABLE_COMPONENTS
+
+_BAYESIAN_COMPONENTS = 20
+# The flag behind each option that only some estimators take.
+_FLAGS = {
+    "noise": "--noise",
+    "assignment": "--hard",
+    "equal_weights": "--equal-weights",
+    "prior": "--prior",
+    "fixed_means": "--fix-mean",
+    "fixed_covariances": "--fix-covariance",
+    "fixed_weights": "--fix-weight",
+    "log_columns": "--log",
+    "device": "--device",
+    "isotropic": "--isotropic",
+    "dof": "--dof",
+    "covariance_type": "--covariance",
+}
+
+
+def parse_counts(text: str | None) -> list[int] | None:
+    if text is None or text == "auto":
+        return None
+    counts: set[int] = set()
+    for part in text.split(","):
+        ends = re.fullmatch(r"\s*(\d{1,9})(?:\s*(?:-|:|\.\.)\s*(\d{1,9}))?\s*", part)
+        if not ends or not 1 <= int(ends[1]) <= int(ends[2] or ends[1]) <= TABLE_COMPONENTS:
+            raise ValueError(
+                f"-k takes a number from 1 to {TABLE_COMPONENTS:,}, a range such as 2-8, or a "
+                f"list such as 2,4,6; got {text!r:.40}."
+            )
+        counts |= {*range(int(ends[1]), int(ends[2] or ends[1]) + 1)}
+    return sorted(counts)
+
+
+def parse_types(text: str | None) -> str | list[str]:
+    if text is None or text in ("auto", "all"):
+        return text or "auto"
+    known = {name.lower(): name for name in (*NAMES, *CODES)} | {"diagonal": "diag"}
+    words = text.lower().replace("-", "_").replace(" ", "").split(",")
+    if not {*words} <= {*known}:
+        choices = ", ".join([*NAMES, *CODES])
+        raise ValueError(f"--covariance takes {choices}, auto or all; got {text!r:.40}.")
+    return [known[word] for word in words]
+
+
+def _fixed(given: tuple[str, ...], flag: str, sizes: list[int]) -> dict[int, Array]:
+    found = {}
+    for text in given:
+        component, _, numbers = text.partition("=")
+        try:
+            found[int(component)] = values = np.array(numbers.split(","), float)
+        except ValueError:
+            raise ValueError(
+                f"{flag} takes a component and numbers, as 0=1.5; got {text!r}."
+            ) from None
+        if len(values) not in sizes:
+            need = " or ".join(map(str, sorted({*sizes})))
+            raise ValueError(f"{flag} {text:.40} gives {len(values)} numbers; it needs {need}.")
+    return found
+
+
+def fixed_options(knowledge: Knowledge, d: int) -> dict[str, Any]:
+    spreads = _fixed(knowledge.fix_covariance, "--fix-covariance", [1, d, d * d])
+    weights = _fixed(knowledge.fix_weight, "--fix-weight", [1])
+    return {
+        "fixed_means": _fixed(knowledge.fix_mean, "--fix-mean", [d]),
+        "fixed_covariances": {
+            c: given.reshape(d, d) if len(given) == d * d else given * np.eye(d)
+            for c, given in spreads.items()
+        },
+        "fixed_weights": {c: float(given[0]) for c, given in weights.items()},
+    }
+
+
+def known_labels(classes: Classes) -> tuple[Array, list[str]]:
+    """Each row's component, or -1, and the classes' names. Numbers from 0 keep their value."""
+    names = [name for name in classes.names if name != "-1"]
+    if not names:
+        raise ValueError("--known: that column is blank.")
+    if numeric := all(name.isdecimal() and len(name) < 5 for name in names):
+        order = [str(number) for number in range(max(map(int, names)) + 1)]
+    if not numeric or "0" not in names or not {*names} <= {*order}:
+        order = sorted(names, key=lambda name: name.zfill(20) if name.isdecimal() else name)
+    places = {name: place for place, name in enumerate(order)}
+    return np.array([*(places.get(name, -1) for name in classes.names), -1])[classes.codes], order
+
+
+@dataclass
+class Plan:
+    """An unfitted estimator, and the models of its kind to compare."""
+
+    estimator: Any
+    flag: str  # what chose the kind
+    counts: list[int] | None
+    types: str | list[str]
+    criterion: str
+
+    def set(self, **options: Any) -> None:
+        """Take the options that are given, and refuse by name those of another kind of model."""
+        for name, value in options.items():
+            if value is None or value is False or value in ({}, []):
+                continue
+            if name not in self.estimator.get_params():
+                raise ValueError(f"{_FLAGS[name]} does not work with {self.flag}.")
+            self.estimator.set_params(**{name: value})
+
+    def _single(self) -> None:
+        self.set(
+            n_components=self.counts[0] if self.counts else None,
+            covariance_type=None if self.types == "auto" else self.types[0],
+        )
+
+    def fit(
+        self, X: Any, weights: Any, labels: Array | None = None, checkpoint: Path | None = None
+    ) -> tuple[Any, Any]:
+        """The fitted model, and the selection that it won if there was one."""
+        given = {"labels": labels, "checkpoint": checkpoint}
+        extra = {name: value for name, value in given.items() if value is not None}
+        if labels is not None:
+            if self.flag in ("--bayesian", "--factors"):
+                raise ValueError(f"--known does not work with {self.flag}.")
+            least = int(labels.max()) + 1
+            if (counts := self.counts or [least])[0] < least or len(counts) > 1:
+                raise ValueError(f"--known names {least} classes; -k must be one number, no less.")
+            self.counts = counts
+        if self.flag == "--bayesian":
+            self.counts = self.counts or [_BAYESIAN_COMPONENTS]
+            self.types = ["full"] if self.types == "auto" else self.types
+            if len(self.counts) > 1 or len(self.types) > 1:
+                raise ValueError("--bayesian compares no models: give one -k and one --covariance.")
+        if len(self.counts or []) == 1 and (len(self.types) == 1 or self.flag == "--factors"):
+            self._single()
+            return self.estimator.fit(X, sample_weight=weights, **extra), None
+        types = self.types
+        if types == "auto" and self._correlated():
+            types = [code for code in UNIT_FREE if code[2] != "I"]
+        selection = gaussmix.select(
+            X,
+            self.counts or range(self._fewest(), self._fewest() + 9),
+            types,
+            self.criterion,
+            sample_weight=weights,
+            estimator=self.estimator,
+            **extra,
+        )
+        return selection.best, selection
+
+    def _correlated(self) -> bool:
+        """Whether a fixed covariance rules out the diagonal structures."""
+        fixed = (self.estimator.get_params().get("fixed_covariances") or {}).values()
+        return any(np.tril(matrix, -1).any() for matrix in fixed)
+
+    def _fewest(self) -> int:
+        options = self.estimator.get_params()
+        fixed = [options.get(name) or {} for name in _FLAGS if name.startswith("fixed_")]
+        return max((c + 1 for each in fixed for c in each), default=1)
+
+
+def _dof(text: str | None) -> str | float | None:
+    try:
+        return text if text in (None, "auto", "shared") else float(text or "")
+    except ValueError:
+        raise ValueError(f"--dof takes a number, auto or shared; got {text!r:.40}.") from None
+
+
+def plan(grid: Grid, kind: ModelKind, knowledge: Knowledge, seed: int, threads: int | None) -> Plan:
+    """Check the options, before any table is read."""
+    kinds = {
+        "--student": kind.student or kind.dof is not None,
+        "--bayesian": kind.bayesian,
+        "--factors": kind.factors is not None,
+    }
+    asked = [flag for flag, wanted in kinds.items() if wanted]
+    if len(asked) > 1:
+        raise ValueError(f"{asked[0]} does not work with {asked[1]}.")
+    if kind.isotropic and kind.factors is None:
+        raise ValueError("--isotropic needs --factors.")
+    if kind.factors is not None and grid.covariance is not None:
+        raise ValueError("--covariance does not work with --factors.")
+    estimator = {
+        "--student": lambda: gaussmix.StudentMixture(),
+        "--bayesian": lambda: gaussmix.BayesianGaussianMixture(),
+        "--factors": lambda: gaussmix.FactorMixture(n_factors=kind.factors or 0),
+        "a Gaussian mixture": lambda: gaussmix.GaussianMixture(),
+    }[flag := asked[0] if asked else "a Gaussian mixture"]()
+    counts, types = parse_counts(grid.components), parse_types(grid.covariance)
+    result = Plan(estimator, flag, counts, types, grid.criterion)
+    result.set(
+        random_state=seed,
+        n_jobs=threads,
+        dof=_dof(kind.dof),
+        noise=kind.noise,
+        isotropic=kind.isotropic,
+        assignment="hard" if kind.hard else None,
+        equal_weights=kind.equal_weights,
+        prior=knowledge.prior if knowledge.prior_rows is None else knowledge.prior_rows,
+    )
+    return result

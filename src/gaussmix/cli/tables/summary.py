@@ -1,0 +1,228 @@
+"""What commands say of a table, and `gaussmix fit` of its model: as a dictionary, and in words."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from gaussmix.cli.console import counted, say, say_table
+from gaussmix.cli.tables.mixtures import cluster_names
+from gaussmix.core.agreement import rand_index
+from gaussmix.core.structures import NAMES
+from gaussmix.estimators.merged import mixture_of
+from gaussmix.io.tables.measurements import Measurements
+from gaussmix.io.tables.table import Table, listed
+from gaussmix.kernels.compile import Array
+
+_MOST_COLUMNS, _MOST_CLASSES, _RUNNERS_UP = 20, 30, 3
+_TITLES = {
+    "GaussianMixture": "Gaussian mixture",
+    "StudentMixture": "Student-t mixture",
+    "BayesianGaussianMixture": "Bayesian Gaussian mixture",
+    "FactorMixture": "Mixture of factor analysers",
+}
+_PLAIN = {code: name for name, code in NAMES.items()}
+_MEANINGS = _PLAIN | {
+    "VEI": "diagonal, one shape in several sizes",
+    "EVI": "diagonal, equal volumes",
+    "VEE": "one shape in several sizes",
+    "EVE": "equal volumes, shared axes",
+    "VVE": "shared axes",
+    "EEV": "one shape and size, turned",
+    "VEV": "one shape, turned and in several sizes",
+    "EVV": "equal volumes",
+}
+
+
+def about_table(table: Table, data: Measurements) -> dict[str, Any]:
+    return {
+        "rows": len(data.values),
+        "columns": data.names,
+        "left_out": data.left_out,
+        "missing_cells": int(data.gaps.sum()),
+        "table_notes": table.notes,
+    }
+
+
+def say_table_read(summary: dict[str, Any]) -> None:
+    gaps = summary["missing_cells"]
+    size = f"{counted(summary['rows'], 'row')} of {counted(len(summary['columns']), 'column')}"
+    say(f"Read {size}, with {counted(gaps, 'missing cell')}." if gaps else f"Read {size}.")
+    reasons: dict[str, list[str]] = {}
+    for name, reason in summary["left_out"].items():
+        reasons.setdefault(reason, []).append(name)
+    for reason, names in reasons.items():
+        say(f"Left out ({reason}): {listed(names)}")
+    for note in summary["table_notes"]:
+        say(note)
+
+
+def _moments(model: Any) -> tuple[Array, Array, Array]:
+    """Each cluster's weight, means and spreads; a merged cluster pools its components."""
+    mixture = mixture_of(model)
+    weights, means, spreads = mixture.weights_, mixture.means_, mixture.spreads_
+    if model is mixture:
+        return weights, means, spreads
+    members = (model.clusters_ == np.arange(model.n_clusters_)[:, None]) * weights
+    shares = members / members.sum(axis=1, keepdims=True)
+    centres = shares @ means
+    variances = shares @ (spreads**2 + (means - centres[model.clusters_]) ** 2)
+    return members.sum(axis=1), centres, np.sqrt(variances)
+
+
+def about_model(model: Any, selection: Any, findings: Sequence[Any]) -> dict[str, Any]:
+    mixture, (weights, means, spreads) = mixture_of(model), _moments(model)
+    summary = {
+        "model": type(mixture).__name__,
+        "n_components": len(mixture.weights_),
+        "covariance_type": None if hasattr(mixture, "n_factors") else mixture.covariance_type_,
+        "log_columns": list(getattr(mixture, "log_columns_", [])),
+        "clusters": cluster_names(model),
+        "weights": weights,
+        "means": means,
+        "spreads": spreads,
+        "converged": mixture.converged_,
+        "log_likelihood": mixture.log_likelihood_,
+        "n_parameters": mixture.n_parameters_,
+        "bic": mixture.bic_,
+        "findings": [asdict(finding) for finding in findings],
+    }
+    if getattr(mixture, "noise", False):
+        summary["noise_weight"] = mixture.noise_weight_
+    if hasattr(mixture, "dof_"):
+        summary["dof"] = mixture.dof_
+    if hasattr(model, "n_active_"):
+        summary["n_active"] = mixture.n_active_
+    if model is not mixture:
+        summary |= {"n_clusters": model.n_clusters_, "merged": model.clusters_}
+    if selection is not None:
+        summary["selection"] = {
+            "criterion": selection.criterion,
+            "table": selection.table.to_dict("records"),
+            "elbow": selection.elbow,
+            "notes": selection.notes,
+        }
+    return summary
+
+
+def about_truth(column: str, classes: list[str], crossed: Array) -> dict[str, Any]:
+    """`crossed` counts the rows of each class in each cluster."""
+    order = sorted(range(len(classes)), key=classes.__getitem__)
+    first, second = np.indices(crossed.shape).reshape(2, -1)
+    return {
+        "column": column,
+        "adjusted_rand_index": rand_index(first, second, crossed.ravel()),
+        "classes": [classes[i] for i in order],
+        "cross_table": crossed[order],
+    }
+
+
+def _figure(mean: float, spread: float, places: int, log: bool) -> str:
+    if log:
+        return f"{rounded(math.exp(mean))} (x{math.exp(min(spread, 700)):.2f})"
+    if not -9 < places < 7:
+        return f"{mean:.5g} ({spread:.2g})"
+    return f"{mean:z.{max(places, 0)}f} ({spread:.{max(places, 0)}f})"
+
+
+def rounded(value: float) -> str:
+    return f"{value:.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def _say_clusters(summary: dict[str, Any]) -> None:
+    noise = [summary["noise_weight"]] if "noise_weight" in summary else []
+    lines = [["cluster", *summary["clusters"]]]
+    if "cluster_names" in summary:
+        lines.append(["class", *summary["cluster_names"]])
+    lines.append(["weight", *(f"{weight:.3f}" for weight in [*summary["weights"], *noise])])
+    lines.append(["rows", *(f"{size:,}" for size in summary["sizes"])])
+    if "dof" in summary and "merged" not in summary:
+        lines.append(["dof", *(f"{dof:.3g}" for dof in summary["dof"])])
+    for j, name in enumerate(summary["columns"][:_MOST_COLUMNS]):
+        means, spreads = summary["means"][:, j], summary["spreads"][:, j]
+        places = 1 - math.floor(math.log10(max(np.median(spreads), 1e-300)))
+        log = j in summary["log_columns"]
+        figures = [_figure(m, s, places, log) for m, s in zip(means, spreads, strict=True)]
+        lines.append([f"{name:.40}", *figures])
+    width = len(lines[0])
+    lines = [(line + [""] * width)[:width] for line in lines]
+    if "n_active" in summary:  # without the components that were removed
+        width = 1 + max(summary["n_active"], np.flatnonzero(summary["sizes"]).max() + 1)
+        lines = [line[:width] for line in lines]
+    if width > max(len(lines), 6):
+        lines = [list(line) for line in zip(*lines, strict=True)]
+    say_table(lines[0], lines[1:])
+    spread = "scale" if "dof" in summary else "standard deviation"
+    logs = "; for logs, geometric mean (times or over)" * bool(summary["log_columns"])
+    rest = len(summary["columns"]) - _MOST_COLUMNS
+    more = f" --json has the other {counted(rest, 'column')}." if rest > 0 else ""
+    say(f"  Figures are mean ({spread}){logs}.{more}")
+
+
+def _structure(name: str) -> str:
+    return f"{name} ({_PLAIN[name]})" if name in _PLAIN else name
+
+
+def _say_selection(selection: dict[str, Any], structured: bool) -> None:
+    criterion, table = selection["criterion"], selection["table"]
+    if len(table) > 1:
+        say()
+        say(f"Chosen by {criterion.upper()} (lower is better) from {len(table)} models:")
+        # After the nearest rivals comes the best at another K, which may tell another story.
+        shown = table[: _RUNNERS_UP + 1]
+        if len({row["n_components"] for row in shown}) == 1:
+            shown += [row for row in table if row["n_components"] != shown[0]["n_components"]][:1]
+        lines = [
+            [
+                _structure(row["covariance_type"]) if structured else "factors",
+                row["n_components"],
+                f"{row[criterion]:.1f}",
+                f"+{max(row[criterion] - table[0][criterion], 0):.1f}" if place else "",
+            ]
+            for place, row in enumerate(shown)
+        ]
+        say_table(["covariance", "K", criterion.upper(), "behind"], lines)
+    if selection["elbow"] < table[0]["n_components"]:
+        say(f"{criterion.upper()} gains little after K = {selection['elbow']}.")
+    for note in selection["notes"]:
+        say(note)
+
+
+def _say_truth(truth: dict[str, Any], clusters: list[str]) -> None:
+    say()
+    say(f"Adjusted Rand index against {truth['column']}: {truth['adjusted_rand_index']:.3f}")
+    pairs = list(zip(truth["classes"], truth["cross_table"], strict=True))
+    lines = [[f"{name:.50}", *(f"{n:.10g}" for n in row.round(1))] for name, row in pairs]
+    if len(lines) <= _MOST_CLASSES:
+        say_table(["cluster", *clusters], lines)
+
+
+def say_fit(summary: dict[str, Any]) -> None:
+    say_table_read(summary)
+    say()
+    words = [_TITLES[summary["model"]], counted(summary["n_components"], "component")]
+    if "n_active" in summary:
+        words[1] = f"{counted(summary['n_active'], 'component')} left of {summary['n_components']}"
+    if name := summary["covariance_type"]:
+        words.append(f"covariance {name}" + (f" ({_MEANINGS[name]})" if name in _MEANINGS else ""))
+    if "n_clusters" in summary:
+        words.append(f"merged into {counted(summary['n_clusters'], 'cluster')}")
+    say(", ".join(words) + ":")
+    _say_clusters(summary)
+    say(
+        f"  Log-likelihood {summary['log_likelihood']:.2f}, BIC {summary['bic']:.2f}, "
+        f"{counted(summary['n_parameters'], 'parameter')}."
+    )
+    if "selection" in summary:
+        _say_selection(summary["selection"], summary["covariance_type"] is not None)
+    if "truth" in summary:
+        _say_truth(summary["truth"], summary["clusters"])
+    say()
+    say("Diagnosis:" if summary["findings"] else "The diagnosis found nothing wrong.")
+    for finding in summary["findings"]:
+        say(f"  - {finding['evidence']}")
+        say(f"    {finding['advice']}")
+    say()
+    say(f"Wrote {', '.join(summary['files'])} in {summary['output']}")

@@ -1,0 +1,1 @@
+"""The compiled passes along a sequence."""

@@ -1,0 +1,1 @@
+"""Writes a model's plain state to a file, atomically. It knows no estimator."""

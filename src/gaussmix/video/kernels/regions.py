@@ -1,0 +1,196 @@
+"""Connected regions of a mask, as runs along its rows, and the verdict on each.
+
+A row of `runs` is (y, start, stop, parent). Work grows with the outline, not with the area.
+"""
+
+import numpy as np
+
+from gaussmix.kernels.compile import Array, kernel, part
+from gaussmix.kernels.vector import at
+from gaussmix.video.kernels.light import colour_at, mean_at
+from gaussmix.video.kernels.mixture import Colour
+from gaussmix.video.kernels.pixels import LANES, any_lane, load_pixels
+from gaussmix.video.kernels.types import (
+    CHANGE,
+    FLICKER,
+    FRESH,
+    GHOST,
+    MASK,
+    NOTHING,
+    OBJECT,
+    OWNER,
+    RESTLESS,
+    SMOOTH,
+    SOLID,
+    VERDICT,
+    Step,
+)
+
+Y, START, STOP, PARENT = range(4)
+# What is summed over a region, in the row of its first run.
+AREA, STRONG, CROSSINGS, FAMILIAR, EDGE_SEEN, EDGE_EXPECTED, JUMP, DEPTH, ALARMS, NEW = range(10)
+SUMS = 10
+_HAUNTED = 3  # a verdict: learned as a ghost, yet reported as an object
+
+
+@part
+def _root(runs: Array, i: int) -> int:
+    while runs[i, PARENT] != i:
+        runs[i, PARENT] = runs[runs[i, PARENT], PARENT]
+        i = runs[i, PARENT]
+    return i
+
+
+@kernel
+def find_runs(plane: Array, width: int, wanted: bool, runs: Array) -> int:
+    """Join the runs of set pixels (8-connected), or of clear ones (4-connected); count them.
+
+    Afterwards each run's parent is the first run of its region.
+    """
+    count, above, touch = 0, 0, int(wanted)
+    for y in range(len(plane)):
+        row, first, x = at(plane, y * plane.shape[1]), count, 0
+        while x < width:
+            start, value = x, row[x] == 255
+            while x + LANES <= width and not any_lane(
+                load_pixels(row, x) < 255.0 if value else load_pixels(row, x) == 255.0
+            ):
+                x += LANES
+            while x < width and (row[x] == 255) == value:
+                x += 1
+            if value != wanted:
+                continue
+            runs[count, Y], runs[count, START], runs[count, STOP] = y, start, x
+            runs[count, PARENT] = count
+            while above < first and runs[above, STOP] + touch <= start:
+                above += 1
+            other = above
+            while other < first and runs[other, START] < x + touch:
+                a, b = _root(runs, other), _root(runs, count)
+                runs[max(a, b), PARENT] = min(a, b)
+                other += 1
+            count += 1
+        above = first
+    for i in range(count):
+        runs[i, PARENT] = runs[runs[i, PARENT], PARENT]
+    return count
+
+
+@part
+def _paint(planes: Array, plane: int, runs: Array, i: int, value: int) -> None:
+    row = at(planes, (plane * planes.shape[1] + runs[i, Y] + 1) * planes.shape[2] + runs[i, START])
+    for x in range(runs[i, STOP] - runs[i, START]):
+        row[x] = value
+
+
+@kernel
+def fill_holes(planes: Array, width: int, runs: Array, sums: Array, small: int) -> None:
+    """Fill the enclosed gaps that are `small`, or that differ somewhat from the background."""
+    sums[:] = 0.0
+    for i in range(len(runs)):
+        y, start, stop, own = runs[i, Y], runs[i, START], runs[i, STOP], sums[runs[i, PARENT]]
+        own[AREA] += stop - start
+        if start == 0 or stop == width or y == 0 or y == planes.shape[1] - 3:
+            own[CROSSINGS] = 1.0  # it is open to the frame's edge
+        if not own[CROSSINGS]:
+            for x in range(start, stop):
+                own[STRONG] += planes[CHANGE, y + 1, x]
+    for i in range(len(runs)):
+        own = sums[runs[i, PARENT]]
+        if not own[CROSSINGS] and (own[AREA] <= small or own[STRONG] > 80 * own[AREA]):
+            _paint(planes, SOLID, runs, i, 255)
+
+
+@part
+def _less(a: Colour, b: Colour) -> Colour:
+    return a[0] - b[0], a[1] - b[1], a[2] - b[2]
+
+
+@part
+def _contrast(a: Colour, b: Colour) -> float:
+    return abs(a[0] - b[0]) + abs(a[1] - b[1]) + abs(a[2] - b[2])
+
+
+@part
+def _cross(
+    frame: Array, components: Array, planes: Array, step: Step, point: tuple[int, int, int, int],
+    reach: int, sums: Array,
+) -> None:  # fmt: skip
+    """Compare the two sides of the outline at a point (y, x, and the way out), in both images."""
+    (height, width, _), (y, x, dy, dx) = frame.shape, point
+    y_out, x_out = y + (reach + 1) * dy, x + (reach + 1) * dx
+    if not (0 <= y_out < height and 0 <= x_out < width) or planes[SOLID, y + dy + 1, x + dx]:
+        return
+    y_in, x_in = y - reach // 2 * dy, x - reach // 2 * dx
+    if not (0 <= y_in < height and 0 <= x_in < width and planes[SOLID, y_in + 1, x_in]):
+        y_in, x_in = y, x
+    inside, outside = colour_at(frame, y_in, x_in, step), colour_at(frame, y_out, x_out, step)
+    under, beside = mean_at(components, y_in, x_in), mean_at(components, y_out, x_out)
+    y_far = min(max(y + 4 * reach * dy, 0), height - 1)
+    x_far = min(max(x + 4 * reach * dx, 0), width - 1)
+    likeness = min(_contrast(inside, beside), _contrast(inside, mean_at(components, y_far, x_far)))
+    sums[CROSSINGS] += 1
+    sums[FAMILIAR] += likeness < 0.3 * _contrast(inside, under)
+    sums[EDGE_SEEN] += _contrast(inside, outside)
+    sums[EDGE_EXPECTED] += _contrast(under, beside)
+    sums[JUMP] += _contrast(_less(inside, under), _less(outside, beside))
+    sums[DEPTH] += _contrast(inside, under)
+
+
+@part
+def _verdict(sums: Array, reach: int, min_area: int) -> int:
+    if sums[AREA] < min_area * (1 + 300 * min(sums[ALARMS] / sums[AREA], 0.03)):
+        return NOTHING  # where false alarms are common, they also come in larger clumps
+    if sums[STRONG] < 0.1 * sums[AREA]:  # hysteresis: it has no core
+        return NOTHING
+    if sums[EDGE_SEEN] < 0.7 * sums[EDGE_EXPECTED]:  # the outline is the model's: a thing left
+        # Uncovered ground keeps its colour, so new colours mean that the thing is still joined on.
+        return _HAUNTED if sums[NEW] > 0.3 * sums[AREA] else GHOST
+    if sums[JUMP] < 0.4 * sums[DEPTH]:  # the change fades away, as a pool of light does
+        return GHOST
+    # Swaying leaves have the nearby background's colours. So has an object still joined to its
+    # ghost, but that is neither a sliver nor in a place of false alarms.
+    sliver = sums[AREA] < 2.5 * reach * sums[CROSSINGS]
+    if sums[FAMILIAR] > 0.3 * sums[CROSSINGS] and (sliver or sums[ALARMS] > 0.005 * sums[AREA]):
+        return RESTLESS
+    return OBJECT
+
+
+@kernel
+def judge(
+    frame: Array, components: Array, planes: Array, floats: Array, step: Step, runs: Array,
+    sums: Array, reach: int, min_area: int,
+) -> int:  # fmt: skip
+    """Paint each region's verdict, and the objects on the mask. Return the area of all regions."""
+    sums[:] = 0.0
+    for i in range(len(runs)):
+        y, start, stop = np.intp(runs[i, Y]), np.intp(runs[i, START]), np.intp(runs[i, STOP])
+        own, strong, new = sums[runs[i, PARENT]], 0, 0
+        row = at(planes, (SMOOTH * planes.shape[1] + y + 1) * planes.shape[2] + start)
+        owners = at(planes, (OWNER * planes.shape[1] + y + 1) * planes.shape[2] + start)
+        for x in range(stop - start):
+            strong += row[x] > 200
+            new += (owners[x] & FRESH) > 0
+        own[NEW] += new
+        own[AREA] += stop - start
+        own[STRONG] += strong
+        own[ALARMS] += (stop - start) * floats[FLICKER, y + 1, (start + stop) // 2]
+        if y % max(reach // 2, 1) and i != runs[i, PARENT]:
+            continue  # in a large frame, some rows of the outline are enough
+        middle = (start + stop) // 2
+        for point in (
+            (y, start, 0, -1),
+            (y, stop - 1, 0, 1),
+            (y, middle, -1, 0),
+            (y, middle, 1, 0),
+        ):
+            _cross(frame, components, planes, step, point, reach, own)
+    changed = 0
+    for i in range(len(runs)):
+        verdict = _verdict(sums[runs[i, PARENT]], reach, min_area)
+        if verdict != NOTHING:
+            changed += runs[i, STOP] - runs[i, START]
+            _paint(planes, VERDICT, runs, i, GHOST if verdict == _HAUNTED else verdict)
+        if verdict > GHOST:
+            _paint(planes, MASK, runs, i, OBJECT)
+    return changed
