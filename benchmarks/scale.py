@@ -17,7 +17,7 @@ from em_step import start
 from scipy.spatial.distance import cdist
 
 from gaussmix import GaussianMixture
-from gaussmix.core.types import Block
+from gaussmix.data.block import Block
 
 K, D, CHUNK = 16, 8, 625_000
 
@@ -61,7 +61,7 @@ def workers() -> None:
     import dask.array as da
     from distributed import Client, LocalCluster
 
-    from gaussmix.core import passes
+    from gaussmix.model import passes
 
     X, centres = blobs(20_000_000, D, K)
     options = {
@@ -79,7 +79,7 @@ def workers() -> None:
         lazy = (means + rng.normal(size=X.shape, chunks=(1_000_000, D))).persist()
         model = GaussianMixture(**start("full", centres), n_jobs=2)
         threads, dask = step_seconds((model, X), (model, lazy), rounds=2)
-    mix = model._components()
+    mix = model.fitted_.prepared
     out, back = (len(pickle.dumps(each)) for each in (mix, passes.accumulate(mix, Block(X[:9]))))
     print(f"A step on 20,000,000 rows: {threads:.2f} s on two threads, {dask:.2f} s on two workers")
     print(f"  {out:,} bytes of parameters out to each worker; {back:,} back from each block")

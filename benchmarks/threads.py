@@ -11,12 +11,12 @@ from common import blobs, machine, seconds
 from em_step import SHAPES, start
 
 from gaussmix import GaussianMixture
-from gaussmix.core import em
-from gaussmix.core.gaussian import Gaussian, Params
-from gaussmix.core.structures import structure
-from gaussmix.core.types import Block
+from gaussmix.data.block import Block
 from gaussmix.data.memory import Memory
+from gaussmix.fitting import em
 from gaussmix.kernels import threads
+from gaussmix.model.model import Model
+from gaussmix.model.parts.gaussian import Gaussian
 
 
 def gains(n: int, d: int, k: int) -> np.ndarray:
@@ -24,8 +24,8 @@ def gains(n: int, d: int, k: int) -> np.ndarray:
     options = start("full", centres)
     a, b = (GaussianMixture(max_iter=3, n_jobs=jobs, **options).fit(X) for jobs in (1, 2))
     np.testing.assert_array_equal(a.covariances_, b.covariances_)
-    model = Gaussian(structure("full"), np.zeros((2, d)), 1e-6)
-    params = Params(a.weights_, a.means_, a.covariances_)
+    model = Model(k, (Gaussian("full", np.zeros((2, d)), 1e-6),))
+    params = a.fitted_.params
     stop = em.Stop(max(int(3e9 / (n * model.cost(params))), 1), 0.0, plain=True)
 
     def steps(jobs: int) -> None:

@@ -9,17 +9,19 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from gaussmix.core.agreement import rand_index
-from gaussmix.core.arrays import to_host
-from gaussmix.core.columns import without_copies
-from gaussmix.core.floor import find_floor
-from gaussmix.core.problem import sample_size
-from gaussmix.core.sample import take_sample
-from gaussmix.core.types import Block
-from gaussmix.estimators.base import BaseMixture, Evaluator
+from gaussmix.data.block import Block
+from gaussmix.data.sample import take_sample
+from gaussmix.estimators.base import BaseMixture
 from gaussmix.estimators.merged import mixture_of
+from gaussmix.estimators.options import ridge
+from gaussmix.estimators.sources import open_rows
+from gaussmix.fitting.agreement import rand_index
+from gaussmix.fitting.dataset import sample_size
+from gaussmix.fitting.result import Result
 from gaussmix.kernels.compile import Array
-from gaussmix.kernels.em_pass import DISTANCES, LABELS, POSTERIORS
+from gaussmix.model.fitted import Fitted
+from gaussmix.model.floor import find_floor
+from gaussmix.model.transforms.set_aside import without_collinear
 from gaussmix.resampling import refit, resample
 
 _OVERLAP = 0.55  # the share of a component that lies where another is likelier
@@ -62,47 +64,50 @@ def _components(numbers: Any, one: str, many: str) -> str:
     )
 
 
-def _tail_counts(
-    distances: Evaluator, labels: Evaluator, dof: Array | None, rare: float, block: Block
-) -> Array:
+def _tail_counts(fitted: Fitted[Any], rare: float, block: Block) -> Array:
     """The weight of the rows in components, of those in the tail, and of those far beyond it."""
     block = block.on_host()
     dims = np.maximum((~np.isnan(block.rows)).sum(axis=1), 1)
-    each = to_host(distances(block))
+    each, dof = fitted.distances(block), fitted.summary.dof
     if dof is None:
         chances = special.chdtrc(dims, each.min(axis=1))
     else:
         chances = special.fdtrc(dims, dof[each.argmin(axis=1)], each.min(axis=1) / dims)
-    weights = block.counts * (to_host(labels(block)) >= 0)
+    weights = block.counts * (fitted.labels(block) >= 0)
     return np.array([weights.sum(), weights[chances < _TAIL].sum(), weights[chances < rare].sum()])
 
 
 class _Examination:
     def __init__(self, model: Any, X: Any, sample_weight: Any) -> None:
-        self.model, self.rows = model, model._rows(X, sample_weight)
-        self.k, self.d = getattr(model, "n_active_", model.n_components_), self.rows.n_columns
+        self.model, self.fitted = model, model.fitted_.untransformed
+        self.rows = open_rows(model, X, False, sample_weight).changed(model.fitted_.model.forward)
+        self.summary, self.k, self.d = (
+            self.fitted.summary,
+            self.fitted.n_active,
+            self.rows.n_columns,
+        )
+        self.result: Result[Any] | None = vars(model).get("result_")  # none if it was built by hand
         self.sample = take_sample(self.rows, sample_size(self.k, self.d), 0)
         self.block = self.sample.block
         self.sizes = model.weights_[: self.k] * self.sample.total
         self.names = list(getattr(model, "feature_names_in_", range(self.d)))
-        self.cost = model._task(LABELS)[1]
 
     def _named(self, columns: Array) -> tuple[Any, ...]:
         return tuple(self.names[j] for j in columns)
 
     def _labels(self, model: Any) -> Array:
-        return model._task(LABELS)[0](self.block) + 1
+        return model.fitted_.untransformed.labels(self.block) + 1
 
     def _agreement(self, other: Any) -> float:
         return rand_index(self._labels(self.model), self._labels(other), self.block.counts)
 
     @cached_property
     def _columns(self) -> Any:
-        return without_copies(self.sample, self.rows)
+        return without_collinear(self.sample, self.rows)
 
     def convergence(self) -> Iterator[Finding]:
-        if not getattr(self.model, "converged_", True):
-            gain = np.diff(self.model._trace[-2:]).sum()
+        if self.result and not self.result.converged:
+            gain = np.diff(self.result.trace[-2:]).sum()
             yield Finding(
                 "not_converged",
                 f"The fit stopped after {self.model.n_iter_} steps; the last gained {gain:.2g}.",
@@ -111,13 +116,13 @@ class _Examination:
 
     def columns(self) -> Iterator[Finding]:
         found = self._columns
-        copies = found.slopes.any(axis=0)
-        if constant := self._named(found.aside[~copies]):
+        collinear = found.slopes.any(axis=0)
+        if constant := self._named(found.aside[~collinear]):
             evidence = (
                 f"There is only one value in column{'s' * (len(constant) > 1)} {_listed(constant)}."
             )
             yield Finding("constant_columns", evidence, "Leave such columns out.", (), constant)
-        for j, slopes in zip(found.aside[copies], found.slopes.T[copies], strict=True):
+        for j, slopes in zip(found.aside[collinear], found.slopes.T[collinear], strict=True):
             parts = np.abs(slopes) * found.spreads
             sources = self._named(found.kept[parts > 1e-6 * parts.max()])
             yield Finding(
@@ -128,7 +133,7 @@ class _Examination:
             )
 
     def sizes_of_components(self) -> Iterator[Finding]:
-        d = getattr(self.model, "n_factors", len(self._columns.kept))
+        d = self.summary.n_factors or len(self._columns.kept)
         least = min(2 * d + 2, max(0.05 * self.sample.total, 3), 0.5 * self.sample.total / self.k)
         if starving := np.flatnonzero(self.sizes < least).tolist():
             yield Finding(
@@ -148,12 +153,12 @@ class _Examination:
             )
 
     def floors(self) -> Iterator[Finding]:
-        kept, ridge = self._columns.kept, self.model._ridge()
-        if np.isnan(ridge):
+        kept, added = self._columns.kept, ridge("reg_covar", self.model.reg_covar)
+        if np.isnan(added):
             floor = find_floor(self.block).variances[0, kept]
         else:
-            floor = np.full(len(kept), 2 * ridge + 1e-300)
-        held = getattr(self.model, "_covariances", self.model.spreads_**2)[: self.k]
+            floor = np.full(len(kept), 2 * added + 1e-300)
+        held = self.summary.covariances[: self.k]
         components, columns = [], set()
         for c, covariance in enumerate(held):
             if covariance.ndim == 1:
@@ -178,7 +183,7 @@ class _Examination:
             )
 
     def overlaps(self, clusters: Array | None) -> Iterator[Finding]:
-        shares = self.model._task(POSTERIORS)[0](self.block).T * self.block.counts
+        shares = self.fitted.posteriors(self.block).T * self.block.counts
         sizes = shares.sum(axis=1)
         for i, j in combinations(range(self.k), 2):
             if clusters is not None and clusters[i] == clusters[j]:
@@ -194,9 +199,8 @@ class _Examination:
                 )
 
     def tails(self) -> Iterator[Finding]:
-        model, rare = self.model, 0.001 / self.sample.total
-        each = model._task(DISTANCES)[0], model._task(LABELS)[0], getattr(model, "dof_", None)
-        n, tail, beyond = self.rows.map(partial(_tail_counts, *each, rare), self.cost)
+        rare = 0.001 / self.sample.total
+        n, tail, beyond = self.rows.map(partial(_tail_counts, self.fitted, rare), self.fitted.cost)
         advice = (
             "Check those rows. If they are real, allow for heavy tails (Student-t) or for noise."
         )
@@ -209,14 +213,14 @@ class _Examination:
             yield Finding("outliers", f"{count} too far from every component to be chance.", advice)
 
     def stability(self) -> Iterator[Finding]:
-        if self.k == 1 or not hasattr(self.model, "history_") or self.model._labelled:
+        if self.k == 1 or not self.result or self.result.labelled:
             return
         rows, rng = self.block.rows, np.random.default_rng(0)
         try:
             resamples = [
                 refit(self.model, rows, resample(self.block, rng), max_iter=60) for _ in range(6)
             ]
-            cheap = self.sample.whole and len(rows) * self.cost < _CHEAP_PASS
+            cheap = self.sample.whole and len(rows) * self.fitted.cost < _CHEAP_PASS
             seeds = [
                 refit(self.model, rows, self.block.counts, warm_start=False, random_state=seed)
                 for seed in ((101, 102) if cheap else ())
@@ -239,7 +243,7 @@ class _Examination:
                 )
 
     def alternatives(self) -> Iterator[Finding]:
-        for place, other in enumerate(getattr(self.model, "alternatives_", ())):
+        for place, other in enumerate(self.model.alternatives_ if self.result else ()):
             lead = self.model.log_likelihood_ - other.log_likelihood_
             if lead < _NEARLY_AS_GOOD and (index := self._agreement(other)) < 0.8:
                 yield Finding(

@@ -1,6 +1,5 @@
 """The bootstrap: how sure a fit's parameters are, and whether one more component is real."""
 
-import copy
 import warnings
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -10,15 +9,17 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
 
 from gaussmix import progress
-from gaussmix.core.floor import find_floor
-from gaussmix.core.sample import merge_duplicates
-from gaussmix.core.types import Block
+from gaussmix.checks import check_number
+from gaussmix.data.block import Block
+from gaussmix.data.sample import merge_duplicates
+from gaussmix.estimators.base import BaseMixture
 from gaussmix.estimators.gaussian import GaussianMixture
-from gaussmix.estimators.training import Trained
-from gaussmix.estimators.validation import check_number, check_rows, draw_seed
+from gaussmix.estimators.validation import check_rows, draw_seed
 from gaussmix.kernels.compile import Array
+from gaussmix.model.floor import find_floor
 
 
 def refit(model: Any, rows: Array, counts: Array, labels: Any = None, **options: Any) -> Any:
@@ -26,17 +27,13 @@ def refit(model: Any, rows: Array, counts: Array, labels: Any = None, **options:
 
     It starts from the model's parameters unless `warm_start=False` is among the options.
     """
-    twin = copy.copy(model)
+    twin = model.holding(model.fitted_.untransformed, pinned=True)
     vars(twin).pop("feature_names_in_", None)
-    twin._logs, twin.lower_bound_ = None, -np.inf
-    twin._become(model.covariance_type_, model.n_components_)
     options = {"warm_start": True, "log_columns": None, "labels_init": None, "verbose": 0} | options
     twin.set_params(**{name: options[name] for name in options.keys() & twin.get_params().keys()})
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        return twin.fit(
-            rows, sample_weight=counts, **({} if labels is None else {"labels": labels})
-        )
+        return twin.fit(rows, sample_weight=counts, labels=labels)
 
 
 def resample(block: Block, rng: np.random.Generator, distinct: int = 1) -> Array:
@@ -133,14 +130,14 @@ def bootstrap(
     n_resamples = check_number("n_resamples", n_resamples, 2, whole=True)
     if not 0 < check_number("level", level, 0) < 1:
         raise ValueError(f"level must be between 0 and 1; got {level!r}.")
-    if not isinstance(model, Trained):
+    if not isinstance(model, BaseMixture):
         raise ValueError(f"bootstrap takes a fitted mixture, not a {type(model).__name__}.")
-    model._require_fit()
+    check_is_fitted(model)
     given, rng = (
         check_rows(model, X, False, sample_weight),
         np.random.default_rng(draw_seed(random_state)),
     )
-    if model._labelled != (labels is not None):
+    if getattr(model, "labelled_", False) != (labels is not None):
         raise ValueError("Give labels if, and only if, the model was fitted with them.")
     block, k = replace(given, rows=model.to_fitted_scale(given.rows)), model.n_components_
     if labels is None and (block.counts % 1 == 0).all():
@@ -212,7 +209,7 @@ def bootstrap_test(
             holes = np.isnan(block.rows).repeat(
                 rng.multinomial(round(null.n_rows_), chances), axis=0
             )
-            rows = null._sample(len(holes), rng)[0]
+            rows = null.fitted_.draw(len(holes), rng)[0]
             rounded = floor.origins + np.rint((rows - floor.origins) / steps) * steps
             rounded[:, null.log_columns_] = rounded[:, null.log_columns_].clip(0)
             statistics.append(

@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from gaussmix.estimators import choice
 from gaussmix.estimators.gaussian import GaussianMixture
-from gaussmix.estimators.problems import opened
+from gaussmix.estimators.options import DEFAULT_COUNTS
 
 _FLAT = 0.1  # the share of the criterion's whole fall below which further falls are flat
 
@@ -85,7 +84,7 @@ def elbow(counts: Any, values: Any) -> int:
 
 def select(
     X: Any,
-    n_components: int | Iterable[int] = choice.DEFAULT_COUNTS,
+    n_components: int | Iterable[int] = DEFAULT_COUNTS,
     covariance_types: str | Iterable[str] = "auto",
     criterion: str = "bic",
     *,
@@ -120,22 +119,19 @@ def select(
     2
     """
     template = (GaussianMixture() if estimator is None else clone(estimator)).set_params(**options)
-    counts = choice.check_counts(n_components)
-    if labels is not None and len(counts) > 1:
-        raise ValueError("labels needs one n_components.")
-    inputs = sample_weight, labels, checkpoint
-    with template._fitting(), opened(template, X, counts[-1], *inputs) as problem:
-        names = template._covariance_types(covariance_types, problem.n_columns)
-        ranking = choice.rank(template, problem, counts, names, criterion)
+    inputs = {"sample_weight": sample_weight, "labels": labels, "checkpoint": checkpoint}
+    ranked, reasons = template.compare_models(
+        X, n_components, covariance_types, criterion, **inputs
+    )
     rows = [
         {
-            "covariance_type": each.covariance_type,
-            "n_components": each.model.n_components_,
-            "log_likelihood": each.model.log_likelihood_,
-            "n_parameters": each.model.n_parameters_,
-            **each.criteria,
+            "covariance_type": model.covariance_type_,
+            "n_components": model.n_components_,
+            "log_likelihood": model.log_likelihood_,
+            "n_parameters": model.n_parameters_,
+            **criteria,
         }
-        for each in ranking.candidates
+        for model, criteria in ranked
     ]
-    skipped = pd.DataFrame(ranking.skipped, columns=["covariance_type", "n_components", "reason"])
-    return Selection(pd.DataFrame(rows), [c.model for c in ranking.candidates], skipped, criterion)
+    skipped = pd.DataFrame(reasons, columns=["covariance_type", "n_components", "reason"])
+    return Selection(pd.DataFrame(rows), [model for model, _ in ranked], skipped, criterion)

@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from gaussmix import GaussianMixture, StudentMixture
-from gaussmix.core.structures import CODES
+from gaussmix.model.parts.structures import CODES
 
 
 @pytest.mark.parametrize("family", [GaussianMixture(2), StudentMixture(2, dof="shared")], ids=repr)

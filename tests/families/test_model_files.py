@@ -8,7 +8,7 @@ import pytest
 from mixtures import groups
 
 import gaussmix
-from gaussmix.core.types import Stats
+from gaussmix.model.stats import Stats
 from gaussmix.storage.checkpoints import Checkpoint
 
 SAVED = Path(__file__).parent.parent / "saved"

@@ -4,7 +4,7 @@ from mixtures import groups, with_holes
 from sklearn.datasets import load_iris
 
 from gaussmix import FactorMixture, GaussianMixture, StudentMixture, select
-from gaussmix.core.structures import UNIT_FREE, structure
+from gaussmix.model.parts.structures import UNIT_FREE, structure
 
 IRIS = load_iris().data
 

@@ -7,11 +7,12 @@ from sklearn.cluster import KMeans
 from sklearn.datasets import load_iris
 
 from gaussmix import GaussianMixture
-from gaussmix.core import em
-from gaussmix.core.gaussian import Gaussian
-from gaussmix.core.structures import CODES, as_matrices, structure
-from gaussmix.core.types import Block
+from gaussmix.data.block import Block
 from gaussmix.data.memory import Memory
+from gaussmix.fitting import em
+from gaussmix.model.model import Model
+from gaussmix.model.parts.gaussian import Gaussian
+from gaussmix.model.parts.structures import CODES, as_matrices, structure
 
 K, D = 3, 3
 
@@ -72,7 +73,7 @@ def test_floor_and_shrinkage_keep_the_structure(code):
 @pytest.mark.parametrize("code", CODES)
 def test_the_compiled_loop_takes_the_same_rising_steps_as_the_interpreted(code):
     X, labels = load_iris(return_X_y=True)
-    model, block = Gaussian(structure(code), np.zeros((2, 4)), 0.0), Block(X)
+    model, block = Model(3, (Gaussian(code, np.zeros((2, 4)), 0.0),)), Block(X)
     start = model.start(block, np.eye(3)[labels])
     compiled, interpreted = (
         em.climb(model, data, start, em.Stop(15, 0.0, plain=True))

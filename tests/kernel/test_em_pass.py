@@ -11,17 +11,25 @@ from scipy.special import logsumexp, softmax
 from sklearn import mixture
 
 from gaussmix import GaussianMixture
-from gaussmix.core import passes
-from gaussmix.core.structures import as_matrices
-from gaussmix.core.student import with_tails
-from gaussmix.core.types import Block, ExpandedStats
+from gaussmix.data.block import Block
 from gaussmix.kernels import em_pass
 from gaussmix.kernels.compile import REGISTER_BITS
+from gaussmix.model import passes
+from gaussmix.model.parts.elliptical import NONE, Ellipsoids, as_components
+from gaussmix.model.parts.structures import as_matrices
+from gaussmix.model.stats import ExpandedStats
 
 SHAPES = [
     *[(1, 1, 1), (1, 5, 3), (7, 2, 300), (255, 3, 2), (256, 4, 5), (257, 6, 4)],
     *[(1031, 7, 3), (1100, 1, 40), (1025, 16, 2), (300, 39, 3), (70, 130, 2)],
 ]
+
+
+def components(weights, means, covariances, dof=None):
+    with np.errstate(divide="ignore"):
+        return as_components(
+            Ellipsoids(means, covariances, NONE if dof is None else dof), np.log(weights)
+        )
 
 
 def case(n, d, k, diagonal):
@@ -33,7 +41,7 @@ def case(n, d, k, diagonal):
         X,
         rng.uniform(0, 3, n),
         (weights, means, as_matrices(covariances)),
-        passes.gaussians(weights, means, covariances),
+        components(weights, means, covariances),
     )
 
 
@@ -85,7 +93,7 @@ def test_skipping_rows_of_no_share_matches_numpy(shape, dtype, tolerance):
     X = (X - X.mean(axis=0) + far[labels]).astype(dtype)
     shares = softmax(log_joints(X.astype(float), weights, far, covariances), axis=1)
     assert (shares < 1e-25).mean() > 0.6
-    stats = passes.accumulate(passes.gaussians(weights, far, covariances), Block(X, counts))
+    stats = passes.accumulate(components(weights, far, covariances), Block(X, counts))
     check_sums(stats, X, shares * counts[:, None], far, False, tolerance)
 
 
@@ -101,7 +109,7 @@ def wide_case(n, d, k, tied, offset=0.0, spacing=1.0):
 
 def check_wide(X, counts, weights, means, covariances, tolerance):
     tied = covariances.ndim == 3
-    mix = passes.gaussians(weights, means, covariances)
+    mix = components(weights, means, covariances)
     stats = passes.accumulate(mix, Block(X, counts), pooled=tied)
     joints = log_joints(X.astype(float), weights, means, as_matrices(covariances))
     assert stats.log_likelihood == pytest.approx(counts @ logsumexp(joints, axis=1), rel=tolerance)
@@ -127,7 +135,7 @@ def test_expanded_sums_match_numpy(shape, dtype, tolerance, tied):
 
 def test_float32_expands_in_large_units_too():
     X, counts, weights, means, variances = wide_case(2601, 4, 21, False)
-    mix = passes.gaussians(weights, 1e6 * means, 1e12 * variances)
+    mix = components(weights, 1e6 * means, 1e12 * variances)
     rows = (1e6 * X).astype(np.float32)
     single, double = (passes.accumulate(mix, Block(r, counts)) for r in (rows, rows.astype(float)))
     assert 0 < abs(single.log_likelihood / double.log_likelihood - 1) < 1e-6
@@ -144,7 +152,7 @@ def test_expansion_keeps_its_digits_on_timestamps_and_yields_where_it_would_not(
 def test_a_row_that_overflows_the_expansion_is_summed_exactly(tied):
     X, counts, *parameters = wide_case(2100, 8, 12, tied)
     X[7, 3] = 1e25
-    mix, rows = passes.gaussians(*parameters), X.astype(np.float32)
+    mix, rows = components(*parameters), X.astype(np.float32)
     found = passes.accumulate(mix, Block(rows, counts), pooled=tied)
     assert np.isfinite(found.sums).all()
     assert found.counts.sum() == pytest.approx(counts.sum())
@@ -171,7 +179,7 @@ def test_a_variance_that_collapses_in_one_step_is_not_lost_to_the_expansion(kind
 
 def test_blocks_add_up_whichever_way_each_was_summed():
     X, counts, *parameters = wide_case(4300, 8, 12, False)
-    mix, block = passes.gaussians(*parameters), Block(X, counts)
+    mix, block = components(*parameters), Block(X, counts)
     a, b, c = (passes.accumulate(mix, block[i:j]) for i, j in pairwise([0, 2100, 4200, 4300]))
     for total in (a + b + c, c + a + b):
         np.testing.assert_allclose(total.sums, passes.accumulate(mix, block).sums, atol=1e-10)
@@ -224,13 +232,19 @@ def test_gaps_and_tails_match_scipy(missing, dof, diagonal):
     X, _, parameters, mix = case(700, 5, 3, diagonal)
     X = with_holes(X, missing)
     X[100:300, 1] = X[5] = np.nan if missing else 0.0  # a long run, and an empty row
-    mix = mix if dof is None else with_tails(mix, dof)
+    mix = (
+        mix
+        if dof is None
+        else components(
+            *parameters[:2], parameters[2].diagonal(0, 1, 2) if diagonal else parameters[2], dof
+        )
+    )
     found = passes.evaluate(mix, Block(X, gaps=bool(missing)), em_pass.JOINTS)
     np.testing.assert_allclose(found, log_joints(X, *parameters, dof), rtol=1e-10, atol=1e-11)
 
 
 def test_a_wild_row_adds_nothing_to_other_components():
-    mix = passes.gaussians(np.array([0.5, 0.5]), np.array([[0.0], [1e120]]), np.ones((2, 1)))
+    mix = components(np.array([0.5, 0.5]), np.array([[0.0], [1e120]]), np.ones((2, 1)))
     stats = passes.accumulate(mix, Block(np.array([[2.0], [1e120]])))
     np.testing.assert_allclose(stats.sums[:, [em_pass.COUNT, -1]], [[1, 4], [1, 0]])
 
@@ -239,7 +253,7 @@ def test_float32_gives_way_to_float64_where_it_would_fail():
     rng = np.random.default_rng(0)
     for centre, scale in [(3e6, 1.0), (0.0, 1e25), (0.0, 1e-25)]:
         X = (centre + scale * rng.normal(size=(3000, 2))).astype(np.float32)
-        mix = passes.gaussians(
+        mix = components(
             np.ones(1), np.full((1, 2), centre + 0.1 * scale), np.full((1, 2), scale**2)
         )
         single, double = (passes.accumulate(mix, Block(rows)) for rows in (X, X.astype(float)))

@@ -11,8 +11,8 @@ from sklearn.metrics import roc_auc_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gaussmix import Mixture, MixtureAnomalyDetector
-from gaussmix.core.ensemble import Member
-from gaussmix.core.types import Block
+from gaussmix.anomalies.ensemble import Member
+from gaussmix.data.block import Block
 
 SHAPE = 0.9 ** np.abs(np.subtract.outer(range(6), range(6)))
 ORDINARY = Mixture([5, 3, 2], np.outer([0, 6, -6], [1, -1] * 3), [SHAPE, SHAPE / 2, np.eye(6) / 4])
@@ -114,7 +114,7 @@ def test_explain_points_to_the_altered_cell(detector):
 
 def test_a_members_z_scores_are_those_of_the_conditionals():
     row, one = np.array([0.5, np.nan, -1, 2, np.nan, 0]), Mixture([1], np.zeros((1, 6)), [SHAPE])
-    z = Member(np.ones(1), np.zeros((1, 6)), SHAPE[None]).surprises(Block(row[None], gaps=True))
+    z = Member(one.fitted).surprises(Block(row[None], gaps=True))
     for j in (0, 2, 3, 5):
         rest = one.condition({i: row[i] for i in range(6) if i != j})
         assert_allclose(z[0, j], (row[j] - rest.mean()) / rest.std())

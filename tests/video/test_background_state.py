@@ -7,7 +7,7 @@ import video_scenes as scenes
 from video_scenes import Stage, f_measure
 
 from gaussmix import BackgroundSubtractor
-from gaussmix.io import background_state
+from gaussmix.storage import archives
 
 SAVED = Path(__file__).parents[1] / "saved" / "background-1.npz"
 
@@ -75,7 +75,7 @@ def test_damage_is_named(tmp_path, spoil, message):
 def test_cut_foreign_and_oversized_files_are_refused(tmp_path, monkeypatch):
     (tmp_path / "cut.npz").write_bytes(SAVED.read_bytes()[:3000])
     np.savez(tmp_path / "other.npz", x=[1])
-    monkeypatch.setattr(background_state, "BACKGROUND_STATE_BYTES", 1000)
+    monkeypatch.setattr(archives, "BACKGROUND_STATE_BYTES", 1000)
     for path, message in [
         ("cut.npz", "cut short"),
         ("other.npz", "not a gaussmix"),

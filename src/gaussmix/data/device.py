@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from array_api_compat import array_namespace
 
-from gaussmix.core.arrays import is_foreign, like, to_host
-from gaussmix.core.types import Block, Summand
+from gaussmix.data.arrays import is_foreign, like, to_host
+from gaussmix.data.block import Block, Summand
 from gaussmix.data.memory import Memory
-from gaussmix.data.rows import Change, after
+from gaussmix.data.source import Change, after
 
 _BLOCK_CELLS = 1 << 27
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.core.types import Block, Summand
-from gaussmix.data.rows import Change, after
+from gaussmix.data.block import Block, Summand
+from gaussmix.data.source import Change, after
 from gaussmix.kernels import threads
 from gaussmix.kernels.compile import Array
 

@@ -2,19 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import pairwise
 from operator import add
 from typing import TypeVar
 
 import numpy as np
 
-from gaussmix.core.types import Block, Summand
+from gaussmix.data.block import Block, Summand
 from gaussmix.data.memory import chunk_slices
 from gaussmix.kernels import threads
 from gaussmix.kernels.compile import Array
 
 Result = TypeVar("Result")
+
+
+def lengths_of(block: Block) -> Array:
+    """The lengths of the sequences in a chunk of `Sequences`."""
+    return np.diff(np.flatnonzero(block.extras["first"]), append=len(block))
 
 
 @dataclass(frozen=True)
@@ -23,15 +28,19 @@ class Sequences:
     lengths: Array
     threads: int = 1
 
+    @cached_property
+    def _marked(self) -> Block:
+        """The frames, with the first of each sequence marked for `lengths_of`."""
+        first = np.zeros(len(self.block), bool)
+        first[self.lengths.cumsum() - self.lengths] = True
+        return replace(self.block, extras={**self.block.extras, "first": first})
+
     def _chunks(self, cost: float) -> list[Block]:
         """Memory's chunks, with each bound moved on to the start of a sequence."""
         starts = np.r_[0, self.lengths.cumsum()]
         wanted = [chunk.stop for chunk in chunk_slices(*self.block.rows.shape, cost)]  # type: ignore[call-arg]
         bounds = np.unique(np.searchsorted(starts, [0, *wanted]))
-        return [
-            replace(self.block[starts[a] : starts[b]], lengths=self.lengths[a:b])
-            for a, b in pairwise(bounds)
-        ]
+        return [self._marked[starts[a] : starts[b]] for a, b in pairwise(bounds)]
 
     def each(self, function: Callable[[Block], Result], cost: float) -> list[Result]:
         """The function's result for each chunk, in order."""

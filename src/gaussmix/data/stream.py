@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.core.types import Block, Summand
+from gaussmix.data.block import Block, Summand
 from gaussmix.data.memory import Memory
-from gaussmix.data.rows import Change
+from gaussmix.data.source import Change
 from gaussmix.kernels.compile import Array
 
 

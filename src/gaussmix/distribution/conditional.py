@@ -29,7 +29,7 @@ class Conditional(Univariate):
     weights: Array  # (n, K)
     means: Array  # (n, K, m)
     dof: Array | None  # (n, K)
-    _roots: Array  # (patterns, K, m, m): rows that miss the same cells share Cholesky factors
+    roots: Array  # (patterns, K, m, m): rows that miss the same cells share Cholesky factors
     _patterns: Array  # (n,)
     _stretch: Array  # (n, K): Student's t widens with the distance of what is given
     _columns: ColumnNames
@@ -46,7 +46,7 @@ class Conditional(Univariate):
             raise TypeError(
                 "A Conditional takes one row's position; for several, condition on them."
             )
-        roots = self._roots[self._patterns[row]] * self._stretch[row, :, None, None]
+        roots = self.roots[self._patterns[row]] * self._stretch[row, :, None, None]
         dof = None if self.dof is None else self.dof[row]
         return self._frozen(self.weights[row], self.means[row], roots @ roots.mT, dof, self.columns)
 
@@ -56,9 +56,9 @@ class Conditional(Univariate):
 
     @cached_property
     def _widths(self) -> Array:
-        return np.linalg.norm(self._roots, axis=-1)[self._patterns] * self._stretch[..., None]
+        return np.linalg.norm(self.roots, axis=-1)[self._patterns] * self._stretch[..., None]
 
-    def _line(self, method: str) -> Line:
+    def line(self, method: str) -> Line:
         self._columns.require_one(method)
         return Line(self.weights, self.means[..., 0], self._widths[..., 0], self.dof)
 
@@ -72,10 +72,10 @@ class Conditional(Univariate):
     def logpdf(self, x: Any) -> Array:
         """The log density of each row's value."""
         if self._columns.count == 1:
-            return self._line("logpdf").logpdf(self._scalars(x))
+            return self.line("logpdf").logpdf(self._scalars(x))
         gaps = self._columns.points(x)[..., None, :] - self.means
         m, joints = self._columns.count, np.empty(gaps.shape[:-1])
-        for k, roots in enumerate(self._roots.swapaxes(0, 1)):
+        for k, roots in enumerate(self.roots.swapaxes(0, 1)):
             stretch, dof = self._stretch[:, k], None if self.dof is None else self.dof[:, k]
             white = np.einsum(
                 "nij,...nj->...ni", np.linalg.inv(roots)[self._patterns], gaps[..., k, :]
@@ -94,9 +94,7 @@ class Conditional(Univariate):
 
     def cov(self) -> Array:
         """Each row's covariance, of shape (n, m, m)."""
-        scales = (self._roots @ self._roots.mT)[self._patterns] * self._stretch[
-            ..., None, None
-        ] ** 2
+        scales = (self.roots @ self.roots.mT)[self._patterns] * self._stretch[..., None, None] ** 2
         return elliptical.mixed_covariance(self.weights, self.means, scales, self.dof)
 
     def var(self) -> Array:
@@ -114,7 +112,7 @@ class Conditional(Univariate):
         chosen = (rng.random((*shape, 1)) >= self.weights.cumsum(axis=1)[:, :-1]).sum(axis=-1)
         dof = None if self.dof is None else self.dof[rows, chosen]
         noise = elliptical.noise(rng, (*shape, self._columns.count), dof)
-        noise = np.einsum("...ij,...j->...i", self._roots[self._patterns, chosen], noise)
+        noise = np.einsum("...ij,...j->...i", self.roots[self._patterns, chosen], noise)
         return self._squeezed(self.means[rows, chosen] + noise * self._stretch[rows, chosen, None])
 
     def marginal(self, columns: Any) -> "Conditional":
@@ -122,9 +120,9 @@ class Conditional(Univariate):
         kept = self._columns.positions(columns)
         if not kept:
             raise ValueError("marginal needs at least one column.")
-        part = self._roots[:, :, kept]
+        part = self.roots[:, :, kept]
         roots, means = np.linalg.cholesky(part @ part.mT), self.means[..., kept]
-        return replace(self, means=means, _roots=roots, _columns=self._columns.only(kept))
+        return replace(self, means=means, roots=roots, _columns=self._columns.only(kept))
 
 
 def condition(mixture: "Mixture", given: list[int], values: Array) -> Conditional:
@@ -162,5 +160,5 @@ def condition(mixture: "Mixture", given: list[int], values: Array) -> Conditiona
     stretch = np.ones((n, k))
     if dof is not None and widened is not None:
         stretch = np.sqrt((dof + distances) / widened)
-    columns = mixture._columns.only(rest)
+    columns = ColumnNames(mixture.dim, mixture.columns).only(rest)
     return Conditional(weights, means, widened, roots, which, stretch, columns, type(mixture))

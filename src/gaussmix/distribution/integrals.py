@@ -50,11 +50,11 @@ def _spread(mixture: "Mixture") -> Iterator[tuple[float, Array, Array]]:
     directions = normal / np.linalg.norm(normal, axis=1, keepdims=True)
     # The radius matters most, so it has the best-spread coordinate to itself.
     gaussian = special.chdtri(d, cube[:, 0])
-    sizes = elliptical.half_log_determinants(mixture._roots)
+    sizes = elliptical.half_log_determinants(mixture.roots)
     for c in np.flatnonzero(mixture.weights):
         dof = None if mixture.dof is None else mixture.dof[c]
         distances = gaussian if dof is None else d * special.fdtri(d, dof, cube[:, 0])
-        points = mixture.means[c] + (directions * np.sqrt(distances)[:, None]) @ mixture._roots[c].T
+        points = mixture.means[c] + (directions * np.sqrt(distances)[:, None]) @ mixture.roots[c].T
         own = np.log(mixture.weights[c]) + elliptical.log_density(distances, d, dof) - sizes[c]
         yield mixture.weights[c], own, mixture.logpdf(points)
 
@@ -75,9 +75,9 @@ def _confusion(line: Line) -> float:
 def entropy(mixture: "Mixture") -> float:
     """H(X) = H(X | label) + H(label) - H(label | X), of which the first two are exact."""
     own = elliptical.entropy(mixture.dim, mixture.dof)
-    apart = mixture.weights @ (own + elliptical.half_log_determinants(mixture._roots))
+    apart = mixture.weights @ (own + elliptical.half_log_determinants(mixture.roots))
     if mixture.dim == 1:
-        confusion = _confusion(mixture._line("entropy"))
+        confusion = _confusion(mixture.line("entropy"))
     else:
         confusion = sum(weight * np.mean(whole - part) for weight, part, whole in _spread(mixture))
     return float(apart + special.entr(mixture.weights).sum() - confusion)

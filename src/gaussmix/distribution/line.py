@@ -55,12 +55,12 @@ class Line:
         p, rows = np.broadcast_arrays(p, np.arange(batch[0]) if batch else 0)
         out = np.select([p == 0, p == 1], [-np.inf, np.inf], np.nan)
         if (low := (p > 0) & (p <= 0.5)).any():
-            out[low] = self._rows(rows[low])._solve(p[low])
+            out[low] = self._rows(rows[low]).solve(p[low])
         if (high := (p > 0.5) & (p < 1)).any():
-            out[high] = -self._rows(rows[high]).mirrored()._solve(1 - p[high])
+            out[high] = -self._rows(rows[high]).mirrored().solve(1 - p[high])
         return out
 
-    def _solve(self, p: Array) -> Array:
+    def solve(self, p: Array) -> Array:
         """The quantile lies between the components' own, whatever the weights."""
         z = elliptical.quantile(p[:, None], self.dof)
         own = self.means + self.scales * z
@@ -84,9 +84,9 @@ class Line:
 
 
 class Univariate:
-    """The methods that need one dimension. A subclass supplies `_line` and `_scalars`."""
+    """The methods that need one dimension. A subclass supplies `line` and `_scalars`."""
 
-    def _line(self, method: str) -> Line:
+    def line(self, method: str) -> Line:
         """Raises ValueError, naming the method, if there are several columns."""
         raise NotImplementedError
 
@@ -96,27 +96,27 @@ class Univariate:
 
     def cdf(self, x: Any) -> Array:
         """The probability of a value at or below x."""
-        return self._line("cdf").cdf(self._scalars(x))[()]
+        return self.line("cdf").cdf(self._scalars(x))[()]
 
     def sf(self, x: Any) -> Array:
         """The probability of a value above x. It keeps its digits where `1 - cdf` is 0."""
-        return self._line("sf").mirrored().cdf(-self._scalars(x))[()]
+        return self.line("sf").mirrored().cdf(-self._scalars(x))[()]
 
     def ppf(self, q: Any) -> Array:
         """The quantile function, the inverse of `cdf`. As in SciPy, it is NaN outside [0, 1]."""
-        return self._line("ppf").ppf(np.asarray(q, float))[()]
+        return self.line("ppf").ppf(np.asarray(q, float))[()]
 
     def isf(self, q: Any) -> Array:
         """The inverse of `sf`."""
-        return -self._line("isf").mirrored().ppf(np.asarray(q, float))[()]
+        return -self.line("isf").mirrored().ppf(np.asarray(q, float))[()]
 
     def median(self) -> Array:
         """The quantile at one half."""
-        return self._line("median").ppf(np.array(0.5))[()]
+        return self.line("median").ppf(np.array(0.5))[()]
 
     def interval(self, confidence: Any) -> tuple[Array, Array]:
         """The ends of the interval that holds this probability, with equal tails."""
-        line, tail = self._line("interval"), (1 - np.asarray(confidence, float)) / 2
+        line, tail = self.line("interval"), (1 - np.asarray(confidence, float)) / 2
         if not ((tail >= 0) & (tail <= 0.5)).all():
             raise ValueError(f"confidence must be between 0 and 1; got {confidence!r}.")
         return line.ppf(tail)[()], -line.mirrored().ppf(tail)[()]
@@ -126,11 +126,11 @@ class Univariate:
 
         The mixture is of returns or profits, and a loss is positive.
         """
-        return -self._line("value_at_risk").ppf(_tail(level))[()]
+        return -self.line("value_at_risk").ppf(_tail(level))[()]
 
     def expected_shortfall(self, level: Any = 0.99) -> Array:
         """The mean loss, given that it exceeds `value_at_risk(level)`. It is in closed form."""
-        return -self._line("expected_shortfall").tail_mean(_tail(level))[()]
+        return -self.line("expected_shortfall").tail_mean(_tail(level))[()]
 
 
 def _tail(level: Any) -> Array:

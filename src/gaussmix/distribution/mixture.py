@@ -1,21 +1,21 @@
 """`Mixture`."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from gaussmix.core import passes
-from gaussmix.core.types import Block, Components
+from gaussmix.data.block import Block
 from gaussmix.data.memory import Memory
 from gaussmix.distribution import conditional, elliptical, integrals, peaks
 from gaussmix.distribution.columns import ColumnNames
 from gaussmix.distribution.line import Line, Univariate
 from gaussmix.distribution.parameters import checked
 from gaussmix.kernels.compile import Array
-from gaussmix.kernels.em_pass import DENSITIES
 from gaussmix.kernels.threads import thread_count
+from gaussmix.model.fitted import Fitted
+from gaussmix.model.parts.elliptical import Ellipsoids
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
@@ -42,16 +42,29 @@ class Mixture(Univariate):
     3.49
     """
 
-    weights: Array
-    means: Array
-    covariances: Array
-    dof: Array | None
+    fitted: Fitted[Ellipsoids]
     columns: tuple[str, ...] | None
 
     def __init__(
         self, weights: Any, means: Any, covariances: Any, dof: Any = None, columns: Any = None
     ) -> None:
         vars(self).update(checked(weights, means, covariances, dof, columns))
+
+    @property
+    def weights(self) -> Array:
+        return self.fitted.weights
+
+    @property
+    def means(self) -> Array:
+        return self.fitted.means
+
+    @property
+    def covariances(self) -> Array:
+        return self.fitted.summary.covariances
+
+    @property
+    def dof(self) -> Array | None:
+        return self.fitted.summary.dof
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.weights, self.means, self.covariances, self.dof, self.columns)
@@ -70,18 +83,12 @@ class Mixture(Univariate):
         return ColumnNames(self.dim, self.columns)
 
     @cached_property
-    def _roots(self) -> Array:
+    def roots(self) -> Array:
         return np.linalg.cholesky(self.covariances)
 
-    @cached_property
-    def _components(self) -> Components:
-        mix, d = passes.gaussians(self.weights, self.means, self.covariances), self.dim
-        peak = elliptical.log_density(0.0, d, self.dof) - elliptical.log_density(0.0, d, None)
-        return Components(mix.means, mix.factors, mix.bias + peak, self.dof)
-
-    def _line(self, method: str) -> Line:
+    def line(self, method: str) -> Line:
         self._columns.require_one(method)
-        return Line(self.weights, self.means[:, 0], self._roots[:, 0, 0], self.dof)
+        return Line(self.weights, self.means[:, 0], self.roots[:, 0, 0], self.dof)
 
     def _scalars(self, x: Any) -> Array:
         return self._columns.points(x)[..., 0]
@@ -92,14 +99,12 @@ class Mixture(Univariate):
         With several columns, a NaN cell is integrated out.
         """
         if self.dim == 1:
-            return self._line("logpdf").logpdf(self._scalars(x))[()]
+            return self.line("logpdf").logpdf(self._scalars(x))[()]
         points = self._columns.points(x)
         rows = points.reshape(-1, self.dim)
         block = Block(rows, gaps=bool(np.isnan(rows).any()))
-        densities = Memory(block, thread_count(None)).collect(
-            partial(passes.evaluate, self._components, task=DENSITIES),
-            passes.row_cost(len(self.means), self.dim, diagonal=False),
-        )
+        in_memory = Memory(block, thread_count(None))
+        densities = in_memory.collect(self.fitted.log_density, self.fitted.cost)
         densities[np.isinf(rows).any(axis=1)] = -np.inf
         return densities.reshape(points.shape[:-1])[()]
 
@@ -138,7 +143,7 @@ class Mixture(Univariate):
         chosen = rng.choice(len(self.weights), shape, p=self.weights).ravel()
         dof = None if self.dof is None else self.dof[chosen]
         rows = elliptical.noise(rng, (len(chosen), self.dim), dof)
-        for c, root in enumerate(self._roots):
+        for c, root in enumerate(self.roots):
             own = chosen == c
             rows[own] = rows[own] @ root.T + self.means[c]
         return self._squeezed(rows.reshape(*shape, self.dim))
@@ -213,7 +218,7 @@ class Mixture(Univariate):
         if matrix.shape[:1] != (self.dim,) or matrix.ndim > 2 or not np.isfinite(matrix).all():
             raise ValueError(f"weights must hold a finite number for each of {self.dim} columns.")
         matrix = matrix.reshape(self.dim, -1)
-        roots = matrix.T @ self._roots
+        roots = matrix.T @ self.roots
         lengths = np.linalg.norm(roots[0], axis=1, keepdims=True)
         if not lengths.all() or np.linalg.matrix_rank(roots[0] / lengths) < len(lengths):
             raise ValueError("These weights are all zero, or one column of them repeats others.")

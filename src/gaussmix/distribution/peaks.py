@@ -22,10 +22,10 @@ class _Surface:
 
     def __init__(self, mixture: "Mixture") -> None:
         self.means, self.dof, self.d = mixture.means, mixture.dof, mixture.dim
-        factors = np.linalg.inv(mixture._roots)
+        factors = np.linalg.inv(mixture.roots)
         self.precisions = factors.mT @ factors
         with np.errstate(divide="ignore"):
-            self.bias = np.log(mixture.weights) - elliptical.half_log_determinants(mixture._roots)
+            self.bias = np.log(mixture.weights) - elliptical.half_log_determinants(mixture.roots)
 
     def _each(self, x: Array) -> tuple[Array, Array, Array]:
         """Each component's weighted log density, squared distance and pull toward its mean."""
@@ -98,7 +98,7 @@ class Profile:
     """A one-dimensional density, cut at its turning points into stretches that rise or fall."""
 
     def __init__(self, mixture: "Mixture") -> None:
-        self.line = line = mixture._line("highest_density_intervals")
+        self.line = line = mixture.line("highest_density_intervals")
         z = elliptical.quantile(special.ndtr(np.linspace(-8.5, 0, 69))[:, None], line.dof)
         own = (line.means + line.scales * np.vstack([z, -z])).ravel()
         knots = np.unique(own)

@@ -10,17 +10,19 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from gaussmix import progress
-from gaussmix.core.calibration import Calibration
-from gaussmix.core.ensemble import Ensemble, Member, Relations, Units
-from gaussmix.core.ensemble_fitting import fit_ensemble
-from gaussmix.core.types import Block
+from gaussmix.anomalies.calibration import Calibration
+from gaussmix.anomalies.ensemble import Ensemble, Member, Relations, Units
+from gaussmix.anomalies.training import fit_ensemble
+from gaussmix.checks import check_choice, check_number
+from gaussmix.data.block import Block
 from gaussmix.data.memory import Memory
-from gaussmix.estimators.fields import covariances_field, proportions_field
 from gaussmix.estimators.guards import require_values, unchanged_on_failure
-from gaussmix.estimators.saving import Saveable, State
-from gaussmix.estimators.validation import check_choice, check_number, check_rows, draw_seed
+from gaussmix.estimators.saving import Saveable
+from gaussmix.estimators.states import gaussian_fields, read_gaussians
+from gaussmix.estimators.validation import check_rows, draw_seed
 from gaussmix.kernels import threads
 from gaussmix.kernels.compile import Array
+from gaussmix.model.state import State
 
 _FOLDS = 5
 _SAMPLE = 10_000  # rows that a large table is fitted on; the others are then held out
@@ -187,29 +189,28 @@ class MixtureAnomalyDetector(OutlierMixin, Saveable):
         """
         return self._each_row(self._block(X), Ensemble.surprises)
 
-    def _state(self) -> dict[str, Any]:
-        return super()._state() | {
+    def to_state(self) -> dict[str, Any]:
+        fields, sharp = super().to_state(), self._ensemble.relations
+        return fields | {
             **asdict(self._ensemble.units),
-            "members": [asdict(member) for member in self._ensemble.members],
-            "relations": self._ensemble.relations and asdict(self._ensemble.relations),
+            "members": _fields(self._ensemble.members),
+            "relations": sharp and vars(sharp) | {"members": _fields(sharp.members)},
             "reference_scores": self._calibration.scores,
             "offset": self.offset_,
         }
 
-    def _restore(self, state: State) -> Self:
+    def restore(self, state: State) -> Self:
         check_choice("novelty", self.novelty, (True, False))
         self.n_features_in_ = d = len(state.array("centre", None))
         units = Units(*(state.array(name, d) for name in ("centre", "scale", "floor")))
-        members = [_member(State(fields), d) for fields in state.get("members", list)]
+        members = [_member(each, d) for each in state.groups("members")]
         scores = np.sort(state.array("reference_scores", None))
         if not (d and members and len(scores)) or units.scale.min() <= 0:
             raise ValueError("the detector is empty, or a scale is not positive")
-        sharp = (
-            _relations(State(state.get("relations", dict)), d) if state.has("relations") else None
-        )
+        sharp = _relations(state.group("relations"), d) if state.has("relations") else None
         self._ensemble, self._calibration = Ensemble(units, members, sharp), Calibration(scores)
         self.offset_ = state.number("offset")
-        return super()._restore(state)
+        return super().restore(state)
 
 
 def _with_values(block: Block, sample: Array) -> Array:
@@ -219,16 +220,21 @@ def _with_values(block: Block, sample: Array) -> Array:
 
 
 def _relations(state: State, d: int) -> Relations:
-    members = [_member(State(fields), d) for fields in state.get("members", list)]
+    members = [_member(each, d) for each in state.groups("members")]
     if not members or state.number("spread") <= 0:
         raise ValueError("relations is empty, or its spread is not positive")
     return Relations(members, state.number("limit"), state.number("spread"))
 
 
 def _member(state: State, d: int) -> Member:
-    means = state.array("means", None, d)
     cell, median, spread = (state.number(name) for name in ("cell", "median", "spread"))
     if spread <= 0:
         raise ValueError("spread is not positive")
-    weights = proportions_field(state, "weights", len(means))
-    return Member(weights, means, covariances_field(state, *means.shape), cell, median, spread)
+    return Member(read_gaussians(state, d), cell, median, spread)
+
+
+def _fields(members: list[Member]) -> list[dict[str, Any]]:
+    return [
+        gaussian_fields(m.mixture) | {"cell": m.cell, "median": m.median, "spread": m.spread}
+        for m in members
+    ]

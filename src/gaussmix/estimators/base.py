@@ -1,40 +1,77 @@
-"""What every fitted mixture can do: label, score, complete and draw rows."""
+"""`BaseMixture`: check the input, build a `Model`, call `fit`, and expose the `Result`."""
 
 import math
-from collections.abc import Callable
-from functools import partial
-from typing import Any, Self
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import DensityMixin
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
-from gaussmix.core.arrays import to_host
-from gaussmix.core.logs import Logs
-from gaussmix.core.types import Block
-from gaussmix.data.rows import Rows
-from gaussmix.estimators.saving import Saveable, State
-from gaussmix.estimators.sources import open_rows
-from gaussmix.estimators.validation import check_number, check_rows, column_name, draw_seed
+from gaussmix import progress
+from gaussmix.checks import check_choice
+from gaussmix.estimators import options, states
+from gaussmix.estimators.guards import unchanged_on_failure
+from gaussmix.estimators.inputs import Inputs, open_inputs
+from gaussmix.estimators.predicting import PredictingMixin
+from gaussmix.estimators.saving import Saveable, column_names
+from gaussmix.fitting.comparison import CRITERIA, Candidate, compare
+from gaussmix.fitting.fit import fit
+from gaussmix.fitting.result import Options, Result
+from gaussmix.fitting.sweep import Cell
 from gaussmix.kernels.compile import Array
-from gaussmix.kernels.em_pass import DENSITIES, DISTANCES, LABELS, POSTERIORS
+from gaussmix.model.fitted import Fitted
+from gaussmix.model.model import Model, Params
+from gaussmix.model.parts import PARTS
+from gaussmix.model.parts.structures import CODES, structure
+from gaussmix.model.state import State
+from gaussmix.storage import matlab
 
-# Above this many rows, the information criteria take a coarse column's cells as cells.
-COARSE_ROWS = 10_000
-
-Evaluator = Callable[[Block], Array]
+Skipped = tuple[str, int, str]  # a covariance type, K and the reason
 
 
-class BaseMixture(DensityMixin, Saveable):
-    """A subclass supplies `fit`, `_task` and `_complete`."""
+class BaseMixture(PredictingMixin, DensityMixin, Saveable):
+    """A subclass builds its `_model`, and turns parameters into attributes and back."""
 
-    n_jobs: int | None
-    random_state: Any
-    n_parameters_: int
-    weights_: Array
-    means_: Array
-    _grid_excess = 0.0
-    _logs: Logs | None = None
+    _PART: ClassVar[str]  # the name in `PARTS`
+    _EDITABLE: ClassVar[tuple[str, ...]]  # the attributes that a caller may assign
+
+    n_components: Any
+    covariance_type: Any
+    log_columns: Any
+    warm_start: bool
+    verbose: int
+    # An estimator that lacks one of these options has its default.
+    noise: bool = False
+    reg_covar: float | str = "auto"
+    init_params: str = "kmeans"
+
+    _adopted: Fitted[Any] | None = None  # as it was fitted, loaded or first assigned
+    _current: Fitted[Any] | None = None  # the same, after any edits by hand
+    _seen: dict[str, Array]  # the editable attributes, as `_current` reflects them
+
+    def _model(self, inputs: Inputs, k: int, covariance_type: str) -> Model[Any]:
+        raise NotImplementedError
+
+    def _assembled(self, edited: set[str]) -> Fitted[Any]:
+        """The mixture that the attributes describe, of which these have changed."""
+        raise NotImplementedError
+
+    def _attributes(self, fitted: Fitted[Any]) -> dict[str, Any]:
+        return {"weights_": fitted.weights, "means_": fitted.means}
+
+    def _covariance_types(self, names: Any, d: int) -> list[str]:
+        return options.check_types(names, d)
+
+    def _given_starts(self, model: Model[Any], inputs: Inputs) -> Iterator[Params[Any]]:
+        return iter(())
+
+    def _warm_params(self) -> Params[Any]:
+        return self.fitted_.params
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -42,190 +79,223 @@ class BaseMixture(DensityMixin, Saveable):
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "means_")
+        return "means_" in vars(self)
 
-    def _require_fit(self) -> None:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        labels: Any = None,
+        checkpoint: Any = None,
+    ) -> Self:
+        """Fit to the rows of X.
 
-    def _task(self, task: int) -> tuple[Evaluator, float]:
-        """A function that does one of the kernel's tasks on a block, and its cost a row."""
-        raise NotImplementedError
-
-    def _complete(self, c: int, rows: Array, rng: np.random.Generator | None) -> Array:
-        """Fill NaN with component c's conditional means, or with draws if there is an `rng`."""
-        raise NotImplementedError
-
-    def _chances(self) -> Array:
-        """The weights, then the noise's if there is any."""
-        return np.asarray(self.weights_, float)
-
-    @property
-    def n_components_(self) -> int:
-        return len(self.means_)
-
-    @property
-    def log_columns_(self) -> Array:
-        """The positions of the columns that are fitted as logarithms."""
-        self.means_  # noqa: B018 (absent, like every fitted attribute, until the fit)
-        return np.arange(0) if self._logs is None else self._logs.columns
-
-    @property
-    def log_shifts_(self) -> Array:
-        """For each of `log_columns_`, what is added before the logarithm is taken."""
-        return np.zeros(len(self.log_columns_)) if self._logs is None else self._logs.shifts
-
-    def to_fitted_scale(self, X: Any) -> Array:
-        """An array of rows with the log columns logged: the scale of the parameters."""
-        return np.asarray(X, float) if self._logs is None else self._logs.forward(X)
-
-    def from_fitted_scale(self, Z: Any) -> Array:
-        """The reverse of `to_fitted_scale`."""
-        return np.asarray(Z, float) if self._logs is None else self._logs.backward(Z)
-
-    def _evaluator(self, task: int) -> tuple[Evaluator, float]:
-        function, cost = self._task(task)
-        if task == DENSITIES and self._logs is not None:
-            function = partial(_of_amounts, function, self._logs)
-        return function, cost
-
-    def _rows(self, X: Any, sample_weight: Any = None) -> Rows:
-        """X, checked and on the fitted scale."""
-        self._require_fit()
-        rows = open_rows(self, X, False, sample_weight)
-        return rows if self._logs is None else rows.changed(self._logs)
-
-    def _each_row(self, X: Any, task: int) -> Array:
-        return self._rows(X).collect(*self._evaluator(task))
+        Parameters
+        ----------
+        X : (n, d) array, DataFrame, tensor, Dask collection or `Stream`
+            NaN marks a missing cell.
+        y : ignored
+        sample_weight : (n,), optional
+            Whole numbers are counts. Other weights are rescaled to sum to Kish's effective
+            sample size.
+        labels : (n,), optional
+            Each row's component where it is known, and -1 elsewhere.
+        checkpoint : path, optional
+            A file that lets an interrupted fit resume. It is deleted when the fit ends.
+        """
+        counts = self._counts()
+        warm = self.fitted_ if self.warm_start and self.__sklearn_is_fitted__() else None
+        with self._opened(X, counts, sample_weight, labels, checkpoint, bool(warm)) as inputs:
+            names = self._covariance_types(self.covariance_type, inputs.data.n_columns)
+            if warm and len(counts) * len(names) > 1:
+                counts, names = [self.n_components_], [self.covariance_type_]
+            if len(counts) * len(names) > 1:
+                result = self._compared(inputs, counts, names, "bic")[0][0].result
+            else:
+                options.check_distinct_rows(inputs.data, counts[0])
+                model = self._model(inputs, counts[0], names[0])
+                result = fit(model, inputs.data, self._fit_options(model, inputs, warm))
+            self.adopt(result)
+        if not self.converged_ and self.n_iter_:
+            own = self.max_iter != "auto" or self.tol != "auto"
+            cure = "raise max_iter or tol" if own else "fit fewer components"
+            message = f"The fit did not converge in {self.n_iter_} steps; {cure}."
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return self
 
     def fit_predict(self, X: Any, y: Any = None, **fit_options: Any) -> Array:
         """Fit, and return `predict(X)`."""
         return self.fit(X, y, **fit_options).predict(X)
 
-    def predict(self, X: Any) -> Array:
-        """The likeliest component of each row, of shape (n,). Noise is -1."""
-        return self._each_row(X, LABELS)
+    def _counts(self) -> list[int]:
+        return options.check_counts(self.n_components)
 
-    def predict_proba(self, X: Any) -> Array:
-        """Each row's probability of each component, of shape (n, K). Noise adds a last column."""
-        return self._each_row(X, POSTERIORS)
+    @contextmanager
+    def _opened(
+        self,
+        X: Any,
+        counts: list[int],
+        sample_weight: Any,
+        labels: Any,
+        checkpoint: Any,
+        warm: bool,
+    ) -> Iterator[Inputs]:
+        """Show progress if asked, and leave the estimator as it was if the work fails."""
+        if labels is not None and len(counts) > 1:
+            raise ValueError("labels needs one n_components.")
+        logs = self._logs if warm else ()
+        with (
+            unchanged_on_failure(self),
+            progress.shown(bool(self.verbose)),
+            open_inputs(self, X, counts[-1], sample_weight, labels, checkpoint, logs) as inputs,
+        ):
+            yield inputs
 
-    def score_samples(self, X: Any) -> Array:
-        """The log density of each row's observed cells, of shape (n,)."""
-        return self._each_row(X, DENSITIES)
+    def _fit_options(
+        self, model: Model[Any], inputs: Inputs, warm: Fitted[Any] | None
+    ) -> Options[Any]:
+        chosen = options.fit_options(self)
+        if warm is None:
+            return replace(chosen, starts=tuple(self._given_starts(model, inputs)))
+        same_shape = warm.means.shape == (model.n_components, inputs.data.n_columns)
+        if not (same_shape and model.nests(warm.model) and warm.model.nests(model)):
+            raise ValueError("warm_start needs the same options and columns as the last fit.")
+        before = vars(self).get("lower_bound_", -math.inf) * inputs.data.total
+        return replace(chosen, starts=(model.reduced(self._warm_params()),), before=before)
 
-    def mahalanobis(self, X: Any) -> Array:
-        """The squared Mahalanobis distance from each row to each mean, of shape (n, K).
+    def _compared(
+        self, inputs: Inputs, counts: Sequence[int], names: Sequence[str], criterion: str
+    ) -> tuple[list[Candidate[Any]], list[Skipped]]:
+        check_choice("criterion", criterion, CRITERIA)
+        options.refuse_starts(self)
+        called = {CODES.index(structure(name).code): name for name in names}
+        cells = [Cell(k, variant) for k in counts for variant in called]
+        models = {cell: self._model(inputs, cell.k, called[cell.variant]) for cell in cells}
+        candidates, reasons = compare(models, inputs.data, options.fit_options(self), criterion)
+        skipped = [(called[cell.variant], cell.k, reason) for cell, reason in reasons.items()]
+        if not candidates:
+            raise ValueError("No model can be fitted; for {} with K = {}, {}.".format(*skipped[0]))
+        return candidates, skipped
 
-        Squared, as in scikit-learn's covariance estimators and MATLAB's `mahal`.
+    def compare_models(
+        self, X: Any, counts: Any, covariance_types: Any, criterion: str, **inputs: Any
+    ) -> tuple[list[tuple[Self, dict[str, float]]], list[Skipped]]:
+        """The work of `gaussmix.select`. `inputs` are the keywords of `fit`."""
+        counts = options.check_counts(counts)
+        with self._opened(X, counts, warm=False, **inputs) as opened:
+            names = self._covariance_types(covariance_types, opened.data.n_columns)
+            candidates, skipped = self._compared(opened, counts, names, criterion)
+        return [(self.holding(c.result, pinned=True), c.criteria) for c in candidates], skipped
+
+    def holding(self, outcome: Result[Any] | Fitted[Any], pinned: bool = False) -> Self:
+        """A new estimator with these options and column names that holds another fit.
+
+        If `pinned`, its options name that fit's K and covariance type.
         """
-        return self._each_row(X, DISTANCES)
+        twin = type(self)(**self.get_params(deep=False)).adopt(outcome)
+        if (names := column_names(self)) is not None:
+            twin.feature_names_in_ = names
+        if pinned:
+            twin.n_components = twin.n_components_
+            if name := twin.fitted_.summary.covariance_type:
+                twin.covariance_type = name
+        return twin
 
-    def _totals(self, X: Any, sample_weight: Any, entropy: bool = False) -> Array:
-        """The rows' weight, log-likelihood, and log probability of their likeliest labels."""
-        rows, (densities, cost) = self._rows(X, sample_weight), self._evaluator(DENSITIES)
-        posteriors = self._evaluator(POSTERIORS)[0] if entropy else None
-        return rows.map(partial(block_totals, densities, posteriors), cost)
-
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The mean log density of the rows."""
-        n, log_likelihood, _ = self._totals(X, sample_weight)
-        return float(log_likelihood / n)
-
-    def _criteria(self, n: float, log_likelihood: float, certainty: float) -> dict[str, float]:
-        deviance = -2 * (log_likelihood - (n * self._grid_excess if n > COARSE_ROWS else 0.0))
-        bic = float(deviance + self.n_parameters_ * math.log(n))
-        aic = float(deviance + 2 * self.n_parameters_)
-        return {"bic": bic, "aic": aic, "icl": float(bic - 2 * certainty)}
-
-    def aic(self, X: Any, sample_weight: Any = None) -> float:
-        """Akaike's information criterion. Lower is better."""
-        return self._criteria(*self._totals(X, sample_weight))["aic"]
-
-    def bic(self, X: Any, sample_weight: Any = None) -> float:
-        """The Bayesian information criterion. Lower is better; mclust's has the other sign."""
-        return self._criteria(*self._totals(X, sample_weight))["bic"]
-
-    def icl(self, X: Any, sample_weight: Any = None) -> float:
-        """BIC plus a charge for overlap (Biernacki, Celeux and Govaert 2000). Lower is better."""
-        return self._criteria(*self._totals(X, sample_weight, entropy=True))["icl"]
-
-    def _generator(self) -> np.random.Generator:
-        if "_stream" not in vars(self):
-            self._stream = np.random.default_rng([draw_seed(self.random_state), 1])
-        return self._stream
-
-    def _draw(self, c: int, n: int, rng: np.random.Generator) -> Array:
-        """Rows from component c, on the fitted scale."""
-        return self._complete(c, np.full((n, self.means_.shape[1]), np.nan), rng)
-
-    def _sample(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        chances = self._chances()
-        labels = rng.choice(len(chances), n, p=chances / chances.sum())
-        rows = np.empty((n, self.means_.shape[1]))
-        for c in np.unique(labels):
-            rows[labels == c] = self._draw(c, int((labels == c).sum()), rng)
-        labels[labels == len(self.weights_)] = -1
-        return self.from_fitted_scale(rows), labels
-
-    def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
-        """Draw rows, in random order, and return them with their components.
-
-        Each call continues one stream, which `random_state` seeds after each fit.
-        """
-        self._require_fit()
-        return self._sample(check_number("n_samples", n_samples, 1, whole=True), self._generator())
-
-    def impute(self, X: Any, draw: bool = False) -> Any:
-        """A copy of X with each NaN replaced by its mean given the row's other cells.
-
-        With `draw`, by a random draw, from the stream that `sample` uses. A DataFrame comes back
-        as a DataFrame. A log column gets the mean of its logarithm, turned back into an amount.
-        """
-        self._require_fit()
-        filled = np.array(check_rows(self, X, False).rows, float)
-        gappy = np.isnan(filled).any(axis=1)
-        if gappy.any():
-            rows = self.to_fitted_scale(filled[gappy])
-            shares = self._task(POSTERIORS)[0](Block(rows, gaps=True))
-            if rng := self._generator() if draw else None:
-                chosen = (shares.cumsum(axis=1) < rng.random((len(rows), 1))).sum(axis=1)
-                shares = np.eye(shares.shape[1])[np.minimum(chosen, shares.shape[1] - 1)]
-            blend = np.zeros(rows.shape)
-            for c, share in enumerate(shares.T):
-                if (own := share > 0).any():
-                    blend[own] += share[own, None] * self._complete(c, rows[own], rng)
-            filled[gappy] = np.where(np.isnan(rows), self.from_fitted_scale(blend), filled[gappy])
-        if not hasattr(X, "iloc"):
-            return filled
-        if X.ndim == 1:
-            return type(X)(filled[:, 0], index=X.index, name=X.name)
-        return type(X)(filled, index=X.index, columns=X.columns)
-
-    def _column_labels(self, columns: Array) -> tuple[str, ...]:
-        return tuple(column_name(getattr(self, "feature_names_in_", None), j) for j in columns)
-
-    def _state(self) -> dict[str, Any]:
-        logs = self._logs and {"columns": self._logs.columns, "shifts": self._logs.shifts}
-        return super()._state() | {"logs": logs}
-
-    def _restore(self, state: State) -> Self:
-        super()._restore(state)
-        if state.has("logs"):
-            logs = State(state.get("logs", dict))
-            columns = logs.positions("columns", None, self.n_features_in_)
-            shifts = logs.array("shifts", len(columns))
-            self._logs = Logs(columns, shifts, self._column_labels(columns))
+    def adopt(self, outcome: Result[Any] | Fitted[Any]) -> Self:
+        """Take a fit as this estimator's own, and set the fitted attributes."""
+        for name in ("_generator", "_online", *self._EDITABLE):
+            self.__dict__.pop(name, None)
+        fitted = outcome.fitted if isinstance(outcome, Result) else outcome
+        self._adopted = self._current = fitted
+        self._seen, self.n_features_in_ = {}, fitted.means.shape[1]
+        for name, value in self._attributes(fitted).items():
+            setattr(self, name, self._shown(name, value))
+        if isinstance(outcome, Result):
+            self.result_, trace = outcome, outcome.trace
+            self.n_rows_, self.log_likelihood_ = outcome.n_rows, outcome.log_likelihood
+            self.history_, self.n_iter_ = trace[1:], len(trace) - 1
+            self.converged_, self.lower_bounds_ = (
+                outcome.converged,
+                (trace[:-1] / self.n_rows_).tolist(),
+            )
+            self.lower_bound_ = self.lower_bounds_[-1] if self.lower_bounds_ else -math.inf
+            self.alternatives_ = [self.holding(other) for other in outcome.alternatives]
         return self
 
+    def _shown(self, name: str, value: Any) -> Any:
+        """The caller's own copy of a parameter, which `fitted_` will watch for edits."""
+        if name in self._EDITABLE:
+            self._seen = self._seen | {name: value}
+        return value.copy() if isinstance(value, np.ndarray) else value
 
-def _of_amounts(densities: Evaluator, logs: Logs, block: Block) -> Array:
-    return densities(block) + logs.log_jacobian(block.rows)
+    @property
+    def fitted_(self) -> Fitted[Any]:
+        """The mixture that the methods use. It follows edits of the attributes."""
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
+        own, seen = vars(self), self._seen if self._current else {}
+        given = [name for name in self._EDITABLE if name in own]
+        edited = {name for name in given if not np.array_equal(own[name], seen.get(name, ()))}
+        if edited or self._current is None:
+            self._current = self._assembled(edited)
+            self._adopted = self._adopted or self._current
+            self._seen = {name: np.array(own[name]) for name in given}
+        return self._current
 
+    def _with_parameters(self, part: Any, own: Any) -> Fitted[Any]:
+        """The present mixture with `weights_` and these parameters, or a new one of `part`."""
+        weights, before = np.array(self._required("weights_"), float), self._current
+        if weights.shape != own.means.shape[:1]:
+            raise ValueError("weights_ and means_ have shapes that do not agree.")
+        if before is None:
+            return Fitted.of(weights, part, own)
+        count = before.n_fitted if own.means.shape == before.means.shape else None
+        model = replace(before.model, n_components=len(weights), parts=(part,))
+        return Fitted(model, Params(weights, (own,)), count)
 
-def block_totals(densities: Evaluator, posteriors: Evaluator | None, block: Block) -> Array:
-    """See `BaseMixture._totals`."""
-    counts, certainty = block.counts, 0.0
-    if posteriors is not None:
-        certainty = (counts * np.log(to_host(posteriors(block)).max(axis=1))).sum()
-    return np.array([counts.sum(), (counts * to_host(densities(block))).sum(), certainty])
+    def _required(self, name: str) -> Any:
+        if name not in vars(self):
+            raise NotFittedError(f"This {type(self).__name__} has no {name}; assign it, or fit.")
+        return vars(self)[name]
+
+    @cached_property
+    def n_features_in_(self) -> int:
+        return self.fitted_.means.shape[1]
+
+    @property
+    def labelled_(self) -> bool:
+        """Whether the fit was given known labels."""
+        return self.result_.labelled
+
+    @property
+    def bic_(self) -> float:
+        """`bic` of the training rows, without another pass over them."""
+        return self.fitted_.criteria(self.result_.n_rows, self.log_likelihood_)["bic"]
+
+    def to_state(self) -> dict[str, Any]:
+        state = super().to_state() | states.fitted_fields(self.fitted_)
+        if "result_" in vars(self):
+            others = [other.to_state() for other in self.alternatives_]
+            state["training"] = states.training_fields(self.result_) | {"alternatives": others}
+        return state
+
+    def restore(self, state: State) -> Self:
+        fitted = states.read_fitted(state, PARTS[self._PART])
+        self.adopt(states.read_result(state, fitted) if state.has("training") else fitted)
+        if state.has("training"):
+            others, chosen = state.group("training").groups("alternatives"), self.get_params(False)
+            self.alternatives_ = [type(self)(**chosen).restore(other) for other in others]
+        return super().restore(state)
+
+    def check_matlab(self) -> None:
+        if self.noise:
+            matlab.refuse("a noise component")
+        if self.log_columns is not None and np.size(self.log_columns):
+            matlab.refuse("columns fitted as logs")
+
+    def matlab_variables(self, covariance_type: str = "full") -> dict[str, Any]:
+        self.check_matlab()
+        fields = self.fitted_.weights, self.fitted_.means, self.covariance_matrices_
+        return matlab.variables(*fields, covariance_type, column_names(self))

@@ -8,30 +8,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gaussmix.core.columns import varying
-from gaussmix.core.floor import find_floor
-from gaussmix.core.structures import as_matrices, structure, variances
-from gaussmix.core.types import Block
+from gaussmix.checks import check_number
+from gaussmix.data.block import Block
 from gaussmix.estimators.gaussian import GaussianMixture
-from gaussmix.estimators.validation import check_number
 from gaussmix.kernels.compile import Array
+from gaussmix.model.fitted import Fitted
+from gaussmix.model.floor import find_floor
+from gaussmix.model.parts.elliptical import Ellipsoids
+from gaussmix.model.parts.gaussian import gaussian_mixture
+from gaussmix.model.parts.structures import as_matrices, structure, variances
+from gaussmix.model.transforms.set_aside import varying
 
 _MOST_COMPONENTS, _ROWS_EACH = 5, 10
 _AMPLE = 3  # rows for each column, from which a component borrows nothing
-
-
-class ClassModel(NamedTuple):
-    weights: Array
-    means: Array
-    covariances: Array  # (K, d) or (K, d, d)
-    covariance_type: str
 
 
 class Vote(NamedTuple):
     """A model of each class, and its share in the mean of log densities."""
 
     share: float
-    models: list[ClassModel]
+    models: list[Fitted[Ellipsoids]]
 
 
 class Overall(NamedTuple):
@@ -39,7 +35,7 @@ class Overall(NamedTuple):
 
     means: Array
     variances: Array
-    floor: Array  # (2, d), from `core.floor`
+    floor: Array  # (2, d), from `model.floor`
 
     @property
     def rank(self) -> int:
@@ -62,7 +58,7 @@ def _varies(rows: Array) -> Array:
 
 def fit_class(
     block: Block, overall: Overall, k: Any, covariance_type: Any, options: dict[str, Any]
-) -> ClassModel:
+) -> Fitted[Ellipsoids]:
     """A constant column gets no variance here, and one without values gets the overall ones."""
     rows, automatic = np.asarray(block.rows, float), covariance_type == "auto"
     fitted, absent = np.flatnonzero(_varies(rows)), np.isnan(rows).all(axis=0)
@@ -80,17 +76,21 @@ def fit_class(
         means[:, fitted] = own.means_
         covariances[:, fitted[:, None], fitted] = own.covariance_matrices_
     held = variances(covariances).copy() if structure(name).diagonal else covariances
-    return ClassModel(weights, means, held, name)
+    return gaussian_mixture(weights, means, held, name)
 
 
-def _pooled(models: list[ClassModel], sizes: Array) -> Array:
-    within = (np.tensordot(m.weights, as_matrices(m.covariances), 1) for m in models)
+def _with_covariances(model: Fitted[Ellipsoids], covariances: Array) -> Fitted[Ellipsoids]:
+    return gaussian_mixture(model.weights, model.means, covariances, model.summary.covariance_type)
+
+
+def _pooled(models: list[Fitted[Ellipsoids]], sizes: Array) -> Array:
+    within = (np.tensordot(m.weights, as_matrices(m.summary.covariances), 1) for m in models)
     return sum(size * own for size, own in zip(sizes, within, strict=True)) / sizes.sum()
 
 
 def smoothed(
-    models: list[ClassModel], sizes: Array, overall: Overall, always: bool = False
-) -> list[ClassModel]:
+    models: list[Fitted[Ellipsoids]], sizes: Array, overall: Overall, always: bool = False
+) -> list[Fitted[Ellipsoids]]:
     """Covariances moved toward the shape that all classes share (Friedman 1989).
 
     A component borrows up to d + 2 rows: if it has too few of its own, or `always`.
@@ -101,42 +101,42 @@ def smoothed(
 
 
 def blended(
-    chosen: list[ClassModel], singles: list[ClassModel], sizes: Array, d: int
+    chosen: list[Fitted[Ellipsoids]], singles: list[Fitted[Ellipsoids]], sizes: Array, d: int
 ) -> list[Vote]:
     """The chosen mixtures, with quadratic and linear discriminants to steady them.
 
     BIC's choice is noisy when there are few rows for each parameter. The two simple models have
     up to two thirds of the vote, which fades as the rows grow.
     """
-    shapes = [(structure(m.covariance_type), len(m.weights)) for m in chosen]
+    shapes = [(structure(m.summary.covariance_type), len(m.weights)) for m in chosen]
     parameters = sum(shape.n_parameters(k, d) + k * (d + 1) - 1 for shape, k in shapes)
     share = parameters / (parameters + sizes.sum() / 4) * 2 / 3
     shared = _pooled(singles, sizes)[None]
-    linear = [single._replace(covariances=shared) for single in singles]
+    linear = [_with_covariances(single, shared) for single in singles]
     return [Vote(1 - share, chosen), Vote(0.75 * share, singles), Vote(0.25 * share, linear)]
 
 
 def _toward(
-    model: ClassModel, size: float, pooled: Array, overall: Overall, always: bool
-) -> ClassModel:
-    k, d, shape = len(model.weights), overall.rank, structure(model.covariance_type)
-    ratios = variances(model.covariances) / pooled.diagonal()
+    model: Fitted[Ellipsoids], size: float, pooled: Array, overall: Overall, always: bool
+) -> Fitted[Ellipsoids]:
+    k, d, shape = len(model.weights), overall.rank, structure(model.summary.covariance_type)
+    ratios = variances(model.summary.covariances) / pooled.diagonal()
     constant = (ratios == 0).all(axis=0)
     # A component that is tight in every column keeps its size, once it has the rows to show it.
     volumes = np.ones(k) if constant.all() else np.median(ratios[:, ~constant], axis=1)
     target = pooled.diagonal() if shape.diagonal else pooled
-    if shape.code[1] == "I":
+    if shape.spherical:
         target = np.full_like(target, target.mean())
     target = np.multiply.outer(volumes ** (size / (size + 4)), target)
     borrowed = (d + 2) * (1.0 if always else max(1 - size / k / (_AMPLE * (d + 1)), 0.0))
     share = borrowed / (borrowed + size / k)
     floor = np.maximum(overall.floor[0], constant * variances(target) / (size + 1))
-    covariances = _at_least((1 - share) * model.covariances + share * target, floor)
+    covariances = _at_least((1 - share) * model.summary.covariances + share * target, floor)
     # A column that never varies must say the same, and so nothing, for every class.
     for j in np.flatnonzero(overall.variances == 0):
         index = (slice(None), j) if shape.diagonal else (slice(None), j, j)
         covariances[index] = max(overall.means[j] ** 2, 1.0)
-    return model._replace(covariances=covariances)
+    return _with_covariances(model, covariances)
 
 
 def _at_least(covariances: Array, floor: Array) -> Array:

@@ -10,20 +10,20 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from gaussmix import progress
-from gaussmix.core import passes
-from gaussmix.core.sample import merge_duplicates
-from gaussmix.core.structures import as_matrices
-from gaussmix.core.types import Block
+from gaussmix.checks import check_choice, check_proportions
+from gaussmix.data.block import Block
 from gaussmix.data.memory import Memory
+from gaussmix.data.sample import merge_duplicates
 from gaussmix.distribution import Mixture
-from gaussmix.estimators.class_models import ClassModel, Overall, Vote, blended, fit_class, smoothed
-from gaussmix.estimators.fields import covariances_field, proportions_field
+from gaussmix.estimators.class_models import Overall, Vote, blended, fit_class, smoothed
 from gaussmix.estimators.guards import require_values, unchanged_on_failure
-from gaussmix.estimators.saving import Saveable, State
-from gaussmix.estimators.validation import check_choice, check_proportions, check_rows, draw_seed
+from gaussmix.estimators.saving import Saveable, column_names
+from gaussmix.estimators.states import gaussian_fields, read_gaussians
+from gaussmix.estimators.validation import check_rows, draw_seed
 from gaussmix.kernels.compile import Array
-from gaussmix.kernels.em_pass import DENSITIES
 from gaussmix.kernels.threads import thread_count
+from gaussmix.model.fitted import Fitted
+from gaussmix.model.state import State
 
 
 class MixtureClassifier(ClassifierMixin, Saveable):
@@ -144,7 +144,7 @@ class MixtureClassifier(ClassifierMixin, Saveable):
         return blended(chosen, smoothed(singles, sizes, overall), sizes, overall.rank)
 
     @property
-    def _models(self) -> list[ClassModel]:
+    def _models(self) -> list[Fitted[Any]]:
         check_is_fitted(self)
         return self._votes[0].models
 
@@ -154,13 +154,13 @@ class MixtureClassifier(ClassifierMixin, Saveable):
 
     @property
     def covariance_types_(self) -> list[str]:
-        return [model.covariance_type for model in self._models]
+        return [model.summary.covariance_type for model in self._models]
 
     @property
     def distributions_(self) -> list[Mixture]:
-        names = getattr(self, "feature_names_in_", None)
+        names = column_names(self)
         return [
-            Mixture(model.weights, model.means, as_matrices(model.covariances), columns=names)
+            Mixture(model.weights, model.means, model.summary.along(None), columns=names)
             for model in self._models
         ]
 
@@ -168,15 +168,13 @@ class MixtureClassifier(ClassifierMixin, Saveable):
         """The log of each class's prior times its density, of shape (n, n_classes)."""
         check_is_fitted(self)
         rows = Memory(check_rows(self, X, False), thread_count(self.n_jobs))
-        votes = [(share, [passes.gaussians(*m[:3]) for m in each]) for share, each in self._votes]
-        mixes, d = (mix for _, each in votes for mix in each), self.n_features_in_
-        cost = sum(passes.row_cost(len(mix.means), d, mix.factors.ndim == 2) for mix in mixes)
+        cost = sum(model.cost for vote in self._votes for model in vote.models)
 
         def densities(block: Block) -> Array:
             total = np.zeros((len(self.classes_), len(block)))
-            for share, each in votes:
-                for own, mix in zip(total, each, strict=True):
-                    own += share * passes.evaluate(mix, block, DENSITIES)
+            for share, each in self._votes:
+                for own, model in zip(total, each, strict=True):
+                    own += share * model.log_density(block)
             return total.T
 
         with np.errstate(divide="ignore"):
@@ -199,27 +197,27 @@ class MixtureClassifier(ClassifierMixin, Saveable):
         each = ("n_components", "covariance_type", "priors")
         return super()._options() | {name: self._by_class(name) for name in each}
 
-    def _state(self) -> dict[str, Any]:
-        return super()._state() | {
+    def to_state(self) -> dict[str, Any]:
+        return super().to_state() | {
             "n_columns": self.n_features_in_,
             "classes": self.classes_.tolist(),
             "priors": self.priors_,
             "votes": [
-                {"share": share, "mixtures": [model._asdict() for model in models]}
+                {"share": share, "mixtures": [_fields(model) for model in models]}
                 for share, models in self._votes
             ],
         }
 
-    def _restore(self, state: State) -> Self:
+    def restore(self, state: State) -> Self:
         classes, d = state.get("classes", list), state.count("n_columns")
         if {type(label) for label in classes} not in ({str}, {int}, {float}, {bool}):
             raise ValueError("classes must be all names or all numbers")
         self.classes_, self.n_features_in_ = np.array(classes), d
-        self.priors_ = proportions_field(state, "priors", len(classes))
-        self._votes = [_vote(State(fields), max(d, 1)) for fields in state.get("votes", list)]
+        self.priors_ = state.proportions("priors", len(classes))
+        self._votes = [_vote(each, max(d, 1)) for each in state.groups("votes")]
         if {len(vote.models) for vote in self._votes} != {len(classes)}:
             raise ValueError("votes must hold a mixture for each class")
-        return super()._restore(state)
+        return super().restore(state)
 
 
 def _check_classes(y: Any, n: int) -> Array:
@@ -235,13 +233,10 @@ def _check_classes(y: Any, n: int) -> Array:
     return labels
 
 
+def _fields(model: Fitted[Any]) -> dict[str, Any]:
+    return gaussian_fields(model) | {"covariance_type": model.summary.covariance_type}
+
+
 def _vote(state: State, d: int) -> Vote:
-    models = [_class_model(State(fields), d) for fields in state.get("mixtures", list)]
+    models = [read_gaussians(m, d, m.get("covariance_type", str)) for m in state.groups("mixtures")]
     return Vote(state.number("share"), models)
-
-
-def _class_model(state: State, d: int) -> ClassModel:
-    means = state.array("means", None, d)
-    weights = proportions_field(state, "weights", len(means))
-    covariances = covariances_field(state, *means.shape)
-    return ClassModel(weights, means, covariances, state.get("covariance_type", str))

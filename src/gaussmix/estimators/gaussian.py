@@ -1,25 +1,11 @@
 """`GaussianMixture`."""
 
-from collections.abc import Iterator
-from functools import partial
 from typing import Any, Self
 
-import numpy as np
-
-from gaussmix.core import passes
-from gaussmix.core.gaussian import Gaussian, Params
-from gaussmix.core.informed import Informed
-from gaussmix.core.noise import Noise
-from gaussmix.core.problem import Table
-from gaussmix.core.structures import NAMES, Structure, structure
-from gaussmix.core.types import Block, Components
-from gaussmix.estimators import knowledge, layout
-from gaussmix.estimators.base import Evaluator
+from gaussmix.estimators import layout
 from gaussmix.estimators.online import OnlineMixture
-from gaussmix.estimators.saving import State
-from gaussmix.estimators.training import Attempt
-from gaussmix.kernels.compile import Array
-from gaussmix.kernels.em_pass import DENSITIES, DISTANCES, LABELS
+from gaussmix.model.parts.gaussian import Gaussian
+from gaussmix.model.parts.structures import structure
 
 
 class GaussianMixture(OnlineMixture):
@@ -107,7 +93,7 @@ class GaussianMixture(OnlineMixture):
     -180.2
     """
 
-    _noise: Noise | None = None
+    _PART = "gaussian"
 
     def __init__(
         self,
@@ -185,94 +171,31 @@ class GaussianMixture(OnlineMixture):
         """
         from sklearn import mixture
 
-        self._require_fit()
-        if self._noise or self._logs:
+        fitted = self.fitted_
+        if fitted.model.gate.noise or fitted.model.transforms:
             raise ValueError("scikit-learn has no noise component and no log columns.")
-        own, names = structure(self._layout), ("spherical", "diag", "tied", "full")
-        name = next(name for name in names if Structure(NAMES[name]).nests(own))
+        own, names = structure(self.covariance_type_), ("spherical", "diag", "tied", "full")
+        name = next(name for name in names if structure(name).nests(own))
         theirs = mixture.GaussianMixture(self.n_components_, covariance_type=name)
-        same = type(self).from_parameters(
-            self.weights_, self.means_, layout.public(name, self._covariances), name
-        )
-        for field in ("weights_", "means_", "covariances_", "precisions_", "precisions_cholesky_"):
-            setattr(theirs, field, getattr(same, field))
-        for field in (
-            "n_features_in_",
+        theirs.weights_, theirs.means_ = fitted.weights.copy(), fitted.means.copy()
+        for which in ("covariances_", "precisions_", "precisions_cholesky_"):
+            setattr(theirs, which, layout.attribute(which, name, fitted.summary.covariances))
+        theirs.n_features_in_ = self.n_features_in_
+        for field in vars(self).keys() & {
             "feature_names_in_",
             "converged_",
             "n_iter_",
             "lower_bound_",
-        ):
-            if hasattr(self, field):
-                setattr(theirs, field, getattr(self, field))
+        }:
+            setattr(theirs, field, getattr(self, field))
         return theirs
 
     @property
     def noise_weight_(self) -> float:
-        return max(1 - float(np.sum(self.weights_)), 0.0) * (self._noise is not None)
+        return self.fitted_.noise_weight
 
-    def _model(self, table: Table, structure: Structure, k: int) -> Gaussian:
-        settings = self._settings(table, structure, k)
-        if self.noise or settings["fixed"] or settings["prior"] or table.problem.labelled:
-            return Informed(**settings, noise=knowledge.noise_box(table) if self.noise else None)
-        del settings["fixed"], settings["prior"]
-        return Gaussian(**settings)
+    def _part(self, k: int, **fields: Any) -> Gaussian:
+        return Gaussian(**fields)
 
-    def _varied(self, attempt: Attempt, rng: np.random.Generator, skip: int) -> Iterator[Array]:
-        if self.noise:
-            return attempt.table.starts.trimmed(attempt.k, rng, attempt.structure.unit_free)
-        return super()._varied(attempt, rng, skip)
-
-    def _take(self, attempt: Attempt, params: Params, renumber: bool) -> None:
-        super()._take(attempt, params, renumber)
-        self._noise = None
-        if self.noise:
-            # In a set-aside column, noise is as dense as the components are.
-            columns, widths = attempt.table.columns, np.empty(self.n_features_in_)
-            widths[columns.kept] = knowledge.noise_box(attempt.table).widths
-            held = self._covariances[0]
-            order = np.r_[columns.kept, columns.aside]
-            left = (
-                np.sqrt(held[order])
-                if held.ndim == 1
-                else np.linalg.cholesky(held[order][:, order]).diagonal()
-            )
-            widths[columns.aside] = np.sqrt(2 * np.pi) * left[len(columns.kept) :]
-            self._noise = Noise(*knowledge.noise_bounds(attempt.table), widths)
-
-    def _chances(self) -> Array:
-        return np.append(self.weights_, [self.noise_weight_] if self._noise else [])
-
-    def _task(self, task: int) -> tuple[Evaluator, float]:
-        function, cost = super()._task(task)
-        if self._noise and task != DISTANCES:
-            mix = self._noise.added_to(self._components(), self.noise_weight_)
-            function = partial(_with_noise, self._noise, mix, task)
-        return function, cost
-
-    def _complete(self, c: int, rows: Array, rng: np.random.Generator | None) -> Array:
-        if self._noise and c == self.n_components_:
-            places = rng.random(rows.shape) if rng else np.full(rows.shape, 0.5)
-            return self._noise.low + places * (self._noise.high - self._noise.low)
-        return super()._complete(c, rows, rng)
-
-    def _draw(self, c: int, n: int, rng: np.random.Generator) -> Array:
-        if c == self.n_components_:
-            return self._complete(c, np.empty((n, self.n_features_in_)), rng)
-        return super()._draw(c, n, rng)
-
-    def _state(self) -> dict[str, Any]:
-        return super()._state() | {"noise": self._noise and vars(self._noise)}
-
-    def _restore(self, state: State) -> Self:
-        if state.has("noise"):
-            box, d = State(state.get("noise", dict)), state.array("means", None, None).shape[1]
-            self._noise = Noise(*(box.array(name, d) for name in ("low", "high", "widths")))
-            if (self._noise.widths <= 0).any() or (self._noise.high < self._noise.low).any():
-                raise ValueError("the noise's box is empty")
-        return super()._restore(state)
-
-
-def _with_noise(noise: Noise, mix: Components, task: int, block: Block) -> Array:
-    found = passes.evaluate(mix, noise.adjust(mix, block.on_host(), task == DENSITIES), task)
-    return np.where(found == len(mix.means), -1, found) if task == LABELS else found
+    def matlab_variables(self, covariance_type: str = "full") -> dict[str, Any]:
+        return super().matlab_variables(self.covariance_type_)

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.core.types import Block
+from gaussmix.data.block import Block
+from gaussmix.estimators.saving import column_names
 from gaussmix.estimators.validation import column_name
 
 
@@ -28,5 +29,5 @@ def require_values(estimator: Any, block: Block) -> None:
 
 def refuse_empty_columns(estimator: Any, empty: Any) -> None:
     if empty.any():
-        name = column_name(getattr(estimator, "feature_names_in_", None), empty.argmax())
+        name = column_name(column_names(estimator), empty.argmax())
         raise ValueError(f"X has no values in {name}; leave it out.")

@@ -10,26 +10,22 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from gaussmix import progress
-from gaussmix.core.hmm import Decoder, Params, frame_cost
-from gaussmix.core.structures import as_matrices
-from gaussmix.core.types import Block
+from gaussmix.checks import check_choice, check_number, check_proportions
+from gaussmix.data.block import Block
 from gaussmix.data.sequences import Sequences
 from gaussmix.distribution import Mixture
+from gaussmix.estimators import hmm_fitting
 from gaussmix.estimators import hmm_parameters as parameters
-from gaussmix.estimators import hmm_training
 from gaussmix.estimators.guards import require_values, unchanged_on_failure
 from gaussmix.estimators.hmm_parameters import ATTRIBUTES, Shape
-from gaussmix.estimators.saving import Saveable, State
-from gaussmix.estimators.validation import (
-    check_choice,
-    check_number,
-    check_proportions,
-    check_rows,
-    draw_seed,
-)
+from gaussmix.estimators.saving import Saveable, column_names
+from gaussmix.estimators.validation import check_rows, draw_seed
 from gaussmix.kernels.compile import Array
 from gaussmix.kernels.threads import thread_count
+from gaussmix.model.parts.structures import as_matrices
+from gaussmix.model.state import State
 from gaussmix.sequences.kernels import markov
+from gaussmix.sequences.model import ChainParams, Decoder, frame_cost
 
 _ALGORITHMS = ("viterbi", "map")
 
@@ -143,10 +139,10 @@ class GMMHMM(Saveable):
         self.n_features_in_ = d = np.shape(np.atleast_1d(self.means_))[-1]
         return Shape.of(self, d, self.covars_)
 
-    def _params(self) -> Params:
+    def _params(self) -> ChainParams:
         shape = self._shape()
         values = {letter: getattr(self, name) for letter, name in ATTRIBUTES.items()}
-        return parameters.to_core(values, shape)
+        return parameters.to_params(values, shape)
 
     @property
     def covariance_type_(self) -> str:
@@ -163,13 +159,13 @@ class GMMHMM(Saveable):
         """Fit by Baum-Welch. Ergodic states are sorted by their means, unless a start is given."""
         check_choice("algorithm", self.algorithm, _ALGORITHMS)
         with unchanged_on_failure(self), progress.shown(bool(self.verbose)):
-            data, given = self._sequences(X, lengths, True), hmm_training.assigned(self)
+            data, given = self._sequences(X, lengths, True), hmm_fitting.assigned(self)
             require_values(self, data.block)
-            shape = hmm_training.shape_for(self, data)
-            fit = hmm_training.train(self, shape, data)
+            shape = hmm_fitting.shape_for(self, data)
+            fit = hmm_fitting.train(self, shape, data)
             if not math.isfinite(fit.objective):
                 raise ValueError("A covariance became singular; leave min_covar at its default.")
-            values = parameters.from_core(fit.params, shape.covariance_type)
+            values = parameters.from_params(fit.params, shape.covariance_type)
             values = values if given or shape.left_to_right else parameters.in_order(values)
         self.__dict__.update({ATTRIBUTES[letter]: value for letter, value in values.items()})
         self.__dict__.pop("_stream", None)
@@ -261,7 +257,7 @@ class GMMHMM(Saveable):
             state_probabilities = self._one_state("The state", state_probabilities)
         shares = check_proportions("state_probabilities", state_probabilities, states)
         weights = (shares[:, None] * params.weights).ravel()
-        kept, names = weights > 0, getattr(self, "feature_names_in_", None)
+        kept, names = weights > 0, column_names(self)
         covariances = as_matrices(params.covariances[kept])
         return Mixture(weights[kept], params.means[kept], covariances, columns=names)
 
@@ -290,24 +286,26 @@ class GMMHMM(Saveable):
             frames[path == state] = self.distribution(state).rvs(count, rng).reshape(count, -1)
         return frames, path
 
-    def _state(self) -> dict[str, Any]:
+    def to_state(self) -> dict[str, Any]:
         self._params()
-        state = super()._state() | {name[:-1]: getattr(self, name) for name in ATTRIBUTES.values()}
+        state = super().to_state() | {
+            name[:-1]: getattr(self, name) for name in ATTRIBUTES.values()
+        }
         if hasattr(self, "history_"):
             state["training"] = {"trace": self._trace, "converged": self.converged_}
         return state
 
-    def _restore(self, state: State) -> Self:
+    def restore(self, state: State) -> Self:
         d = state.array("means", None, None, None).shape[-1]
         values = {letter: state.get(name[:-1], list) for letter, name in ATTRIBUTES.items()}
         shape = Shape.of(self, max(d, 1), values["c"])
-        params = parameters.to_core(values, shape)
-        for letter, value in parameters.from_core(params, shape.covariance_type).items():
+        params = parameters.to_params(values, shape)
+        for letter, value in parameters.from_params(params, shape.covariance_type).items():
             setattr(self, ATTRIBUTES[letter], value)
         self.n_features_in_ = d
         if state.has("training"):
-            training = State(state.get("training", dict))
+            training = state.group("training")
             if not len(trace := training.array("trace", None)):
                 raise ValueError("the record of training is empty")
             self._record(trace, training.get("converged", bool))
-        return super()._restore(state)
+        return super().restore(state)

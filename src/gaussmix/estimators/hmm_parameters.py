@@ -1,20 +1,21 @@
-"""A hidden Markov model's parameters, between hmmlearn's attributes and the core's arrays."""
+"""A hidden Markov model's parameters, between hmmlearn's attributes and the model's arrays."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gaussmix.core.hmm import Params
-from gaussmix.core.hmm_starts import allowed_moves
-from gaussmix.core.structures import structure
-from gaussmix.estimators import layout
-from gaussmix.estimators.validation import (
+from gaussmix.checks import (
     check_choice,
     check_number,
+    check_positive_definite,
     check_proportions,
     check_shape,
 )
+from gaussmix.estimators import layout
 from gaussmix.kernels.compile import Array
+from gaussmix.model.parts.structures import structure
+from gaussmix.sequences.model import ChainParams
+from gaussmix.sequences.starts import allowed_moves
 
 ATTRIBUTES = {"s": "startprob_", "t": "transmat_", "w": "weights_", "m": "means_", "c": "covars_"}
 
@@ -69,14 +70,14 @@ def _covariances(name: str, value: Any, s: int, m: int, d: int) -> Array:
     own = {"diag": (m, d), "full": (m, d, d), "tied": (d, d), "spherical": (m,)}[name]
     given = check_shape("covars_", value, (s, *own))
     each = [layout.spread_out(name, "covars_", state, m, d) for state in given]
-    return layout.positive("covars_", np.concatenate(each))
+    return check_positive_definite("covars_", np.concatenate(each))
 
 
-def to_core(values: dict[str, Any], shape: Shape) -> Params:
+def to_params(values: dict[str, Any], shape: Shape) -> ChainParams:
     """Check all five attributes, given by their letters."""
     s, m, d, covariance_type, _ = shape
     first = check_proportions("startprob_", values["s"], s)
-    return Params(
+    return ChainParams(
         np.vstack([_probabilities("transmat_", values["t"], s, s), first]),
         _probabilities("weights_", values["w"], s, m),
         check_shape("means_", values["m"], (s, m, d)).reshape(s * m, d),
@@ -84,7 +85,7 @@ def to_core(values: dict[str, Any], shape: Shape) -> Params:
     )
 
 
-def from_core(params: Params, covariance_type: str) -> dict[str, Array]:
+def from_params(params: ChainParams, covariance_type: str) -> dict[str, Array]:
     states = np.split(params.covariances, len(params.weights))
     return {
         "s": params.chain[-1].copy(),

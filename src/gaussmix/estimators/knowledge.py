@@ -1,24 +1,21 @@
-"""The options that state what the caller already knows, checked and put in the core's terms."""
+"""The options that state what the caller already knows, checked and put in a model's terms."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from gaussmix.core.informed import Fixed
-from gaussmix.core.noise import Noise
-from gaussmix.core.prior import Prior, overall
-from gaussmix.core.problem import Table
-from gaussmix.core.structures import Structure
-from gaussmix.estimators import layout
-from gaussmix.estimators.validation import check_number, check_shape
+from gaussmix.checks import check_number, check_positive_definite, check_shape
+from gaussmix.estimators.inputs import Inputs
+from gaussmix.fitting.dataset import Dataset
 from gaussmix.kernels.compile import Array
+from gaussmix.model.noise import Noise
+from gaussmix.model.parts.prior import Prior, overall
+from gaussmix.model.parts.structures import Structure
 
-FIXED = ("fixed_weights", "fixed_means", "fixed_covariances")
 
-
-def _by_component(name: str, given: Any, k: int) -> dict[int, Any]:
-    if given is None:
+def _by_component(estimator: Any, name: str, k: int) -> dict[int, Any]:
+    if (given := vars(estimator).get(name)) is None:
         return {}
     # A model file's keys are text.
     numbers = {str(c): c for c in range(k)}
@@ -33,29 +30,34 @@ def one_covariance(name: str, value: Any, d: int, diagonal: bool) -> Array:
     array = check_shape(name, value, (d,) * rank)
     matrix = array if rank == 2 else None if diagonal else array * np.eye(d)
     if not diagonal:
-        return layout.positive(name, matrix[None])[0]  # type: ignore[index]
+        return check_positive_definite(name, matrix[None])[0]  # type: ignore[index]
     if matrix is not None and np.count_nonzero(matrix - np.diag(matrix.diagonal())):
         raise ValueError(f"{name} must be diagonal, as the covariance type is.")
-    return layout.positive(name, np.ones((1, d)) * (array.diagonal() if rank == 2 else array))[0]
+    return check_positive_definite(
+        name, np.ones((1, d)) * (array.diagonal() if rank == 2 else array)
+    )[0]
 
 
-def fixed_values(estimator: Any, structure: Structure, k: int, d: int) -> Fixed:
-    weights, means, covariances = (_by_component(n, getattr(estimator, n), k) for n in FIXED)
-    weights = {c: check_number(f"fixed_weights[{c}]", w, 1e-12) for c, w in weights.items()}
-    total, whole = sum(weights.values()), len(weights) == k and not getattr(estimator, "noise", 0)
+def fixed_weights(estimator: Any, k: int) -> dict[int, float]:
+    given = _by_component(estimator, "fixed_weights", k)
+    weights = {c: check_number(f"fixed_weights[{c}]", w, 1e-12) for c, w in given.items()}
+    total, whole = sum(weights.values()), len(weights) == k and not estimator.noise
     if abs(total - 1) > 1e-6 if whole else total >= 1:
         raise ValueError(f"fixed_weights sum to {total:g}; right is {'1' if whole else 'below 1'}.")
-    return Fixed(
-        weights,
-        {c: check_shape(f"fixed_means[{c}]", np.atleast_1d(m), (d,)) for c, m in means.items()},
-        {
-            c: one_covariance(f"fixed_covariances[{c}]", value, d, structure.diagonal)
-            for c, value in covariances.items()
-        },
-    )
+    return weights
 
 
-def conjugate_prior(given: Any, table: Table, structure: Structure, k: int) -> Prior | None:
+def fixed_means(estimator: Any, k: int, d: int) -> dict[int, Array]:
+    given = _by_component(estimator, "fixed_means", k).items()
+    return {c: check_shape(f"fixed_means[{c}]", np.atleast_1d(mean), (d,)) for c, mean in given}
+
+
+def fixed_covariances(estimator: Any, structure: Structure, k: int, d: int) -> dict[int, Array]:
+    given, diagonal = _by_component(estimator, "fixed_covariances", k).items(), structure.diagonal
+    return {c: one_covariance(f"fixed_covariances[{c}]", own, d, diagonal) for c, own in given}
+
+
+def conjugate_prior(given: Any, data: Dataset, structure: Structure, k: int) -> Prior | None:
     """True is the prior of Fraley and Raftery (2007): weak, and scaled to the data.
 
     A number is how many rows that prior's covariance is worth. A dict sets any of the
@@ -63,7 +65,7 @@ def conjugate_prior(given: Any, table: Table, structure: Structure, k: int) -> P
     """
     if given is None or given is False:
         return None
-    mean, covariance = overall(table.block, table.floor.variances, structure.diagonal)
+    mean, covariance = overall(data.block, data.floor.variances, structure.diagonal)
     d = len(mean)
     scale, extra = covariance / k ** (2 / d), 3 if structure.diagonal else d + 2
     if not isinstance(given, bool | Mapping):
@@ -80,14 +82,15 @@ def conjugate_prior(given: Any, table: Table, structure: Structure, k: int) -> P
     )
 
 
-def noise_bounds(table: Table) -> tuple[Array, Array]:
+def _bounds(data: Dataset) -> tuple[Array, Array]:
     """The rows' range, widened to the unbiased estimate of a uniform's."""
-    sample = table.problem.sample
+    sample = data.sample
     margin = (sample.high - sample.low) / max(sample.total - 1, 1.0)
     return sample.low - margin, sample.high + margin
 
 
-def noise_box(table: Table) -> Noise:
-    """Uniform noise on the box that holds the rows, in the columns that are fitted."""
-    low, high = (bound[table.columns.kept] for bound in noise_bounds(table))
-    return Noise(low, high, np.maximum(high - low, np.sqrt(2 * np.pi * table.floor.variances[0])))
+def noise_box(inputs: Inputs, data: Dataset) -> Noise:
+    """Uniform noise on the box that holds the rows. `data` has the columns that are fitted."""
+    (low, high), floor = _bounds(data), data.floor.variances[0]
+    widths = np.maximum(high - low, np.sqrt(2 * np.pi * floor))
+    return Noise(*_bounds(inputs.data.through(inputs.logs)), widths, floor)

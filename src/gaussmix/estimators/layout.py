@@ -1,15 +1,18 @@
 """The shapes in which callers give and get covariances.
 
-The core holds one for each component: (K, d) if diagonal, and otherwise (K, d, d).
+A part holds one for each component: (K, d) if diagonal, and otherwise (K, d, d).
 """
 
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from gaussmix.core.structures import as_matrices, structure, variances
-from gaussmix.estimators.validation import check_shape
+from gaussmix.checks import check_positive_definite, check_shape
 from gaussmix.kernels.compile import Array
+from gaussmix.model import passes
+from gaussmix.model.parts.structures import as_matrices, structure, variances
 
 # scikit-learn's shapes. An mclust code always has one full matrix for each component.
 _AXES = {"tied": "ij", "diag": "ki", "spherical": "k", "tied_diag": "i", "tied_spherical": ""}
@@ -35,22 +38,6 @@ def spread_out(name: str, label: str, given: Any, k: int, d: int) -> Array:
     return (variances(array) if structure(name).diagonal else array).copy()
 
 
-def positive(label: str, held: Array) -> Array:
-    """Check that covariances or precisions are symmetric and positive definite."""
-    if not (variances(held) > 0).all():
-        raise ValueError(f"{label} must be positive definite.")
-    if held.ndim == 3:
-        widths = np.sqrt(variances(held))
-        scaled = held / widths[:, :, None] / widths[:, None]
-        if not np.allclose(scaled, scaled.mT, rtol=0, atol=1e-5):
-            raise ValueError(f"{label} must be symmetric.")
-        try:
-            np.linalg.cholesky(scaled)
-        except np.linalg.LinAlgError:
-            raise ValueError(f"{label} must be positive definite.") from None
-    return held
-
-
 def inverse(held: Array) -> Array:
     if held.ndim == 2:
         return 1 / held
@@ -58,9 +45,36 @@ def inverse(held: Array) -> Array:
     return (inverted + inverted.mT) / 2
 
 
-def squared(factors: Array) -> Array:
-    """Precisions from lower-triangular whitening factors."""
-    return factors**2 if factors.ndim == 2 else factors.mT @ factors
+def attribute(which: str, name: str, held: Array) -> Array:
+    """`covariances_`, `precisions_` or `precisions_cholesky_`, from the covariances."""
+    if which == "covariances_":
+        return public(name, held)
+    factors = passes.gaussians(np.zeros(held.shape[:2]), held).factors
+    upper = factors if factors.ndim == 2 else factors.mT
+    return public(name, _squared(upper) if which == "precisions_" else upper)
+
+
+def covariances(given: Mapping[str, Any], name: str, k: int, d: int) -> Array:
+    """The reverse of `attribute`, from the first of several attributes.
+
+    Covariances that agree with it are taken as they are, since an inverse loses digits.
+    """
+    (which, value), *_ = given.items()
+    held = spread_out(name, which, value, k, d)
+    if which == "covariances_":
+        return check_positive_definite(which, held)
+    if "covariances_" in given and which == "precisions_cholesky_":
+        with suppress(ValueError):
+            own = covariances({"covariances_": given["covariances_"]}, name, k, d)
+            if np.allclose(attribute(which, name, own), value, rtol=1e-7, atol=0):
+                return own
+    return inverse(
+        check_positive_definite(which, held if which == "precisions_" else _squared(held))
+    )
+
+
+def _squared(upper: Array) -> Array:
+    return upper**2 if upper.ndim == 2 else upper @ upper.mT
 
 
 def type_of(shape: tuple[int, ...], k: int, d: int) -> str:

@@ -6,20 +6,22 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 
-from gaussmix.core import joining
-from gaussmix.core.arrays import to_host
-from gaussmix.core.problem import sample_size
-from gaussmix.core.sample import take_sample
-from gaussmix.core.types import Block
-from gaussmix.estimators.base import BaseMixture, Evaluator
+from gaussmix.checks import check_choice, check_number
+from gaussmix.data.arrays import to_host
+from gaussmix.data.block import Block
+from gaussmix.data.sample import take_sample
+from gaussmix.estimators.base import BaseMixture
 from gaussmix.estimators.bayesian import BayesianGaussianMixture
 from gaussmix.estimators.factor import FactorMixture
 from gaussmix.estimators.gaussian import GaussianMixture
-from gaussmix.estimators.saving import Saveable, State
+from gaussmix.estimators.saving import Saveable
+from gaussmix.estimators.sources import open_rows
 from gaussmix.estimators.student import StudentMixture
-from gaussmix.estimators.validation import check_choice, check_number
+from gaussmix.fitting.dataset import sample_size
+from gaussmix.grouping import joining
 from gaussmix.kernels.compile import Array
-from gaussmix.kernels.em_pass import DENSITIES, DISTANCES, POSTERIORS
+from gaussmix.model.fitted import Fitted
+from gaussmix.model.state import State
 
 _KINDS = {
     kind.__name__: kind
@@ -46,36 +48,33 @@ class MergedMixture(Saveable):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit a mixture like the present one, or one chosen by BIC, and merge its components."""
         mixture = clone(self.mixture_) if hasattr(self, "mixture_") else GaussianMixture("auto")
-        return self._join(mixture.fit(X, sample_weight=sample_weight), X, sample_weight)
+        return self.join(mixture.fit(X, sample_weight=sample_weight), X, sample_weight)
 
-    def _join(self, mixture: Any, X: Any, sample_weight: Any) -> Self:
+    def join(self, mixture: Any, X: Any, sample_weight: Any = None) -> Self:
+        """Merge the components of a mixture that is already fitted."""
         check_choice("method", self.method, ("dip", "entropy"))
         wanted = check_number("n_clusters", self.n_clusters, 1, whole=True, auto=True)
         if not isinstance(mixture, BaseMixture):
             raise ValueError(f"merge takes a fitted mixture, not a {type(mixture).__name__}.")
-        rows = mixture._rows(X, sample_weight)
-        k = getattr(mixture, "n_active_", mixture.n_components_)
+        fitted, k = mixture.fitted_.untransformed, mixture.fitted_.n_active
+        rows = open_rows(mixture, X, False, sample_weight).changed(mixture.fitted_.model.forward)
         if wanted is not None and wanted > k:
             raise ValueError(f"n_clusters={wanted} is more than the model's {k} components.")
         sample = take_sample(rows, sample_size(k, rows.n_columns), 0)
-        densities, distances, posteriors = (
-            mixture._task(task)[0] for task in (DENSITIES, DISTANCES, POSTERIORS)
-        )
         if self.method == "dip":
             means = mixture.means_[:k]
-            spreads = getattr(mixture, "_covariances", None)
             steps = list(
                 joining.by_dip(
                     means,
-                    mixture.spreads_**2 if spreads is None else spreads,
+                    fitted.summary.covariances,
                     mixture.weights_[:k] * sample.total,
-                    distances(Block(means))[:, :k],
-                    lambda points: densities(Block(points)),
+                    fitted.distances(Block(means))[:, :k],
+                    lambda points: fitted.log_density(Block(points)),
                 )
             )
             joins = next((i for i, (_, dip) in enumerate(steps) if dip < joining.SHALLOW), k - 1)
         else:
-            shares, weights = posteriors(sample.block)[:, :k], sample.block.counts
+            shares, weights = fitted.posteriors(sample.block)[:, :k], sample.block.counts
             steps = list(joining.by_entropy(shares, weights))
             entropies = np.array(
                 [weights @ joining.entr(shares).sum(axis=1), *(e for _, e in steps)]
@@ -85,7 +84,7 @@ class MergedMixture(Saveable):
         numbers = {group: number for number, group in enumerate(dict.fromkeys(groups.tolist()))}
         clusters = np.array([numbers[group] for group in groups])
         # A Bayesian mixture's spare components go with the cluster at their mean.
-        spare = distances(Block(mixture.means_[k:]))[:, :k].argmin(axis=1)
+        spare = fitted.distances(Block(mixture.means_[k:]))[:, :k].argmin(axis=1)
         return self._hold(mixture, np.r_[clusters, clusters[spare]])
 
     def _hold(self, mixture: Any, clusters: Array) -> Self:
@@ -99,10 +98,8 @@ class MergedMixture(Saveable):
         return self
 
     def _each_row(self, X: Any, labels: bool) -> Array:
-        posteriors, cost = self.mixture_._evaluator(POSTERIORS)
-        return self.mixture_._rows(X).collect(
-            partial(_pooled, posteriors, self.clusters_, labels), cost
-        )
+        fitted, rows = self.mixture_.fitted_, open_rows(self.mixture_, X, False)
+        return rows.collect(partial(_pooled, fitted, self.clusters_, labels), fitted.cost)
 
     def predict(self, X: Any) -> Array:
         """The likeliest cluster of each row, of shape (n,). Noise is -1."""
@@ -129,23 +126,23 @@ class MergedMixture(Saveable):
         """As the mixture's `impute`."""
         return self.mixture_.impute(X, draw)
 
-    def _state(self) -> dict[str, Any]:
-        fields, inner = super()._state(), self.mixture_
-        kind = next(name for name, kind in _KINDS.items() if isinstance(inner, kind))
-        mixture = {"kind": kind, "options": inner._options(), "fitted": inner._state()}
-        return fields | {"mixture": mixture, "clusters": self.clusters_}
+    def to_state(self) -> dict[str, Any]:
+        return super().to_state() | {
+            "mixture": self.mixture_.document(),
+            "clusters": self.clusters_,
+        }
 
-    def _restore(self, state: State) -> Self:
-        saved = State(state.get("mixture", dict))
+    def restore(self, state: State) -> Self:
+        saved = state.group("mixture")
         if saved.get("kind", str) not in _KINDS:
             raise ValueError("the mixture is of an unknown kind")
-        mixture = saved.rebuild(_KINDS[saved.get("kind", str)])
+        mixture = _KINDS[saved.get("kind", str)].from_document(saved)
         k = mixture.n_components_
         return self._hold(mixture, state.positions("clusters", k, k))
 
 
-def _pooled(posteriors: Evaluator, clusters: Array, labels: bool, block: Block) -> Array:
-    shares, count = to_host(posteriors(block)), clusters.max() + 1
+def _pooled(fitted: Fitted[Any], clusters: Array, labels: bool, block: Block) -> Array:
+    shares, count = to_host(fitted.posteriors(block)), clusters.max() + 1
     targets = np.append(clusters, count)[: shares.shape[1]]
     pooled = shares @ np.eye(targets.max() + 1)[targets]
     return np.append(np.arange(count), -1)[pooled.argmax(axis=1)] if labels else pooled
@@ -178,7 +175,7 @@ def merge(
     >>> merge(GaussianMixture(8).fit(X), X).n_clusters_
     2
     """
-    return MergedMixture(n_clusters, method=method)._join(model, X, sample_weight)
+    return MergedMixture(n_clusters, method=method).join(model, X, sample_weight)
 
 
 def mixture_of(model: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Anything that a caller can pass as X, as checked `Rows`."""
+"""Anything that a caller can pass as X, as checked `Source`."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,18 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.core.arrays import is_foreign, like, to_host
-from gaussmix.core.types import Block
+from gaussmix.checks import check_shape
+from gaussmix.data.arrays import is_foreign, like, to_host
+from gaussmix.data.block import Block
 from gaussmix.data.cluster import Cluster, is_dask
 from gaussmix.data.memory import Memory
-from gaussmix.data.rows import Rows
+from gaussmix.data.source import Source
 from gaussmix.data.stream import Stream, Streamed
 from gaussmix.estimators import validation
 from gaussmix.estimators.validation import check_columns, check_rows, check_weights, scan
 from gaussmix.kernels.threads import thread_count
 
 
-def open_rows(estimator: Any, X: Any, fitting: bool, sample_weight: Any = None) -> Rows:
+def open_rows(estimator: Any, X: Any, fitting: bool, sample_weight: Any = None) -> Source:
     """Check X against the estimator, or record its columns there when `fitting`."""
     if is_dask(X):
         return _cluster(estimator, X, fitting, sample_weight)
@@ -37,7 +38,7 @@ def open_rows(estimator: Any, X: Any, fitting: bool, sample_weight: Any = None) 
     return Device(Block(rows, weights, gaps=block.gaps), threads, from_host=True)
 
 
-def _device(estimator: Any, X: Any, fitting: bool, sample_weight: Any) -> Rows:
+def _device(estimator: Any, X: Any, fitting: bool, sample_weight: Any) -> Source:
     from array_api_compat import array_namespace
 
     from gaussmix.data.device import Device
@@ -75,14 +76,14 @@ def _rescaled(factor: float, block: Block) -> Block:
     return replace(block, weights=block.counts * factor)
 
 
-def _lazily_checked(rows: Rows, names: Any, fitting: bool, weighted: bool) -> Rows:
+def _lazily_checked(rows: Source, names: Any, fitting: bool, weighted: bool) -> Source:
     """Rows that are checked as they are visited."""
     if weighted and (factor := validation.weight_factor(rows.map(_weight_sums))) != 1:
         rows = rows.changed(partial(_rescaled, factor))
     return rows.changed(partial(_scanned, names, fitting))
 
 
-def _stream(estimator: Any, stream: Stream, fitting: bool, sample_weight: Any) -> Rows:
+def _stream(estimator: Any, stream: Stream, fitting: bool, sample_weight: Any) -> Source:
     if sample_weight is not None:
         raise ValueError("A stream's weights go in its chunks, as pairs (rows, weights).")
 
@@ -103,19 +104,20 @@ def _stream(estimator: Any, stream: Stream, fitting: bool, sample_weight: Any) -
             if (weights is None) != (weighted is None):
                 raise ValueError("Either every chunk of a stream has weights, or none has.")
             if weights is not None:
-                weights = validation.check_shape("A chunk's weights", weights, (len(rows),))
+                weights = check_shape("A chunk's weights", weights, (len(rows),))
             yield Block(rows, weights)
 
     rows = Streamed(blocks, d, thread_count(estimator.n_jobs))
     return _lazily_checked(rows, names, fitting, weighted is not None)
 
 
-def _cluster(estimator: Any, X: Any, fitting: bool, sample_weight: Any) -> Rows:
+def _cluster(estimator: Any, X: Any, fitting: bool, sample_weight: Any) -> Source:
     import dask.array as da
+    import pandas as pd
 
     names, described = getattr(X, "columns", None), X
     if names is not None:
-        described = X._meta  # an empty pandas frame with the same columns
+        described = pd.DataFrame(columns=names)
         for j, dtype in enumerate(X.dtypes):
             if dtype.kind not in "fiub":
                 raise ValueError(

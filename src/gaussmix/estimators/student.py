@@ -1,20 +1,16 @@
 """`StudentMixture`."""
 
-from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
 
-from gaussmix.core.gaussian import Params
-from gaussmix.core.problem import Table
-from gaussmix.core.structures import Structure
-from gaussmix.core.student import Student, with_tails
-from gaussmix.core.types import Components
-from gaussmix.estimators.saving import State
+from gaussmix.checks import check_choice, check_shape
+from gaussmix.estimators.elliptical import EDITABLE
 from gaussmix.estimators.structured import StructuredMixture
-from gaussmix.estimators.training import Attempt
-from gaussmix.estimators.validation import check_choice, check_shape
-from gaussmix.kernels.compile import Array
+from gaussmix.model.fitted import Fitted
+from gaussmix.model.parts.elliptical import Ellipsoids
+from gaussmix.model.parts.student import Student, check_dof
+from gaussmix.storage import matlab
 
 
 class StudentMixture(StructuredMixture):
@@ -44,6 +40,9 @@ class StudentMixture(StructuredMixture):
     >>> StudentMixture(1).fit(X).dof_.round()
     array([3.])
     """
+
+    _PART = "student"
+    _EDITABLE = (*EDITABLE, "dof_")
 
     def __init__(
         self,
@@ -101,52 +100,23 @@ class StudentMixture(StructuredMixture):
     @classmethod
     def from_parameters(cls, *parameters: Any, **options: Any) -> Self:
         """As for `GaussianMixture`, with scale matrices and a numeric `dof`."""
-        model = super().from_parameters(*parameters, **options)
-        if (dof := model._fixed_dof(model.n_components_)) is None:
+        if isinstance(options.get("dof", "auto"), str):
             raise ValueError("from_parameters needs dof, as a number or one for each component.")
-        model.dof_ = dof
-        return model
+        return super().from_parameters(*parameters, **options)
 
-    def _fixed_dof(self, k: int) -> Array | None:
+    def _part(self, k: int, **fields: Any) -> Student:
         if isinstance(self.dof, str):
             check_choice("dof", self.dof, ("auto", "shared"))
-            return None
-        return _positive(
-            check_shape("dof", self.dof if np.ndim(self.dof) else [self.dof] * k, (k,))
-        )
+            return Student(**fields, shared=self.dof == "shared")
+        dof = check_shape("dof", self.dof, (k,) if np.ndim(self.dof) else ())
+        return Student(**fields, dof=check_dof(dof))
 
-    def _model(self, table: Table, structure: Structure, k: int) -> Student:
-        dof = self._fixed_dof(k)
-        shared = dof is None and self.dof == "shared"
-        return Student(**self._settings(table, structure, k), dof=dof, shared=shared)
+    def _attributes(self, fitted: Fitted[Ellipsoids]) -> dict[str, Any]:
+        return super()._attributes(fitted) | {"dof_": fitted.summary.dof}
 
-    def _count_parameters(self, structure: Structure, k: int, d: int) -> int:
-        tails = {"auto": k, "shared": 1}[self.dof] if self._fixed_dof(k) is None else 0
-        return super()._count_parameters(structure, k, d) + tails
+    def _ellipsoids(self, means: Any, covariances: Any) -> Ellipsoids:
+        dof = check_shape("dof_", self._required("dof_"), (len(means),))
+        return Ellipsoids(means, covariances, check_dof(dof))
 
-    def _varied(self, attempt: Attempt, rng: np.random.Generator, skip: int) -> Iterator[Array]:
-        return attempt.table.starts.trimmed(attempt.k, rng, attempt.structure.unit_free)
-
-    def _take(self, attempt: Attempt, params: Params, renumber: bool) -> None:
-        super()._take(attempt, params, renumber and not np.ndim(self.dof))
-
-    def _set(self, params: Params) -> None:
-        super()._set(params)
-        self.dof_ = params.dof
-
-    def _components(self) -> Components:
-        return with_tails(super()._components(), np.asarray(self.dof_, float))
-
-    def _state(self) -> dict[str, Any]:
-        return super()._state() | {"dof": self.dof_}
-
-    def _restore(self, state: State) -> Self:
-        super()._restore(state)
-        self.dof_ = _positive(state.array("dof", self.n_components_))
-        return self
-
-
-def _positive(dof: Array) -> Array:
-    if dof.min() <= 0:
-        raise ValueError("dof must be positive.")
-    return dof
+    def check_matlab(self) -> None:
+        matlab.refuse(f"a {type(self).__name__}")

@@ -1,14 +1,14 @@
 """The one place where callers' arrays and options are checked."""
 
 from collections.abc import Iterator
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import validate_data
 
-from gaussmix.core.types import Block
+from gaussmix.data.block import Block
 from gaussmix.data.stream import Stream
 from gaussmix.kernels.compile import Array
 
@@ -134,52 +134,6 @@ def weight_factor(parts: list[WeightSums]) -> float:
         raise ValueError("Every sample_weight is zero.")
     scale = largest / largest.max()
     return 1.0 if whole.all() else float(first @ scale / (second @ scale**2) / largest.max())
-
-
-def check_number(
-    name: str, value: Any, least: float, whole: bool = False, auto: bool = False
-) -> Any:
-    """The value of a numeric option, or None for "auto" where that is allowed."""
-    if auto and isinstance(value, str) and value == "auto":
-        return None
-    if isinstance(value, Integral if whole else Real) and least <= value < 1e308:  # type: ignore[operator]
-        return int(value) if whole else float(value)  # type: ignore[call-overload]
-    kind = "an integer" if whole else "a number"
-    also = ', or "auto"' if auto else ""
-    raise ValueError(f"{name} must be {kind} of at least {least:g}{also}; got {value!r}.")
-
-
-def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
-    if not isinstance(value, str | bool | np.bool_) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
-
-
-def check_shape(name: str, value: Any, shape: tuple[int, ...]) -> Array:
-    """A finite float64 copy of a parameter that must have this shape."""
-    try:
-        array = np.array(value, np.float64, order="C")
-    except (TypeError, ValueError, OverflowError):
-        raise ValueError(f"{name} must be an array of numbers, of shape {shape}.") from None
-    if array.shape != shape:
-        raise ValueError(f"{name} must have shape {shape}, but has {array.shape}.")
-    if not np.isfinite(array).all():
-        raise ValueError(f"{name} must be finite.")
-    return array
-
-
-def check_proportions(name: str, value: Any, k: int) -> Array:
-    weights = check_shape(name, value, (k,))
-    if weights.min() < 0 or abs(weights.sum() - 1) > 1e-6:
-        raise ValueError(f"{name} must be non-negative and sum to 1; the sum is {weights.sum():g}.")
-    return weights
-
-
-def check_labels(name: str, value: Any, n: int, k: int) -> Array:
-    """Component numbers for each row, with -1 for none."""
-    labels = check_shape(name, value, (n,))
-    if (labels != np.rint(labels)).any() or labels.min() < -1 or labels.max() >= k:
-        raise ValueError(f"{name} must be whole numbers from 0 to {k - 1}, or -1 for unknown.")
-    return labels.astype(np.intp)
 
 
 def draw_seed(random_state: Any) -> int:

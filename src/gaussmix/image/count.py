@@ -10,7 +10,7 @@ from itertools import combinations
 
 import numpy as np
 
-from gaussmix.core.types import Block
+from gaussmix.data.block import Block
 from gaussmix.image.mixture import best_fit, partitions, spherical, spread
 from gaussmix.image.sample import PixelSample
 from gaussmix.kernels.compile import Array
@@ -54,9 +54,9 @@ class Colours:
         if len(block) < k * _LEAST_ROWS:
             return False
         fit = best_fit(
-            model := spherical(block, "EII"), block, partitions(block, k, 6, rng), rng, 40
+            model := spherical(block, k, "EII"), block, partitions(block, k, 6, rng), rng, 40
         )
-        labels = model.shares(fit.params, block).argmax(axis=1)
+        labels = model.responsibilities(fit.params, block).argmax(axis=1)
         if np.bincount(labels, block.counts, k).min() < _LEAST_SHARE * block.counts.sum():
             return False
         centres = [np.median(block.rows[labels == c], axis=0) for c in range(k)]

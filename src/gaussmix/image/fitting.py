@@ -1,25 +1,35 @@
 """Fitting a mixture to a picture: a search on a sample, then EM under the spatial prior."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 
 import numpy as np
 
-from gaussmix.core.em import Fit, Stop, climb
-from gaussmix.core.floor import find_floor
-from gaussmix.core.gaussian import Gaussian, Params
-from gaussmix.core.sample import merge_duplicates
-from gaussmix.core.structures import Structure
-from gaussmix.core.types import Block
+from gaussmix.data.block import Block
+from gaussmix.data.sample import merge_duplicates
+from gaussmix.fitting.em import Stop, climb
 from gaussmix.image.count import Colours
 from gaussmix.image.features import Features
 from gaussmix.image.labelling import Labeller, codes, couplings, levels
-from gaussmix.image.mixture import Placed, best_fit, likeliest_fit, partitions, spread
+from gaussmix.image.mixture import (
+    PixelClimb,
+    PixelModel,
+    PixelParams,
+    Placed,
+    best_fit,
+    likeliest_fit,
+    partitions,
+    spread,
+)
 from gaussmix.image.picture import Picture
 from gaussmix.image.sample import PixelSample, draw, neighbours
 from gaussmix.image.scribbles import Pins
 from gaussmix.kernels.compile import Array
+from gaussmix.model.floor import find_floor
+from gaussmix.model.model import Model
+from gaussmix.model.parts.gaussian import Gaussian
+from gaussmix.model.parts.structures import Structure
 
 SEARCH_PIXELS, _SCENE_PIXELS, _FIT_PIXELS = 4000, 16_000, 60_000
 _STARTS, _ROUNDS = 8, 5
@@ -71,7 +81,7 @@ class Fitter:
     def _pinned(self, block: Block) -> Block:
         return block if self.pins is None else self.pins.added_to(block)
 
-    def _family(self, block: Block) -> Gaussian:
+    def _model(self, block: Block) -> PixelModel:
         width = self.features.colour_columns(self.picture.channels)
         colours = block.with_columns(np.arange(width))
         floor = np.full((2, block.rows.shape[1]), _LEAST_EXTENT**2)
@@ -82,9 +92,12 @@ class Fitter:
         else:  # a saturated or blank area must not be worth a spike
             floor[:, :width] = np.maximum(find_floor(colours).variances, 1e-5 * spread(colours))
         if self.features.position in (0.0, 1.0):
-            return Gaussian(self.structure, floor)
+            return Model(self.k, (Gaussian(self.structure.code, floor),))
         axes = len(self.picture.shape)
-        return Placed(self.structure, floor, axes=axes, position=self.features.position)
+        return Model(
+            self.k,
+            (Placed(self.structure.code, floor, axes=axes, position=self.features.position),),
+        )
 
     def _scale(self, block: Block) -> Array:
         """Units in which position is as far-reaching as its weight says."""
@@ -95,8 +108,8 @@ class Fitter:
             scale[-width:] = _REACH * np.sqrt(variance) * sides / np.median(sides)
         return scale
 
-    def search(self, block: Block) -> tuple[Gaussian, Fit]:
-        model, block = self._family(block), self._pinned(block)
+    def search(self, block: Block) -> tuple[PixelModel, PixelClimb]:
+        model, block = self._model(block), self._pinned(block)
         starts = partitions(block, self.k, _STARTS, self.rng, self._scale(block))
         if self.pins is not None:
             starts = map(self.pins.agreeing, starts)
@@ -104,19 +117,19 @@ class Fitter:
                 unknown = np.zeros((len(block) - len(self.pins.rows), self.k))
                 starts = chain([np.vstack([unknown, self.pins.shares])], starts)
         elif self.features.space == "lab":
-            return model, likeliest_fit(model, block, starts, self.k, self.rng)
+            return model, likeliest_fit(model, block, starts, self.rng)
         return model, best_fit(model, block, starts, self.rng, 100)
 
-    def plain(self, few: Block, every: Block | None = None) -> Fit:
+    def plain(self, few: Block, every: Block | None = None) -> PixelClimb:
         """The mixture of greatest likelihood: searched for on `few` rows, finished on `every`."""
         model, fit = self.search(few)
         block = self._pinned(self._block(self._many) if every is None else every)
         tolerance = 1e-3 + 1e-8 * block.counts.sum() if len(block) <= SEARCH_PIXELS else 0.2
         finished = climb(model, block, fit.params, Stop(500, tolerance))
         trace = finished.trace / block.counts.sum()
-        return Fit(finished.params, trace, finished.converged)
+        return replace(finished, trace=trace)
 
-    def spatial(self, colours: Colours, smoothing: float, workers: int) -> Fit:
+    def spatial(self, colours: Colours, smoothing: float, workers: int) -> PixelClimb:
         """The mixture under the Potts prior, by mean-field EM (Celeux, Forbes and Peyrard 2003)."""
         few, many = self._block(colours.sample), self._block(self._many)
         # Noise hides the peaks that denoised colours show, unless those are single pixels.
@@ -126,15 +139,17 @@ class Fitter:
         if blank or self.drawing or len(merge_duplicates(calm)) < self.k:
             calm = few
         few, many = _tamed(few, calm), _tamed(many, calm)
-        model = self._family(few)
-        stiff, fit = self.search(calm)
-        params = model.start(self._pinned(few), stiff.shares(fit.params, self._pinned(calm)))
+        model = self._model(few)
+        denoised, fit = self.search(calm)
+        params = model.start(
+            self._pinned(few), denoised.responsibilities(fit.params, self._pinned(calm))
+        )
         labeller = Labeller(self.picture, self.features, params, smoothing, workers)
         for _ in range(_ROUNDS):
             params = self._improve(model, self._pinned(many), params, labeller.posteriors(params))
-        return Fit(params, fit.trace / self._pinned(calm).counts.sum(), fit.converged)
+        return replace(fit, params=params, trace=fit.trace / self._pinned(calm).counts.sum())
 
-    def scenic(self, sample: PixelSample) -> Fit:
+    def scenic(self, sample: PixelSample) -> PixelClimb:
         """The mixture of local mean colours, which keeps a textured object in one segment."""
         many = PixelSample(self.picture, *draw(self.picture, _SCENE_PIXELS, self.rng))
         few, every = (
@@ -152,7 +167,9 @@ class Fitter:
             couplings(self.picture, 1 / 6), 2
         )
 
-    def _improve(self, model: Gaussian, block: Block, params: Params, posteriors: Array) -> Params:
+    def _improve(
+        self, model: PixelModel, block: Block, params: PixelParams, posteriors: Array
+    ) -> PixelParams:
         """An M-step whose means come from segments' interiors.
 
         A pixel on a border blends two colours, and would draw their means together.
@@ -167,4 +184,5 @@ class Fitter:
             return params
         weighted = inner.T * block.counts
         means = weighted @ block.rows / weighted.sum(axis=1, keepdims=True)
-        return model.start(block, shares)._replace(means=means)
+        gate, (own,) = model.start(block, shares)
+        return PixelParams(gate, (own._replace(means=means),))

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from gaussmix import progress
-from gaussmix.core import passes
-from gaussmix.core.gaussian import Params
-from gaussmix.core.types import Block, Components
+from gaussmix.data.block import Block
 from gaussmix.image.features import Features
 from gaussmix.image.kernels.potts import PADDING, potts_step
-from gaussmix.image.mixture import components
+from gaussmix.image.mixture import PixelParams, Placed
 from gaussmix.image.picture import Picture, Region
 from gaussmix.kernels import threads
 from gaussmix.kernels.compile import Array
 from gaussmix.kernels.em_pass import JOINTS
+from gaussmix.model import passes
+from gaussmix.model.stats import Components
 
 _STEPS = 12  # each carries a pixel's influence one pixel further
 _STRIDE = 0.75  # neighbours that all moved the whole way at once would swap labels for ever
@@ -98,7 +98,7 @@ class Labeller:
 
     picture: Picture
     features: Features
-    params: Params
+    params: PixelParams
     smoothing: float
     workers: int
     scribbles: Array | None = None
@@ -106,9 +106,9 @@ class Labeller:
     @cached_property
     def _mix(self) -> Components:
         # Counting the weights as well as the neighbours lets large segments eat small ones.
-        weights = self.params.weights.clip(1e-300) ** max(1 - self.smoothing / _FULL_PRIOR, 0)
-        params = self.params._replace(weights=weights)
-        return components(params, len(self.picture.shape), self.features.position)
+        weights = self.params.gate.clip(1e-300) ** max(1 - self.smoothing / _FULL_PRIOR, 0)
+        part = Placed(axes=len(self.picture.shape), position=self.features.position)
+        return part.components(self.params.parts[0], np.log(weights))
 
     def _log_odds(self, rows: Array) -> Array:
         joints = np.ascontiguousarray(passes.evaluate(self._mix, Block(rows), JOINTS).T)
@@ -156,7 +156,7 @@ class Labeller:
             shares *= self.picture.valid
         return labels, shares
 
-    def _in_slabs(self, labelled: bool) -> tuple[Array, Array]:
+    def in_slabs(self, labelled: bool) -> tuple[Array, Array]:
         k, shape = len(self.params.means), self.picture.shape
         labels, shares = np.zeros(shape, np.int32), np.zeros((k, *shape), np.float32)
         slabs = list(_slabs(self.picture.bounds(), k, _STEPS if self.smoothing else 0))
@@ -168,14 +168,14 @@ class Labeller:
                 advance(1)
         return labels, shares
 
-    def posteriors(self, params: Params) -> Array:
+    def posteriors(self, params: PixelParams) -> Array:
         """Posteriors alone, under other parameters."""
-        return replace(self, params=params)._in_slabs(labelled=False)[1]
+        return replace(self, params=params).in_slabs(labelled=False)[1]
 
     def run(self) -> tuple[Array, Array]:
         """Labels, and float32 posteriors of shape (K, *shape): -1 and 0 at invalid pixels."""
         if self.smoothing or self.scribbles is not None or self._table is None:
-            labels, shares = self._in_slabs(labelled=True)
+            labels, shares = self.in_slabs(labelled=True)
         else:
             labels, shares = self._look_up(self._table)
         if self.picture.valid is not None:

@@ -8,18 +8,16 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from gaussmix.core.em import Fit
-from gaussmix.core.gaussian import Params
-from gaussmix.core.sample import merge_duplicates
-from gaussmix.core.structures import as_matrices, structure, variances
-from gaussmix.core.types import Block
-from gaussmix.estimators import layout
-from gaussmix.estimators.saving import Saveable, State
-from gaussmix.estimators.validation import check_choice, check_number, check_proportions, draw_seed
+from gaussmix.checks import check_choice, check_number
+from gaussmix.data.block import Block
+from gaussmix.data.sample import merge_duplicates
+from gaussmix.estimators.saving import Saveable
+from gaussmix.estimators.validation import draw_seed
 from gaussmix.image import choices
 from gaussmix.image.features import SPACES, Features
 from gaussmix.image.fitting import SEARCH_PIXELS, Fitter, histogram
 from gaussmix.image.labelling import Labeller
+from gaussmix.image.mixture import PixelClimb
 from gaussmix.image.picture import Picture, check_picture
 from gaussmix.image.result import Segmentation
 from gaussmix.image.scribbles import Pins, check_scribbles
@@ -27,6 +25,10 @@ from gaussmix.image.shading import with_shading
 from gaussmix.kernels.compile import Array
 from gaussmix.kernels.threads import thread_count
 from gaussmix.limits import IMAGE_SEGMENTS, IMAGE_VALUES
+from gaussmix.model.model import Params
+from gaussmix.model.parts.elliptical import Ellipsoids
+from gaussmix.model.parts.structures import as_matrices, structure, variances
+from gaussmix.model.state import State
 
 SMOOTHING = 0.8
 _STRONGEST = 100.0  # smoothing or position; nothing changes beyond it but the rounding
@@ -161,7 +163,7 @@ class ImageMixture(Saveable):
     def _label(self, picture: Picture, scribbles: Any) -> Segmentation:
         _check_room(picture, self.n_segments_)
         known = check_scribbles(scribbles, picture, self.n_segments_)
-        params = Params(self.weights_, self.means_, self.covariances_)
+        params = Params(self.weights_, (Ellipsoids(self.means_, self.covariances_),))
         workers, smoothing = thread_count(self.n_jobs), _weight("smoothing", self.smoothing)
         labels, shares = Labeller(picture, self._features, params, smoothing, workers, known).run()
         return Segmentation(labels, np.moveaxis(shares, 0, -1), self, picture)
@@ -200,7 +202,7 @@ class ImageMixture(Saveable):
 
     def _climb(
         self, picture: Picture, working: Picture, k: int, known: Array | None, seed: int
-    ) -> tuple[Features, str, Fit]:
+    ) -> tuple[Features, str, PixelClimb]:
         smoothing = _weight("smoothing", self.smoothing)
         position = _weight("position", self.position, auto=True)
         counted = picture.coded and not (smoothing or position or self.bias_field)
@@ -226,9 +228,9 @@ class ImageMixture(Saveable):
             return features, name, fitter.spatial(colours, smoothing, thread_count(self.n_jobs))
         return features, name, fitter.plain(few, every)
 
-    def _adopt(self, fit: Fit, known: Array | None) -> None:
+    def _adopt(self, fit: PixelClimb, known: Array | None) -> None:
         """Number the segments from dark to bright, apart from those that scribbles numbered."""
-        weights, means, covariances = fit.params[:3]
+        weights, ((means, covariances, _),) = fit.params
         colours = means[:, : self._features.colour_columns(self.n_channels_)]
         order = np.arange(len(means))
         free = order.copy() if known is None else np.setdiff1d(order, known[known >= 0])
@@ -236,8 +238,8 @@ class ImageMixture(Saveable):
         self.weights_, self.means_ = weights[order], means[order]
         self.covariances_, self.history_ = as_matrices(covariances)[order], fit.trace
 
-    def _state(self) -> dict[str, Any]:
-        return super()._state() | {
+    def to_state(self) -> dict[str, Any]:
+        return super().to_state() | {
             "features": self.features_,
             "position": self.position_,
             "white": self.white_,
@@ -251,7 +253,7 @@ class ImageMixture(Saveable):
             "history": self.history_,
         }
 
-    def _restore(self, state: State) -> Self:
+    def restore(self, state: State) -> Self:
         self.check_options()
         check_choice("features", space := state.get("features", str), SPACES)
         position, white = _weight("position", state.number("position")), state.number("white")
@@ -264,7 +266,7 @@ class ImageMixture(Saveable):
         self.covariance_type_ = state.get("covariance_type", str)
         self.means_ = state.array("means", None, d)
         k = len(self.means_)
-        self.weights_ = check_proportions("weights", state.array("weights", k), k)
-        self.covariances_ = layout.positive("covariances", state.array("covariances", k, d, d))
+        self.weights_ = state.proportions("weights", k)
+        self.covariances_ = state.covariances("covariances", k, d, d)
         self.history_ = state.array("history", None)
-        return super()._restore(state)
+        return super().restore(state)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.estimators.validation import check_shape
+from gaussmix.checks import check_shape
 from gaussmix.kernels.compile import Array
 from gaussmix.limits import IMAGE_CHANNELS, IMAGE_PIXELS, IMAGE_VALUES
 

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from gaussmix.core.sample import join
-from gaussmix.core.starts import one_hot
-from gaussmix.core.types import Block
+from gaussmix.data.block import Block
+from gaussmix.fitting.starts import one_hot
 from gaussmix.image.features import Features
 from gaussmix.image.labelling import RULED_OUT
 from gaussmix.image.picture import Picture, check_layer
@@ -58,7 +57,7 @@ class Pins:
         weights = 1 / np.bincount(self.labels)[self.labels]
         weights *= _SAY * block.counts.sum() / weights.sum()
         pinned = Block(self.rows, weights, RULED_OUT * (1 - self.shares))
-        return join([replace(block, offsets=np.zeros((len(block), self.k))), pinned])
+        return Block.concat([replace(block, offsets=np.zeros((len(block), self.k))), pinned])
 
     def agreeing(self, shares: Array) -> Array:
         """A partition of a block with the pins added, renumbered to suit them."""

@@ -6,8 +6,8 @@ from functools import reduce
 import numpy as np
 from numpy.polynomial import legendre
 
-from gaussmix.core.em import Stop, climb
-from gaussmix.core.types import Block
+from gaussmix.data.block import Block
+from gaussmix.fitting.em import Stop, climb
 from gaussmix.image.features import intensity
 from gaussmix.image.mixture import best_fit, partitions, spherical
 from gaussmix.image.picture import Picture, Spots
@@ -72,11 +72,11 @@ def with_shading(picture: Picture, k: int | None, seed: int) -> Picture:
         coefficients[0] -= share @ basis @ coefficients
         block = Block(values / np.exp((basis @ coefficients).clip(-5, 5))[:, None], sample.weights)
         # With a variance each, pure colours steer the field; blends would pass anatomy off as it.
-        model = spherical(block, "VII", 1e-3)
+        model = spherical(block, k or 1, "VII", 1e-3)
         if params is None:
             params = best_fit(model, block, partitions(block, k or 1, 4, rng), rng, 30).params
         params = climb(model, block, params, Stop(3, 0.1)).params
-        trust = model.shares(params, block) / params.covariances[:, 0]
+        trust = model.responsibilities(params, block) / params.parts[0].covariances[:, 0]
         power = trust @ np.square(params.means).sum(axis=1) + 1e-300
         excess = (block.rows * (trust @ params.means)).sum(axis=1) / power - 1
         coefficients += _regress(basis, excess, sample.weights * power)

@@ -1,4 +1,4 @@
-"""A mixture as a MAT file, in the shapes that MATLAB's `gmdistribution` takes."""
+"""A mixture from a MAT file, in the shapes that MATLAB's `gmdistribution` takes."""
 
 from collections.abc import Mapping
 from os import PathLike
@@ -6,60 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
-from gaussmix.core.structures import CODES, NAMES, as_matrices, structure
 from gaussmix.estimators import layout
 from gaussmix.estimators.gaussian import GaussianMixture
 from gaussmix.io.tables.mat import read_variables
-from gaussmix.kernels.compile import Array
-from gaussmix.storage.atomic import replacing
-
-
-def check_writable(model: Any) -> None:
-    """Refuse a model, fitted or not, whose density is not that of a plain Gaussian mixture."""
-    plain = {"GaussianMixture", "FactorMixture", "BayesianGaussianMixture"}
-    if not plain & {kind.__name__ for kind in type(model).__mro__}:
-        problem = f"a {type(model).__name__}"
-    elif getattr(model, "noise", False):
-        problem = "a noise component"
-    elif (logs := getattr(model, "log_columns", None)) is not None and np.size(logs):
-        problem = "columns fitted as logs"
-    else:
-        return
-    raise ValueError(f"MATLAB's gmdistribution cannot hold {problem}; save the model as JSON.")
-
-
-def _sigma(matrices: Array, name: str) -> Array:
-    """d x d x K; 1 x d for each if they are diagonal, and without K if they are shared."""
-    shape = structure(name)
-    stack = matrices.diagonal(0, 1, 2)[:, None, :] if shape.diagonal else matrices
-    stack = (stack + stack.mT) / 2 if not shape.diagonal else stack  # MATLAB insists on symmetry
-    return stack[0] if "V" not in shape.code or len(stack) == 1 else stack.transpose(1, 2, 0)
-
-
-def save_model(
-    model: Any, path: str | PathLike[str], extra: Mapping[str, Array] | None = None
-) -> None:
-    """Write `mu`, `Sigma` and `ComponentProportion`, and any `extra` variables."""
-    from scipy.io import savemat
-
-    check_writable(model)
-    check_is_fitted(model)
-    name = "full"
-    if isinstance(model, GaussianMixture):  # one with assigned parameters has only the option
-        name = getattr(model, "covariance_type_", model.covariance_type)
-    variables = {
-        "mu": np.asarray(model.means_, float),
-        "Sigma": _sigma(np.asarray(model.covariance_matrices_, float), name),
-        "ComponentProportion": np.asarray(model.weights_, float)[None, :],
-        "Structure": name,
-        **(extra or {}),
-    }
-    if (names := getattr(model, "feature_names_in_", None)) is not None:
-        variables["VariableNames"] = np.array(names, object)[None, :]
-    with replacing(path) as draft, draft.open("wb") as file:
-        savemat(file, variables, oned_as="column")
+from gaussmix.model.parts.structures import CODES, NAMES, as_matrices, structure
 
 
 def _sigma_is_flat(path: Path, group: str | None) -> bool:

@@ -67,7 +67,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     compiled = numba.njit(**_OPTIONS)(function)
     with suppress(RuntimeError):  # no folder is writable: compile in each process
         compiled.enable_caching()
-        files = compiled._cache._cache_file
+        files = compiled._cache._cache_file  # noqa: SLF001 (Numba has no public hook for this)
         files.__class__ = _Files
         files.folders = Path(__file__).parent, Path(function.__code__.co_filename).parent
     return compiled

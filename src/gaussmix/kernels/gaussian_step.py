@@ -1,6 +1,6 @@
 """A whole EM step for Gaussians on one block, so that a small fit never returns to Python.
 
-It calls the same kernels as `core.gaussian.Gaussian`, in the same order.
+It calls the same kernels as `Model` with a `Gaussian` part, in the same order.
 """
 
 import math
@@ -18,7 +18,7 @@ from gaussmix.kernels.regularise import regularise
 from gaussmix.kernels.vector import at
 
 
-class Job(NamedTuple):
+class StepArguments(NamedTuple):
     """The kernels' addresses, then a block, a model and scratch."""
 
     kernels: Array
@@ -60,13 +60,13 @@ def _plain(table: Array) -> Array:
     return table if table.flags.carray else np.array(table, order="C")
 
 
-def job(
+def arguments(
     kernels: Array, tables: tuple[Array, ...], gaps: bool, k: int, size: int, model: tuple
-) -> Job:
+) -> StepArguments:
     """Gather `(rows, weights, offsets)` and `(task, equal_weights, rule, floor, ridge)`."""
     rows, weights, offsets = tables
     d = rows.shape[1]
-    fields = (
+    fields: tuple[Any, ...] = (
         kernels,
         *(_plain(rows.T), _plain(weights), _plain(offsets)),
         em_pass.run_table(d)[: None if gaps else 0],
@@ -75,7 +75,7 @@ def job(
         em_pass.workspace(k, d, np.float64, False, gaps, size == d),
         *covariance.workspace(k, d, size),
     )
-    return Job._make(fields)
+    return StepArguments(*fields)
 
 
 @intrinsic
@@ -91,40 +91,42 @@ def _view(_: Any, pointer: Any, shape: Any) -> Any:
         context.populate_array(
             array, data=args[0], shape=sizes, strides=strides, itemsize=item, meminfo=None
         )
-        return array._getvalue()
+        return array._getvalue()  # noqa: SLF001 (as Numba's own extensions do)
 
     return kind(pointer, shape), emit
 
 
 @part
-def gaussian_step(job: Job, point: Array, following: Array) -> float:
+def gaussian_step(step: StepArguments, point: Array, following: Array) -> float:
     """Write the parameters after `point` into `following`, and return its log-likelihood.
 
-    A point is the weights, means, covariances and doubt, end to end.
+    A point is the weights, means, covariances and penalty, end to end.
     """
-    (k, size), d = job.factors.shape, len(job.columns)
-    factorise, expect, centre, regularise, solve = job.kernels
+    (k, size), d = step.factors.shape, len(step.columns)
+    factorise, expect, centre, regularise, solve = step.kernels
     weights, counts = _view(at(point, 0), (k,)), _view(at(following, 0), (k,))
     origins, means = _view(at(point, k), (k, d)), _view(at(following, k), (k, d))
     previous = _view(at(point, k + k * d), (k, size))
     scatter = _view(at(following, k + k * d), (k, size))
 
-    if math.isnan(call(factorise, (weights, previous, d, job.factors, job.bias))):
+    if math.isnan(call(factorise, (weights, previous, d, step.factors, step.bias))):
         return np.nan
-    clear(at(job.sums, 0), job.sums.size)
-    given = job.columns.T, job.weights, job.offsets, origins, job.factors, job.bias, None
-    wanted = job.task, job.sums, job.sums, job.tile_work
-    if len(job.runs):
-        log_likelihood = call(expect, (*given, job.runs, *wanted))
+    clear(at(step.sums, 0), step.sums.size)
+    given = step.columns.T, step.weights, step.offsets, origins, step.factors, step.bias, None
+    wanted = step.task, step.sums, step.sums, step.tile_work
+    if len(step.runs):
+        log_likelihood = call(expect, (*given, step.runs, *wanted))
     else:
         log_likelihood = call(expect, (*given, None, *wanted))
-    total = call(centre, (job.sums, origins, counts, means, scatter))
+    total = call(centre, (step.sums, origins, counts, means, scatter))
     for c in range(k):
         counts[c] /= total
-    rule, scratch = job.rule, (job.work, job.integers)
-    following[-1] = call(regularise, (scatter, counts, total, rule, job.floor, job.ridge, *scratch))
+    rule, scratch = step.rule, (step.work, step.integers)
+    following[-1] = call(
+        regularise, (scatter, counts, total, rule, step.floor, step.ridge, *scratch)
+    )
     if solve:
         call(solve, (scatter, counts, previous, rule, 2, *scratch))
-    for c in range(k if job.equal_weights else 0):
+    for c in range(k if step.equal_weights else 0):
         counts[c] = 1.0 / k
     return log_likelihood

@@ -129,7 +129,7 @@ def regularise(
     own, pooled, least = at(scatter, 0), at(work, 0), at(floor, d)
     shared = rule[VOLUME] == EQUAL and rule[SHAPE] != VARIABLE and orientation != VARIABLE
     pool(pooled, own, shares, size)
-    doubt = 0.0
+    penalty = 0.0
     for c in range(k):
         one, rows, added = at(own, c * size), total * shares[c], 0.0
         if shared:
@@ -149,7 +149,7 @@ def regularise(
                 credit = clip_diagonal(one, at(floor, 0), pooled, d)
             else:
                 credit = clip(one, at(floor, 0), pooled, d, at(work, size), integers)
-            doubt += credit * (total if shared else rows)
+            penalty += credit * (total if shared else rows)
         if rule[SHAPE] == IDENTITY and not (shared and c):
             mean = 0.0
             for j in range(d):
@@ -157,5 +157,5 @@ def regularise(
             for j in range(d):
                 one[j] = mean
         if rule[OWN]:
-            doubt += small_sample_penalty(rows, added, rule[REACH], rule[OWN], d, total, k)
-    return doubt
+            penalty += small_sample_penalty(rows, added, rule[REACH], rule[OWN], d, total, k)
+    return penalty

@@ -39,7 +39,7 @@ def _run(mixture: Any, rows: Any, weights: Array, seed: int) -> tuple[list[Any],
     """The model after each plain EM step from one start, and each one's mean log-likelihood."""
     options = {
         "n_components": len(mixture.weights_),
-        "covariance_type": getattr(mixture, "covariance_type_", None),
+        "covariance_type": mixture.covariance_type_,
         "init_params": "k-means++" if seed >= _STARTS - 2 else "random_from_data",
         **dict.fromkeys(["weights_init", "means_init", "precisions_init", "labels_init"]),
         "n_init": 1,

@@ -10,7 +10,7 @@ from matplotlib import rc_context, rcParamsDefault
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gaussmix.estimators.validation import check_choice
+from gaussmix.checks import check_choice
 from gaussmix.plot import curves, marginals, scatter, style, views
 from gaussmix.plot.dots import present
 from gaussmix.plot.scene import Scene

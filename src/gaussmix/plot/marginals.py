@@ -39,7 +39,8 @@ def _edges(values: Array, low: float, high: float, n: float, spread: float) -> A
 
 def _noise(scene: Scene, j: int, places: Array) -> Array:
     """The noise component's density along a column, flat across its box."""
-    box = scene.mixture._noise
+    box = scene.fitted.model.gate.noise
+    assert box is not None
     return ((places >= box.low[j]) & (places <= box.high[j])) / box.widths[j]
 
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
 from gaussmix.estimators.base import BaseMixture
 from gaussmix.estimators.merged import mixture_of
@@ -66,7 +65,7 @@ class Scene:
         self.model, self.mixture = model, mixture_of(model)
         if not isinstance(self.mixture, BaseMixture):
             raise ValueError(f"A fitted gaussmix mixture is needed, not a {type(model).__name__}.")
-        check_is_fitted(self.mixture)
+        self.fitted = self.mixture.fitted_
         X = _table(self.mixture, X)
         frame, named = isinstance(X, pd.DataFrame), hasattr(self.mixture, "feature_names_in_")
         # Names that the model never saw still title the pictures, and need no warning.

@@ -17,20 +17,6 @@ def owners(model: Any) -> Array:
     return np.asarray(getattr(model, "clusters_", np.arange(len(mixture_of(model).weights_))))
 
 
-def _spreads_and_tails(mixture: Any, basis: Array) -> tuple[Array, Any]:
-    """Covariances along `basis`, with no d x d matrix that the model does not already hold."""
-
-    def along(variances: Array) -> Array:
-        return (basis.T * variances[:, None]) @ basis
-
-    if hasattr(mixture, "loadings_"):
-        loadings = basis.T @ mixture.loadings_
-        return loadings @ loadings.mT + along(mixture.noise_variances_), None
-    scales = mixture._scales()
-    covariances = along(scales) if scales.ndim == 2 else basis.T @ scales @ basis
-    return covariances, mixture._components().dof
-
-
 @dataclass(frozen=True)
 class Shapes:
     """The marginal mixture along m directions, on the fitted scale."""
@@ -45,11 +31,9 @@ class Shapes:
     @classmethod
     def of(cls, model: Any, basis: Array) -> Self:
         """The model along the columns of `basis`, of shape (d, m)."""
-        mixture = mixture_of(model)
-        weights = np.asarray(mixture.weights_, float)
-        covariances, dof = _spreads_and_tails(mixture, basis)
-        noise = getattr(mixture, "noise_weight_", 0.0)
-        return cls(weights, mixture.means_ @ basis, covariances, dof, owners(model), noise)
+        fitted = mixture_of(model).fitted_
+        shapes = fitted.means @ basis, fitted.summary.along(basis), fitted.summary.tails
+        return cls(fitted.weights, *shapes, owners(model), fitted.noise_weight)
 
     def _axes(self, component: int) -> tuple[Array, Array, Any]:
         """The columns' spreads, a root of their correlations that is never singular, and dof."""

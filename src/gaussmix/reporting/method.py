@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.core.structures import structure
+from gaussmix.model.parts.structures import structure
 from gaussmix.plot import style
 from gaussmix.plot.curves import CRITERIA
 from gaussmix.plot.figures import compares_counts
@@ -86,10 +86,10 @@ def choice(scene: Scene, selection: Any) -> Choice:
     noun = part_name(scene)
     if compares_counts(selection):
         paragraphs = _compared(selection, k, noun)
-    elif hasattr(mixture, "n_active_"):
+    elif scene.fitted.summary.n_active:
         paragraphs = [
             f"The model had room for {count(k, noun)}, and emptied those that the data did not "
-            f"need. It kept {mixture.n_active_}."
+            f"need. It kept {scene.fitted.n_active}."
         ]
     elif mixture.n_components == k:
         paragraphs = [
@@ -106,7 +106,7 @@ def choice(scene: Scene, selection: Any) -> Choice:
             f"The {k} components were joined into {count(scene.n_clusters, 'cluster')}"
             + (f": {listing(joined)}." if joined else ".")
         )
-    if (empty := getattr(scene.model, "n_active_", scene.n_clusters) - shown) > 0:
+    if (empty := min(scene.fitted.n_active, scene.n_clusters) - shown) > 0:
         paragraphs.append(f"Not shown, as the best match for no row: {count(empty, 'cluster')}.")
     scores = _scores(selection) if compares_counts(selection) else []
     caveat = _caveat(selection, k, noun) if compares_counts(selection) else ""
@@ -115,10 +115,10 @@ def choice(scene: Scene, selection: Any) -> Choice:
 
 def _shape(scene: Scene) -> str:
     """The covariance structure in words, with its name for those who know it."""
-    mixture = scene.mixture
-    if hasattr(mixture, "n_factors"):
-        return f"Within a cluster, the columns move together in {count(mixture.n_factors, 'way')}."
-    name = getattr(mixture, "covariance_type_", mixture.covariance_type)
+    summary = scene.fitted.summary
+    if summary.n_factors:
+        return f"Within a cluster, the columns move together in {count(summary.n_factors, 'way')}."
+    name = summary.covariance_type
     code = structure(name).code
     aspects = dict(
         zip(["spread", "shape", "tilt"], code if len(scene.names) > 1 else code[0], strict=False)
@@ -129,14 +129,12 @@ def _shape(scene: Scene) -> str:
     sentence = f"The clusters {', but '.join(parts)} ({name})."
     if aspects.get("tilt") == "I":
         sentence += " Within a cluster, the columns are taken as unrelated."
-    return sentence if len(mixture.weights_) > 1 else f"Covariance type: {name}."
+    return sentence if len(summary.means) > 1 else f"Covariance type: {name}."
 
 
-def _family(mixture: Any) -> str:
-    if hasattr(mixture, "dof_"):
-        return "A mixture of Student-t distributions: bell curves that allow for far-off rows."
-    noise = ", plus an even scatter for rows that fit none" * bool(getattr(mixture, "noise", False))
-    return f"A Gaussian mixture: a bell curve for each cluster or part of one{noise}."
+def _family(scene: Scene) -> str:
+    noise = ", plus an even scatter for rows that fit none" * bool(scene.fitted.model.gate.noise)
+    return " ".join(f"{summary.description}{noise}." for summary in scene.fitted.summaries)
 
 
 def facts(scene: Scene) -> list[tuple[str, str]]:
@@ -158,7 +156,7 @@ def facts(scene: Scene) -> list[tuple[str, str]]:
         typical = f" Typical values come from a sample of {count(len(scene.sample))}."
         text = f"Counts are of all rows. The dots are a sample of {count(len(scene.drawn))}."
         found.append(("Sampling", text + typical * scene.sampled))
-    found.append(("Model", f"{_family(scene.mixture)} {_shape(scene)}"))
+    found.append(("Model", f"{_family(scene)} {_shape(scene)}"))
     return found
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gaussmix.core.agreement import rand_index
+from gaussmix.fitting.agreement import rand_index
 from gaussmix.plot.dots import present
 from gaussmix.plot.scene import Scene
 from gaussmix.reporting.portraits import SURE, Ranges, clear_shares
@@ -58,7 +58,7 @@ def naming(scene: Scene, row_names: Any) -> pd.Series:
 
 def farthest(scene: Scene, names: pd.Series) -> list[str]:
     """The names of the rows that lie farthest from every cluster, apart from noise."""
-    scores, active = np.empty(len(names)), getattr(scene.mixture, "n_active_", None)
+    scores, active = np.empty(len(names)), scene.fitted.n_active
     for part in scene.parts():
         rows = scene.rows[part]
         squares = scene.mixture.mahalanobis(scene.framed(rows))[:, :active].min(axis=1)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gaussmix.core.types import Stats
+from gaussmix.model.stats import Stats
 from gaussmix.storage.atomic import replacing
 
 _MAGIC = b"gaussmix checkpoint 1\n"

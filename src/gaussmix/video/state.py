@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.estimators.saving import State
 from gaussmix.kernels.compile import Array
+from gaussmix.model.state import State
 from gaussmix.video.frames import check_range, check_size
 from gaussmix.video.pipeline import Pipeline
 

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gaussmix.estimators.saving import State
-from gaussmix.estimators.validation import check_choice, check_number
+from gaussmix.checks import check_choice, check_number
 from gaussmix.kernels.compile import Array
 from gaussmix.kernels.threads import thread_count
 from gaussmix.limits import PIXEL_COMPONENTS
+from gaussmix.model.state import State
+from gaussmix.storage import archives
 from gaussmix.video.frames import check_frame, check_range, describe, to_frame
 from gaussmix.video.kernels.types import MASK, SMOOTH
 from gaussmix.video.objects import MovingObject, measure
@@ -161,16 +162,13 @@ class BackgroundSubtractor:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the whole state as a .npz file, from which `load` resumes exactly."""
-        from gaussmix.io.background_state import save_state
+        archives.write(path, *self._state())
 
-        save_state(self, path)
-
-    @staticmethod
-    def load(path: str | PathLike[str], n_jobs: int | None = None) -> "BackgroundSubtractor":
+    @classmethod
+    def load(cls, path: str | PathLike[str], n_jobs: int | None = None) -> "BackgroundSubtractor":
         """Read what `save` wrote. Raises `ValueError` for any other file."""
-        from gaussmix.io.background_state import load_state
-
-        return load_state(path, n_jobs)
+        with archives.reading(path) as (header, arrays):
+            return cls._restore(State(header), arrays, n_jobs)
 
     def __repr__(self) -> str:
         return f"<BackgroundSubtractor after {self.n_frames_} frames>"

@@ -16,12 +16,12 @@ from gaussmix.cli.tables import labelling, mixtures, modelling, summary
 from gaussmix.cli.tables.model_options import Grid, Knowledge, ModelKind
 from gaussmix.cli.tables.options import Choosing
 from gaussmix.cli.tables.table_files import ROW_FORMATS, OpenTable
-from gaussmix.io import matlab
 from gaussmix.io.tables import cells, writing
 from gaussmix.io.tables.measurements import Classes, Measurements
 from gaussmix.io.tables.table import Piece
 from gaussmix.kernels.compile import Array
 from gaussmix.limits import MAT_VARIABLE_BYTES, TABLE_COMPONENTS
+from gaussmix.storage import matlab
 
 if TYPE_CHECKING:
     from gaussmix.cli.fit.command import Results, Roles, Scale
@@ -62,7 +62,7 @@ class _MatWriter:
         if sum(map(len, self.parts)) == self.n:
             ours = np.concatenate(self.parts)
             extra = {"labels": ours[:, 0] + 1, "posteriors": ours[:, 1:-2], "logpdf": ours[:, -1]}
-            matlab.save_model(self.model, self.path, extra)
+            matlab.write(self.path, self.model.matlab_variables() | extra)
 
 
 @dataclass
@@ -126,7 +126,7 @@ class FitCommand:
             if self.merging or self.choosing.log:
                 flag = "--merge" if self.merging else "--log"
                 raise ValueError(f"--format mat does not work with {flag}.")
-            matlab.check_writable(self.plan.estimator)
+            self.plan.estimator.check_matlab()
         film = self.results.animate
         if film is not None and film.suffix.lower() not in (".gif", ".mp4"):
             raise ValueError("--animate takes a name that ends in .gif or .mp4.")

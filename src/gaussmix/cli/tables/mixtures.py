@@ -21,7 +21,7 @@ _FEWEST_ROWS, _JUDGED_ROWS = 20, 2000
 def cluster_names(model: Any) -> list[str]:
     """A name for each column of `predict_proba`."""
     k = model.n_clusters_ if hasattr(model, "mixture_") else len(model.weights_)
-    return [*map(str, range(k)), *["noise"] * bool(getattr(mixture_of(model), "noise", False))]
+    return [*map(str, range(k)), *["noise"] * bool(mixture_of(model).fitted_.model.gate.noise)]
 
 
 def load(path: Path, seed: int = 0, threads: int | None = None, device: str | None = None) -> Any:
@@ -43,7 +43,7 @@ def find_columns(model: Any, table: Table, given: Sequence[str]) -> tuple[list[i
         raise ValueError(f"--columns names {len(used)}, and the model has {d} columns.")
     names = getattr(model, "feature_names_in_", None)
     used = used or match_columns(table, None if names is None else list(names), d)
-    return used, [used[i] for i in getattr(mixture_of(model), "log_columns_", [])]
+    return used, [used[i] for i in mixture_of(model).log_columns_]
 
 
 def as_fitted(model: Any, values: Array) -> Any:

@@ -9,10 +9,10 @@ import numpy as np
 
 import gaussmix
 from gaussmix.cli.tables.model_options import Grid, Knowledge, ModelKind
-from gaussmix.core.structures import CODES, NAMES, UNIT_FREE
 from gaussmix.io.tables.measurements import Classes
 from gaussmix.kernels.compile import Array
 from gaussmix.limits import TABLE_COMPONENTS
+from gaussmix.model.parts.structures import CODES, NAMES, UNIT_FREE
 
 _BAYESIAN_COMPONENTS = 20
 # The flag behind each option that only some estimators take.

@@ -9,20 +9,14 @@ import numpy as np
 
 from gaussmix.cli.console import counted, say, say_table
 from gaussmix.cli.tables.mixtures import cluster_names
-from gaussmix.core.agreement import rand_index
-from gaussmix.core.structures import NAMES
 from gaussmix.estimators.merged import mixture_of
+from gaussmix.fitting.agreement import rand_index
 from gaussmix.io.tables.measurements import Measurements
 from gaussmix.io.tables.table import Table, listed
 from gaussmix.kernels.compile import Array
+from gaussmix.model.parts.structures import NAMES
 
 _MOST_COLUMNS, _MOST_CLASSES, _RUNNERS_UP = 20, 30, 3
-_TITLES = {
-    "GaussianMixture": "Gaussian mixture",
-    "StudentMixture": "Student-t mixture",
-    "BayesianGaussianMixture": "Bayesian Gaussian mixture",
-    "FactorMixture": "Mixture of factor analysers",
-}
 _PLAIN = {code: name for name, code in NAMES.items()}
 _MEANINGS = _PLAIN | {
     "VEI": "diagonal, one shape in several sizes",
@@ -74,11 +68,13 @@ def _moments(model: Any) -> tuple[Array, Array, Array]:
 
 def about_model(model: Any, selection: Any, findings: Sequence[Any]) -> dict[str, Any]:
     mixture, (weights, means, spreads) = mixture_of(model), _moments(model)
+    fitted, part = mixture.fitted_, mixture.fitted_.summary
     summary = {
         "model": type(mixture).__name__,
+        "title": part.title,
         "n_components": len(mixture.weights_),
-        "covariance_type": None if hasattr(mixture, "n_factors") else mixture.covariance_type_,
-        "log_columns": list(getattr(mixture, "log_columns_", [])),
+        "covariance_type": part.covariance_type or None,
+        "log_columns": list(mixture.log_columns_),
         "clusters": cluster_names(model),
         "weights": weights,
         "means": means,
@@ -89,12 +85,12 @@ def about_model(model: Any, selection: Any, findings: Sequence[Any]) -> dict[str
         "bic": mixture.bic_,
         "findings": [asdict(finding) for finding in findings],
     }
-    if getattr(mixture, "noise", False):
-        summary["noise_weight"] = mixture.noise_weight_
-    if hasattr(mixture, "dof_"):
-        summary["dof"] = mixture.dof_
-    if hasattr(model, "n_active_"):
-        summary["n_active"] = mixture.n_active_
+    if fitted.model.gate.noise:
+        summary["noise_weight"] = fitted.noise_weight
+    if part.dof is not None:
+        summary["dof"] = part.dof
+    if part.n_active and model is mixture:
+        summary["n_active"] = part.n_active
     if model is not mixture:
         summary |= {"n_clusters": model.n_clusters_, "merged": model.clusters_}
     if selection is not None:
@@ -202,7 +198,7 @@ def _say_truth(truth: dict[str, Any], clusters: list[str]) -> None:
 def say_fit(summary: dict[str, Any]) -> None:
     say_table_read(summary)
     say()
-    words = [_TITLES[summary["model"]], counted(summary["n_components"], "component")]
+    words = [summary["title"], counted(summary["n_components"], "component")]
     if "n_active" in summary:
         words[1] = f"{counted(summary['n_active'], 'component')} left of {summary['n_components']}"
     if name := summary["covariance_type"]:

@@ -1,0 +1,1 @@
+"""The ensemble behind `MixtureAnomalyDetector`."""

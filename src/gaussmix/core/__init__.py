@@ -1,1 +1,0 @@
-"""The types, the EM loop, the search and the model families."""

@@ -1,0 +1,123 @@
+"""From the arguments of `fit` to a `Dataset`, and the transforms that its columns call for."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from gaussmix.checks import check_labels
+from gaussmix.data.block import Block
+from gaussmix.data.memory import Memory
+from gaussmix.data.sample import by_pattern
+from gaussmix.estimators.guards import refuse_empty_columns
+from gaussmix.estimators.saving import column_names
+from gaussmix.estimators.sources import open_rows
+from gaussmix.estimators.validation import column_name, draw_seed
+from gaussmix.fitting.dataset import Dataset, arranged
+from gaussmix.fitting.journal import Journal, digest
+from gaussmix.kernels.compile import Array
+from gaussmix.kernels.threads import thread_count
+from gaussmix.model.gates import with_known_labels
+from gaussmix.model.parts.structures import Structure
+from gaussmix.model.transform import Transform
+from gaussmix.model.transforms.logs import Logs, find_logs
+from gaussmix.model.transforms.set_aside import SetAside, without_collinear, without_constants
+from gaussmix.storage.checkpoints import Checkpoint
+
+
+@dataclass
+class Inputs:
+    data: Dataset
+    logs: tuple[Logs, ...]  # one or none
+    in_order: Block | None  # the rows as the caller gave them, if they are in memory
+
+    @cached_property
+    def _constant(self) -> SetAside:
+        return without_constants(self.data.through(self.logs).sample)
+
+    @cached_property
+    def _collinear(self) -> SetAside:
+        data = self.data.through(self.logs)
+        found = without_collinear(data.sample, data.rows)
+        return found if len(found.aside) > len(self._constant.aside) else self._constant
+
+    def transforms(self, structure: Structure | None = None) -> tuple[Transform, ...]:
+        """Any logarithms, and then any columns that this structure should not see."""
+        if structure is None:
+            return self.logs
+        # Only the structures that a linear map keeps can take collinear columns back in.
+        linear = structure.code in ("EEE", "VEE", "EVV", "VVV")
+        columns = self._collinear if linear else self._constant
+        return (*self.logs, columns) if len(columns.aside) else self.logs
+
+
+def column_labels(estimator: Any, columns: Array) -> tuple[str, ...]:
+    return tuple(column_name(column_names(estimator), j) for j in columns)
+
+
+def _log_positions(estimator: Any) -> Array:
+    names, columns = column_names(estimator), estimator.log_columns
+    names, positions = [] if names is None else list(names), set()
+    columns = (
+        () if columns is None else [columns] if isinstance(columns, str | Integral) else columns
+    )
+    for column in columns:
+        placed = isinstance(column, Integral) and 0 <= int(column) < estimator.n_features_in_
+        if not (column in names or placed):
+            raise ValueError(f"log_columns has {column!r}, which is not a column of X.")
+        positions.add(names.index(column) if column in names else int(column))
+    return np.array(sorted(positions), np.intp)
+
+
+def _census(block: Block) -> Array:
+    """The rows' weight, and how many blocks have gaps, and may be run in float32."""
+    total = len(block) if block.weights is None else block.counts.sum()
+    single = "float32" in str(block.rows.dtype) and len(block) >= 1024
+    return np.array([total, block.gaps, single], float)
+
+
+@contextmanager
+def open_inputs(
+    estimator: Any,
+    X: Any,
+    most_components: int,
+    sample_weight: Any = None,
+    labels: Any = None,
+    checkpoint: Any = None,
+    logs: tuple[Logs, ...] = (),
+) -> Iterator[Inputs]:
+    """Check the inputs, and record the columns on the estimator. `logs` are a warm start's."""
+    rows = open_rows(estimator, X, True, sample_weight)
+    block = rows.block if isinstance(rows, Memory) else None
+    if not len(logged := _log_positions(estimator)):
+        logs = ()
+    elif not logs:
+        logs = (find_logs(rows, logged, column_labels(estimator, logged)),)
+    if labels is not None:
+        if block is None:
+            raise ValueError("labels needs X in memory, and not on a device.")
+        known = {"labels": check_labels("labels", labels, len(block), most_components)}
+        width = most_components + bool(estimator.noise)
+        rows = Memory(
+            with_known_labels(width, replace(block, extras=known)), thread_count(estimator.n_jobs)
+        )
+    total, gaps, single = _census(block) if block is not None else rows.map(_census, 1.0)
+    if not total:
+        raise ValueError("X has no rows.")
+    data = Dataset(
+        arranged(rows.changed(by_pattern) if gaps else rows), rows.n_columns, float(total),
+        most_components, draw_seed(estimator.random_state), thread_count(estimator.n_jobs),
+        single=bool(single) and not logs, gaps=bool(gaps), labelled=labels is not None,
+    )  # fmt: skip
+    if gaps:
+        refuse_empty_columns(estimator, ~(data.sample.low <= data.sample.high))
+    store = None if checkpoint is None else Checkpoint(checkpoint, digest(data.sample))
+    if store:
+        data.rows = Journal(data.rows, store)
+    yield Inputs(data, logs, block)
+    if store:
+        store.close()

@@ -1,0 +1,142 @@
+"""What a fitted mixture does for its caller: label, score, complete and draw rows."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from gaussmix.checks import check_number
+from gaussmix.data.block import Block
+from gaussmix.distribution import Mixture
+from gaussmix.estimators.saving import column_names
+from gaussmix.estimators.sources import open_rows
+from gaussmix.estimators.validation import check_rows, draw_seed
+from gaussmix.kernels.compile import Array
+from gaussmix.model.fitted import Fitted
+from gaussmix.model.transforms.logs import Logs
+
+
+class PredictingMixin:
+    """Each method checks its input, and hands it to `fitted_`."""
+
+    random_state: Any
+
+    @property
+    def fitted_(self) -> Fitted[Any]:
+        raise NotImplementedError
+
+    @property
+    def n_components_(self) -> int:
+        return len(self.fitted_.weights)
+
+    @property
+    def n_parameters_(self) -> int:
+        return self.fitted_.n_parameters
+
+    @property
+    def spreads_(self) -> Array:
+        """The square roots of the covariances' diagonals, of shape (K, d)."""
+        return self.fitted_.summary.spreads
+
+    @property
+    def distribution_(self) -> Mixture:
+        """The components as a frozen distribution, on the fitted scale and without any noise."""
+        summary, weights = self.fitted_.summary, self.fitted_.weights
+        fields = summary.means, summary.along(None), summary.tails, column_names(self)
+        return Mixture(weights / weights.sum(), *fields)
+
+    @property
+    def _logs(self) -> tuple[Logs, ...]:
+        return tuple(t for t in self.fitted_.model.transforms if isinstance(t, Logs))
+
+    @property
+    def log_columns_(self) -> Array:
+        """The positions of the columns that are fitted as logarithms."""
+        return self._logs[0].columns if self._logs else np.arange(0)
+
+    @property
+    def log_shifts_(self) -> Array:
+        """For each of `log_columns_`, what is added before the logarithm is taken."""
+        return self._logs[0].shifts if self._logs else np.zeros(0)
+
+    def to_fitted_scale(self, X: Any) -> Array:
+        """An array of rows with the log columns logged: the scale of the parameters."""
+        return self.fitted_.model.forward(Block(np.asarray(X, float))).rows
+
+    def from_fitted_scale(self, Z: Any) -> Array:
+        """The reverse of `to_fitted_scale`."""
+        return self.fitted_.backward(np.asarray(Z, float))
+
+    def _each_row(self, X: Any, method: Callable[[Fitted[Any], Block], Array]) -> Array:
+        fitted = self.fitted_
+        return open_rows(self, X, False).collect(partial(method, fitted), fitted.cost)
+
+    def predict(self, X: Any) -> Array:
+        """The likeliest component of each row, of shape (n,). Noise is -1."""
+        return self._each_row(X, Fitted.labels)
+
+    def predict_proba(self, X: Any) -> Array:
+        """Each row's probability of each component, of shape (n, K). Noise adds a last column."""
+        return self._each_row(X, Fitted.posteriors)
+
+    def score_samples(self, X: Any) -> Array:
+        """The log density of each row's observed cells, of shape (n,)."""
+        return self._each_row(X, Fitted.log_density)
+
+    def mahalanobis(self, X: Any) -> Array:
+        """The squared Mahalanobis distance from each row to each mean, of shape (n, K).
+
+        Squared, as in scikit-learn's covariance estimators and MATLAB's `mahal`.
+        """
+        return self._each_row(X, Fitted.distances)
+
+    def _totals(self, X: Any, sample_weight: Any, entropy: bool = False) -> Array:
+        fitted = self.fitted_
+        rows = open_rows(self, X, False, sample_weight)
+        return rows.map(partial(fitted.totals, entropy=entropy), fitted.cost)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The mean log density of the rows."""
+        n, log_likelihood, _ = self._totals(X, sample_weight)
+        return float(log_likelihood / n)
+
+    def aic(self, X: Any, sample_weight: Any = None) -> float:
+        """Akaike's information criterion. Lower is better."""
+        return self.fitted_.criteria(*self._totals(X, sample_weight))["aic"]
+
+    def bic(self, X: Any, sample_weight: Any = None) -> float:
+        """The Bayesian information criterion. Lower is better; mclust's has the other sign."""
+        return self.fitted_.criteria(*self._totals(X, sample_weight))["bic"]
+
+    def icl(self, X: Any, sample_weight: Any = None) -> float:
+        """BIC plus a charge for overlap (Biernacki, Celeux and Govaert 2000). Lower is better."""
+        return self.fitted_.criteria(*self._totals(X, sample_weight, entropy=True))["icl"]
+
+    @cached_property
+    def _generator(self) -> np.random.Generator:
+        return np.random.default_rng([draw_seed(self.random_state), 1])
+
+    def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
+        """Draw rows, in random order, and return them with their components.
+
+        Each call continues one stream, which `random_state` seeds after each fit.
+        """
+        fitted = self.fitted_
+        return fitted.draw(check_number("n_samples", n_samples, 1, whole=True), self._generator)
+
+    def impute(self, X: Any, draw: bool = False) -> Any:
+        """A copy of X with each NaN replaced by its mean given the row's other cells.
+
+        With `draw`, by a random draw, from the stream that `sample` uses. A DataFrame comes back
+        as a DataFrame. A log column gets the mean of its logarithm, turned back into an amount.
+        """
+        fitted = self.fitted_
+        filled = np.array(check_rows(self, X, False).rows, float)
+        if (gappy := np.isnan(filled).any(axis=1)).any():
+            filled[gappy] = fitted.complete(filled[gappy], self._generator if draw else None)
+        if not hasattr(X, "iloc"):
+            return filled
+        if X.ndim == 1:
+            return type(X)(filled[:, 0], index=X.index, name=X.name)
+        return type(X)(filled, index=X.index, columns=X.columns)

@@ -1,0 +1,148 @@
+"""Fit a grid of models, and rank them by a criterion."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Generic
+
+import numpy as np
+
+from gaussmix import progress
+from gaussmix.fitting.dataset import Dataset
+from gaussmix.fitting.em import Stop, climb, expect
+from gaussmix.fitting.fit import conclude
+from gaussmix.fitting.result import Options, Result, SingularFit
+from gaussmix.fitting.search import Search
+from gaussmix.fitting.sweep import Cell, Sweep
+from gaussmix.model.model import Model
+from gaussmix.model.part import P
+
+CRITERIA = ("bic", "aic", "icl", "cv")
+_FOLDS = 5
+_RIVAL_STEPS = 12
+
+
+@dataclass(frozen=True)
+class Candidate(Generic[P]):
+    cell: Cell
+    result: Result[P]
+    criteria: dict[str, float]
+
+
+def unsupported(model: Model[P], data: Dataset) -> str | None:
+    """Why the rows cannot support a model, if they cannot."""
+    k, d = model.n_components, data.through(model.transforms).n_columns
+    if k > (distinct := data.distinct_rows(k)):
+        return f"there are only {distinct} distinct rows"
+    each = zip(model.parts, model.widths(d), strict=True)
+    if data.total < (needed := max(part.least_rows(k, width) for part, width in each)):
+        return f"it needs at least {needed} rows, and there are {data.total:g}"
+    return None
+
+
+def _held_out(search: Search[P], data: Dataset, steps: int) -> float:
+    """-2 x the log-likelihood of each row under the model refitted without its fold."""
+    block, model = search.block, search.model
+    # Each repeat of a row goes to a fold of its own, or a tied value would be held out whole.
+    rng, (fraction, whole) = np.random.default_rng(data.seed), np.modf(block.counts)
+    fraction, whole = fraction + np.minimum(whole, 1), np.maximum(whole - 1, 0)
+    folds = rng.multinomial(whole.astype(int), np.full(_FOLDS, 1 / _FOLDS)).astype(float)
+    folds[np.arange(len(block)), rng.permutation(len(block)) % _FOLDS] += fraction
+    resp, total = model.responsibilities(search.finished[0].params, block), 0.0
+    for held in folds.T:
+        # A start from the partition alone carries less of the held-out rows than parameters do.
+        train, test = (replace(block, weights=w) for w in (block.counts - held, held.copy()))
+        if not train.counts.any():
+            return math.inf
+        params = climb(model, train, model.start(train, resp), Stop(steps, 1e-2)).params
+        try:
+            total += expect(model, test, params).log_likelihood
+        except np.linalg.LinAlgError:
+            return math.inf
+    return -2 * total * data.total / block.counts.sum()
+
+
+def _added_by_transforms(search: Search[P], data: Dataset, result: Result[P]) -> float:
+    """What the transforms add to the log-likelihood, which is the same for every fit."""
+    if not search.model.transforms:
+        return 0.0
+    params = search.model.reduced(result.fitted.params)
+    seen = data.through(search.model.transforms)
+    return result.log_likelihood - expect(search.model, seen.whole, params).log_likelihood
+
+
+def _tie_penalty(search: Search[P]) -> float:
+    model, block = search.model, search.block
+    resp = model.responsibilities(search.finished[0].params, block)
+    each = zip(model.parts, model.split(block), strict=True)
+    return sum(part.tie_penalty(cells, resp) for part, cells in each)
+
+
+def _rivals(searches: dict[Cell, Search[P]], sizes: dict[Cell, int], scale: float) -> set[Cell]:
+    """The cells that a sample, `scale` times smaller than the data, cannot rule out."""
+    # A sample flatters a model by about half its parameter count, give or take.
+    seen = {cell: each.finished[0].objective for cell, each in searches.items() if each.finished}
+    least = max((seen[cell] - sizes[cell] * (1 + 10 / scale) for cell in seen), default=0.0) - 25
+    return {cell for cell in seen if seen[cell] >= least}
+
+
+def compare(
+    models: Mapping[Cell, Model[P]], data: Dataset, options: Options[P], criterion: str
+) -> tuple[list[Candidate[P]], dict[Cell, str]]:
+    """The fitted models, best first, and the reason for each one that is left out."""
+    skipped = {cell: why for cell, model in models.items() if (why := unsupported(model, data))}
+    seen = {cell: data.through(models[cell].transforms) for cell in models if cell not in skipped}
+    searches = {cell: options.search(models[cell], rows) for cell, rows in seen.items()}
+    stops = {cell: options.stop(models[cell], data) for cell in seen}
+    sizes = {cell: models[cell].n_parameters(cell.k, rows.n_columns) for cell, rows in seen.items()}
+    sample, rows = data.sample, float(data.sample.block.counts.sum())
+    for search in searches.values():
+        search.attempt(islice(search.fresh(), options.n_init or 0))
+    price = 2.0 if criterion in ("aic", "cv") else math.log(max(rows, 2.0))
+    sweep = Sweep(searches, {cell: price * size for cell, size in sizes.items()})
+    # On a sample, the last digits are left to the passes over all rows.
+    sweep.run(stops if sample.whole else dict.fromkeys(stops, Stop(200, 1e-2)))
+    rivals = _rivals(searches, sizes, data.total / rows)
+
+    def finished(cell: Cell, thorough: bool) -> Candidate[P]:
+        search, stop = searches[cell], stops[cell]
+        if not (thorough or sample.whole):
+            # Passes over all rows are dear: a few for a rival, and one to score an outsider.
+            steps = min(stop.steps, _RIVAL_STEPS if cell in rivals else 0)
+            stop = Stop(steps, max(1e-5 * data.total, 1.0))
+        result = conclude(search, data, options, stop, thorough)
+        likeliest = result.fitted.posteriors(sample.block).max(axis=1)
+        certainty = float(sample.block.counts @ np.log(likeliest)) * data.total / rows
+        criteria = result.fitted.criteria(data.total, result.log_likelihood, certainty)
+        if criterion == "cv":
+            added = _added_by_transforms(search, data, result)
+            criteria["cv"] = _held_out(search, data, stop.steps) - 2 * added
+        return Candidate(cell, result, criteria)
+
+    found = {}
+    with progress.track("Finishing", len(searches)) as advance:
+        for cell in searches:
+            try:
+                found[cell] = finished(cell, thorough=False)
+            except SingularFit:
+                skipped[cell] = "a covariance became singular"
+            advance(1)
+    if not found:
+        return [], skipped
+
+    def order() -> list[Cell]:
+        # Rounding lets the simplest of several equal models win, as happens when K = 1.
+        return sorted(found, key=lambda cell: round(found[cell].criteria[criterion], 5))
+
+    # A model that leads only by narrowing onto tied values has found no clusters.
+    winner, lowest = order()[0], math.inf
+    for cell in order():
+        if (value := found[cell].criteria[criterion]) < lowest - 1e-5:
+            value += 2 * _tie_penalty(searches[cell]) * data.total / rows
+            winner, lowest = (cell, value) if value < lowest else (winner, lowest)
+    for cell in order()[: order().index(winner)]:
+        skipped[cell] = "it scores well only by narrowing onto tied values"
+        del found[cell]
+    found[winner] = finished(winner, thorough=True)
+    return [found[cell] for cell in order()], skipped

@@ -1,0 +1,176 @@
+"""Climbing from a start by EM, for every model and every kind of data."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from gaussmix import progress
+from gaussmix.data.block import Block, Data
+from gaussmix.kernels import loop, precompile
+from gaussmix.kernels.compile import Array, before_first
+from gaussmix.model.model import Model
+from gaussmix.model.stats import Stats
+
+_COMPILED_PASS = 2e7  # multiply-adds in a pass below which the loop is compiled
+_COMPILED_CALL = 2e9  # and in one call of it, so that Ctrl-C is answered
+
+before_first.append(precompile.start)
+
+
+class HasMeans(Protocol):
+    """Parameters are float64 arrays in NamedTuples, which may be nested."""
+
+    @property
+    def means(self) -> Array: ...
+
+
+T = TypeVar("T", bound=HasMeans)
+
+
+class Climbable(Protocol[T]):
+    """What the loop needs. `Model` describes each method."""
+
+    def prepare(self, params: T) -> Any: ...
+    def expect(self, prepared: Any, block: Block) -> Any: ...
+    def maximize(self, params: T, stats: Any) -> T: ...
+    def objective(self, params: T, stats: Any) -> float: ...
+    def penalty(self, params: T, stats: Any) -> float: ...
+    def units(self, params: T) -> T: ...
+    def cost(self, params: T) -> float: ...
+
+
+class Stop(NamedTuple):
+    """When to stop. `tolerance` is in total log-likelihood."""
+
+    steps: int
+    tolerance: float
+    # Plain steps end on the last step's gain, as scikit-learn's do. Otherwise steps are
+    # accelerated, and end on an estimate of all the gain that remains.
+    plain: bool = False
+    # While a step gains more than this, a leap could land in another optimum's basin.
+    leap_below: float = math.inf
+
+
+@dataclass(frozen=True)
+class Climb(Generic[T]):
+    """Where a run of EM ended."""
+
+    params: T
+    trace: Array  # the objective at the start and after each step; NaN last if it failed
+    converged: bool
+    penalty: float = 0.0
+
+    @property
+    def objective(self) -> float:
+        return float(self.trace[-1])
+
+    @cached_property
+    def score(self) -> float:
+        """What every fit of one model is ranked by."""
+        score = self.objective - self.penalty
+        return score if math.isfinite(score) else -math.inf
+
+
+def _arrays(params: Any) -> Iterator[Array]:
+    for item in params:
+        yield from _arrays(item) if isinstance(item, tuple) else [item]
+
+
+def _flatten(params: Any, last: float, out: Any = None) -> Array:
+    """A point of the loop: the parameters end to end, and then one more number."""
+    return np.concatenate([*_arrays(params), [last]], axis=None, out=out)
+
+
+def _unflatten(point: Array, like: T) -> T:
+    point, end = point.copy(), 0
+
+    def rebuilt(item: Any) -> Any:
+        nonlocal end
+        if not isinstance(item, tuple):
+            return point[end : (end := end + item.size)].reshape(item.shape)
+        return tuple.__new__(type(item), map(rebuilt, item))
+
+    return rebuilt(like)
+
+
+def expect(model: Climbable[T], data: Data, params: T) -> Any:
+    """The statistics of all the rows."""
+    prepared, cost = model.prepare(params), model.cost(params)
+    stats = data.map(partial(model.expect, prepared), cost)
+    if isinstance(stats, Stats) and not stats.precise:
+        stats = data.map(partial(model.expect, replace(prepared, exact=True)), cost)
+    return stats
+
+
+def climb(
+    model: Climbable[T],
+    data: Data,
+    params: T,
+    stop: Stop,
+    advance: Callable[[int], None] = lambda steps: None,
+    before: float = -math.inf,
+) -> Climb[T]:
+    """Run EM from `params`. `before` is the objective one step earlier, if there was one."""
+
+    def interpreted(point: Array, following: Array) -> float:
+        here = _unflatten(point, params)
+        try:
+            stats = expect(model, data, here)
+            _flatten(model.maximize(here, stats), model.penalty(here, stats), following)
+            advance(1)
+            return model.objective(here, stats)
+        except np.linalg.LinAlgError:
+            return math.nan
+
+    step: Any = interpreted
+    iterate, stride = loop.iterate, 10_000
+    if isinstance(data, Block) and isinstance(model, Model) and model.compiles:
+        work = (len(data) + 8 * data.rows.shape[1]) * model.cost(params)
+        if work < _COMPILED_PASS:
+            iterate, step = loop.iterate_compiled, model.compiled_step(data, len(params.means))
+            stride = min(int(_COMPILED_CALL / work), 2000)
+
+    start = _flatten(params, 0.0)
+    units = start if stop.plain else _flatten(model.units(params), math.inf)
+    points, left = np.empty((5, len(start))), stop.steps
+    traces: list[Array] = []
+    rule = float(stop.tolerance), stop.plain, float(stop.leap_below)
+    while True:
+        points[0] = start
+        trace = np.empty(min(left, stride) + 2)
+        trace[0] = before
+        n, here, status = iterate(step, points, units, trace, rule)
+        traces.append(trace[1 if not traces else 2 : n + 1])
+        start, left, before = points[here].copy(), left - (n - 1), trace[n - 1]
+        if step is not interpreted:
+            advance(n - 1)
+        if status != loop.RUNNING or left <= 0:
+            end = _unflatten(start, params)
+            return Climb(end, np.concatenate(traces), status == loop.CONVERGED, start[-1])
+
+
+def converge(
+    model: Climbable[T], data: Data, params: T, stop: Stop, before: float = -math.inf
+) -> Climb[T]:
+    """`climb`, with a progress bar."""
+    with progress.track("Fitting") as advance:
+        return climb(model, data, params, stop, advance, before)
+
+
+def resume(
+    model: Climbable[T],
+    data: Data,
+    so_far: Climb[T],
+    stop: Stop,
+    advance: Callable[[int], None] = lambda steps: None,
+) -> Climb[T]:
+    """Carry on a climb, on the same data, until it has taken `stop.steps` steps in all."""
+    left = stop.steps - (len(so_far.trace) - 1)
+    if left <= 0 or not math.isfinite(so_far.objective):
+        return so_far
+    more = climb(model, data, so_far.params, stop._replace(steps=left), advance)
+    return replace(more, trace=np.concatenate([so_far.trace[:-1], more.trace]))

@@ -1,0 +1,103 @@
+"""From the optima of a search to a winner that has converged on all the rows, and its rivals."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from gaussmix import progress
+from gaussmix.fitting.agreement import rand_index
+from gaussmix.fitting.dataset import Dataset, by_columns
+from gaussmix.fitting.em import Climb, Stop, converge, expect, resume
+from gaussmix.fitting.race import distinct
+from gaussmix.fitting.rescue import births
+from gaussmix.fitting.search import Search
+from gaussmix.kernels.compile import Array
+from gaussmix.model.model import Model, Params
+from gaussmix.model.part import P
+
+_TRIAL_STEPS = 2  # on all rows, which decide between the sample's finalists
+_CLOSE = 30.0  # in score on the sample
+_DIFFERENT = 0.9  # the adjusted Rand index below which two optima group the rows differently
+
+
+def _finalists(data: Dataset, search: Search[P]) -> list[Climb[Params[P]]]:
+    """The sample's close rivals and a few new starts, raced again on ten times the rows.
+
+    A small sample cannot tell two overlapping groups from one group and a chance bump.
+    """
+    close = [one for one in search.finished if one.score > search.finished[0].score - _CLOSE]
+    if len(close) == 1 or search.race.max_steps < 50:
+        return close
+    partitions = list(islice(search.fresh(4), 3))
+    if (moves := search.moves()).k > 1:
+        partitions += islice(moves.proposals(fresh=True), 4)
+    starts = [one.params for one in close[:5]]
+    starts += [search.model.start(search.block, resp) for resp in partitions]
+    block = by_columns(data.larger_sample.block)
+    again = replace(
+        search.race, data=block, max_steps=60, tolerance=0.2, threads=data.threads, finished=[]
+    )
+    again.run(starts)
+    return [one for one in again.finished if one.score > again.finished[0].score - 10] or close
+
+
+def finish(data: Dataset, search: Search[P], stop: Stop, thorough: bool) -> Climb[Params[P]]:
+    """Converge, on all rows, from the best of the optima that a search has found."""
+    model, found = search.model, search.finished
+    if data.sample.whole:
+        return _to_the_end(model, data, found[0], stop)
+    if not thorough:
+        return converge(model, data.rows, found[0].params, stop)
+    trial, rng = (
+        stop._replace(steps=min(_TRIAL_STEPS, stop.steps)),
+        np.random.default_rng(data.seed),
+    )
+
+    def tried(starts: Iterable[Params[P]]) -> list[Climb[Params[P]]]:
+        return distinct(converge(model, data.rows, start, trial) for start in starts)
+
+    if not (finalists := tried(one.params for one in _finalists(data, search)[:3])):
+        return converge(model, data.rows, found[0].params, stop)
+    best = finalists[0]
+    for _ in range(8):
+        born = tried(births(model, data, best.params, rng))
+        if not born or born[0].score <= best.score:
+            break
+        best = born[0]
+    return best if best.converged else _to_the_end(model, data, best, stop)
+
+
+def _to_the_end(
+    model: Model[P], data: Dataset, one: Climb[Params[P]], stop: Stop
+) -> Climb[Params[P]]:
+    """Converge a winner, unless the last stretch slides onto tied values and loses its lead."""
+    with progress.track("Fitting") as advance:
+        end = resume(model, data.whole, replace(one, converged=False), stop, advance)
+    if not 1 < end.objective - one.objective < end.penalty:
+        return end
+    stats = expect(model, data.whole, one.params)
+    before = model.objective(one.params, stats) - model.penalty(one.params, stats)
+    return replace(one, converged=end.converged) if end.score < before - _CLOSE else end
+
+
+def alternatives(search: Search[P], best: Climb[Params[P]], stop: Stop) -> list[Climb[Params[P]]]:
+    """Up to three good optima, on the search's rows, that group the rows differently."""
+    model, block, others = search.model, search.block, []
+
+    def labels(one: Climb[Params[P]]) -> Array:
+        return model.responsibilities(one.params, block).argmax(axis=1)
+
+    least = search.finished[0].score - 10 - min(0.1 * block.counts.sum(), 100)
+    rivals = [one for one in search.finished if one.score >= least]
+    groupings = [labels(best)] if len(rivals) > 1 else []
+    for rival in rivals if groupings else []:
+        own = labels(rival)
+        if all(rand_index(own, other, block.counts) < _DIFFERENT for other in groupings):
+            groupings.append(own)
+            others.append(resume(model, block, rival, stop._replace(tolerance=1e-4, plain=False)))
+        if len(others) == 3:
+            break
+    return [one for one in others if one.score > -math.inf]

@@ -1,0 +1,133 @@
+"""Fit a grid of variants and component counts, each cell starting from its neighbours."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby, islice
+from typing import Generic, NamedTuple
+
+import numpy as np
+
+from gaussmix import progress
+from gaussmix.fitting.em import Climb, Stop, climb, resume
+from gaussmix.fitting.search import Search
+from gaussmix.kernels.compile import Array
+from gaussmix.model.model import Params
+from gaussmix.model.part import P
+
+
+class Cell(NamedTuple):
+    """A place in a grid of models. Cells sort by K, and then from the simplest variant."""
+
+    k: int
+    variant: int  # such as a covariance structure
+
+
+_CONTENDERS = 4  # cells that get the full search
+_IN_REACH = 25.0  # if their criterion is this close to the best
+_MORE_DOUBT = 50.0
+
+
+class Sweep(Generic[P]):
+    """`searches` end with each cell's optima. `charges` are the criterion's for the parameters."""
+
+    def __init__(self, searches: dict[Cell, Search[P]], charges: dict[Cell, float]) -> None:
+        self.cells = sorted(searches)
+        self.searches, self.charges = searches, charges
+        self._peers = {k: list(cells) for k, cells in groupby(self.cells, lambda cell: cell.k)}
+        self._offered: set[tuple[Cell, int]] = set()
+
+    def _fitted(self, cells: Sequence[Cell]) -> list[Cell]:
+        return [cell for cell in cells if cell in self.searches and self.searches[cell].finished]
+
+    def _best(self, cell: Cell) -> Climb[Params[P]]:
+        return self.searches[cell].finished[0]
+
+    def _value(self, cell: Cell) -> float:
+        return self.charges[cell] - 2 * self._best(cell).objective + 2 * self._best(cell).penalty
+
+    def _partition(self, cell: Cell) -> Array:
+        search = self.searches[cell]
+        return search.model.responsibilities(self._best(cell).params, search.block)
+
+    def _borrowed(self, cell: Cell, count: int) -> Iterator[Array]:
+        """Partitions from the best other variants with the same K, each offered once."""
+        peers = self._fitted(self._peers[cell.k])
+        for other in sorted((other for other in peers if other != cell), key=self._value)[:count]:
+            offer = cell, hash((other, self._best(other).objective))
+            if offer not in self._offered:
+                self._offered.add(offer)
+                yield self._partition(other)
+
+    def _first_starts(self, cell: Cell) -> Iterator[Array]:
+        (k, variant), search = cell, self.searches[cell]
+        yield from self._borrowed(cell, 2 if k > 1 else 0)
+        smaller = self._fitted([Cell(k - 1, variant)])
+        if smaller:
+            moves = self.searches[smaller[0]].moves()
+            yield from (moves.split(rank) for rank in range(2))
+        fresh = search.fresh(variant)
+        yield from islice(fresh, 1 if smaller or k == 1 else 4)
+
+    def _later_starts(self, cell: Cell) -> Iterator[Array]:
+        yield from self._borrowed(cell, 2)
+        for larger in self._fitted([Cell(cell.k + 1, cell.variant)]):
+            yield self.searches[larger].moves().merged(0)
+
+    def _settle(self, cell: Cell, stop: Stop) -> None:
+        """Converge a cell, and restart it from any model nested in it that scores higher."""
+        (k, variant), search = cell, self.searches[cell]
+        search.finished[0] = resume(search.model, search.block, self._best(cell), stop)
+        simpler = [
+            c for c in self._peers[k] if c != cell and search.model.nests(self.searches[c].model)
+        ]
+        smaller = [Cell(fewer, variant) for fewer in self._peers if fewer < k]
+        inside = [
+            c for c in self._fitted(simpler + smaller) if self.searches[c].block is search.block
+        ]
+        # Order yields to regularisation: a spike on ties is not handed on.
+        most = self._best(cell).penalty + _MORE_DOUBT
+        inside = [other for other in inside if self._best(other).penalty < most]
+        if not inside:
+            return
+        rival = max(inside, key=lambda other: self._best(other).objective)
+        if self._best(rival).objective <= self._best(cell).objective:
+            return
+        resp = self._partition(rival)
+        while resp.shape[1] < k:  # halving a component leaves the density as it is
+            heaviest = resp.sum(axis=0).argmax()
+            resp = np.column_stack([resp, resp[:, heaviest] / 2])
+            resp[:, heaviest] /= 2
+        start = search.model.start(search.block, resp)
+        fit = climb(search.model, search.block, start, stop)
+        if fit.objective > self._best(cell).objective:
+            search.finished.insert(0, fit)
+
+    def run(self, stops: dict[Cell, Stop]) -> None:
+        with progress.track("Comparing models", 2 * len(self.cells) + _CONTENDERS) as advance:
+            for cell in self.cells:
+                self.searches[cell].attempt(self._first_starts(cell))
+                advance(1)
+            for cell in reversed(self.cells):
+                if cell.k > 1:
+                    self.searches[cell].attempt(self._later_starts(cell))
+                advance(1)
+            searched: list[Cell] = []
+            while len(searched) < _CONTENDERS and (ranked := self._ranked()):
+                waiting = [cell for cell in ranked if cell not in searched and cell.k > 1]
+                if not waiting or self._value(waiting[0]) > self._value(ranked[0]) + _IN_REACH:
+                    break
+                searched.append(waiting[0])
+                self._search_fully(waiting[0], first=len(searched) == 1)
+                advance(1)
+            for cell in self._fitted(self.cells):
+                self._settle(cell, stops[cell])
+
+    def _ranked(self) -> list[Cell]:
+        return sorted(self._fitted(self.cells), key=self._value)
+
+    def _search_fully(self, cell: Cell, first: bool) -> None:
+        k, search = cell.k, self.searches[cell]
+        before = self._best(cell).score
+        search.explore(0.6 if first else 0.3)
+        if self._best(cell).score > before + 1:
+            for other in self._peers[k]:
+                self.searches[other].attempt(self._borrowed(other, 2))

@@ -1,0 +1,1 @@
+"""What a mixture is: transforms, a gate, and parts."""

@@ -1,0 +1,164 @@
+"""Gates: each row's prior over the components.
+
+A gate's parameters are one array. What differs from row to row, such as a known label or a
+pixel's neighbours, reaches the kernel as log offsets on the block.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy.special import digamma, gammaln
+
+from gaussmix.data.block import Block
+from gaussmix.kernels.compile import Array
+from gaussmix.model.noise import Noise
+
+ACTIVE = 0.5  # rows that a component needs, to count as in use
+_LEAST_NOISE = 0.01  # the share that noise starts with, so that it can grow
+
+
+def with_known_labels(width: int, block: Block) -> Block:
+    """Turn the block's labels into offsets that bar each labelled row from other components."""
+    block = block.on_host()
+    extras = dict(block.extras)
+    labels = extras.pop("labels")[:, None]
+    barred = (labels >= 0) & (labels != np.arange(width))
+    return replace(block, offsets=np.where(barred, -np.inf, 0.0), extras=extras)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gate(ABC):
+    fixed: Mapping[int, float] = field(default_factory=dict)  # weights to keep, by component
+    noise: Noise | None = None
+    labelled: bool = False  # whether the blocks' offsets are known labels
+
+    @abstractmethod
+    def log_weights(self, params: Array) -> Array:
+        """One for each component. Raises `LinAlgError` if the parameters are not valid."""
+
+    @abstractmethod
+    def maximize(self, sizes: Array, stray: float) -> Array:
+        """The M-step, from the rows in each component and those in the noise."""
+
+    @abstractmethod
+    def units(self, params: Array) -> Array:
+        """As `Part.units`."""
+
+    @abstractmethod
+    def frozen(self, params: Array) -> tuple["Weights", Array]:
+        """The constant weights that predict new rows."""
+
+    def start(self, sizes: Array, total: float) -> Array:
+        """Parameters from a partition, which may leave some of the `total` rows out."""
+        stray = max(total - sizes.sum(), _LEAST_NOISE * total) if self.noise else 0.0
+        return self.maximize(sizes, stray)
+
+    def adjust(self, block: Block, width: int, bounded: bool = False) -> Block:
+        """The block, with the offsets for a pass over `width` components, the noise included."""
+        return self.noise.adjust(block, width, bounded) if self.noise else block
+
+    def log_prior(self, params: Array) -> float:
+        return 0.0
+
+    def active(self, params: Array) -> Array:
+        """Whether each component is in use."""
+        return np.ones(len(params), bool)
+
+    def n_parameters(self, k: int) -> int:
+        return max(k - len(self.fixed) - 1 + bool(self.noise), 0)
+
+    @property
+    def sparse(self) -> bool:
+        """Whether the gate empties the components that the rows do not need."""
+        return False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Weights(Gate):
+    """The same weights for every row. What they leave of 1 belongs to the noise."""
+
+    equal: bool = False
+
+    def log_weights(self, params: Array) -> Array:
+        if not params.min() >= 0 or (self.noise and params.sum() > 1 + 1e-9):
+            raise np.linalg.LinAlgError("A weight is negative, or they sum to more than 1.")
+        return np.log(np.maximum(params, 1e-300))
+
+    def maximize(self, sizes: Array, stray: float) -> Array:
+        k = len(sizes)
+        if self.noise:
+            # Shrinkage widens a small component, which must not then lose its rows to the noise.
+            sizes = np.maximum(sizes, min(len(self.noise.widths) + 2, (sizes.sum() + stray) / k))
+        weights = np.full(k, sizes.mean()) if self.equal else sizes.copy()
+        held, values = list(self.fixed), list(self.fixed.values())
+        weights[held] = 0.0
+        weights = weights / max(weights.sum() + stray, 1e-300) * (1 - sum(values))
+        weights[held] = values
+        return weights
+
+    def units(self, params: Array) -> Array:
+        return params + 0.01
+
+    def frozen(self, params: Array) -> tuple["Weights", Array]:
+        return self, params
+
+    def n_parameters(self, k: int) -> int:
+        return super().n_parameters(min(k, len(self.fixed) + 1) if self.equal else k)
+
+
+def _divergence(posterior: Array, prior: Array) -> float:
+    """The Kullback-Leibler divergence of Dirichlet distributions, laid along the first axis."""
+    expected = digamma(posterior) - digamma(posterior.sum(axis=0))
+    norms = [gammaln(a.sum(axis=0)).sum() - gammaln(a).sum() for a in (posterior, prior)]
+    return float(norms[0] - norms[1] + ((posterior - prior) * expected).sum())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dirichlet(Gate):
+    """The variational posterior of the weights (Bishop 2006, 10.2; Blei and Jordan 2006).
+
+    Its parameters are the components' counts. They may leave out components that have no rows.
+    """
+
+    concentration: float
+    process: bool  # a Dirichlet process, or else a finite Dirichlet distribution
+    capacity: int  # the most components
+
+    @property
+    def sparse(self) -> bool:
+        return True
+
+    def concentrations(self, counts: Array) -> Array:
+        """(2, K) for the sticks' beta distributions, or (capacity,) for the Dirichlet."""
+        if not self.process:
+            return self.concentration + np.pad(counts, (0, self.capacity - len(counts)))
+        later = np.append(np.cumsum(counts[:0:-1])[::-1], 0.0)
+        return np.array([1 + counts, self.concentration + later])
+
+    def log_weights(self, params: Array) -> Array:
+        if params.min() < -1e-9:
+            raise np.linalg.LinAlgError("A count is negative.")
+        a = self.concentrations(params)
+        logs = digamma(a) - digamma(a.sum(axis=0))
+        return logs[0] + np.cumsum(logs[1]) - logs[1] if self.process else logs[: len(params)]
+
+    def maximize(self, sizes: Array, stray: float) -> Array:
+        return sizes.copy()
+
+    def log_prior(self, params: Array) -> float:
+        return -_divergence(self.concentrations(params), self.concentrations(0 * params))
+
+    def units(self, params: Array) -> Array:
+        return params + 0.01 * params.sum()
+
+    def active(self, params: Array) -> Array:
+        return params >= min(ACTIVE, params.max())
+
+    def frozen(self, params: Array) -> tuple[Weights, Array]:
+        a = self.concentrations(np.pad(params, (0, self.capacity - len(params))))
+        weights = a / a.sum(axis=0)
+        if self.process:
+            weights = weights[0] * np.append(1.0, np.cumprod(weights[1][:-1]))
+        return Weights(), weights / weights.sum()

@@ -1,0 +1,245 @@
+"""`Model`: transforms, a gate, and parts that are independent within a component.
+
+One EM step, on rows that have been through the transforms, is
+
+    stats = data.map(partial(model.expect, model.prepare(params)))
+    params = model.maximize(params, stats)
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import accumulate, pairwise
+from typing import Generic, NamedTuple
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from gaussmix.data.block import Block
+from gaussmix.kernels.compile import Array
+from gaussmix.kernels.em_pass import COUNT, DENSITIES, HARD, POSTERIORS, SOFT
+from gaussmix.kernels.gaussian_step import StepArguments
+from gaussmix.model import passes
+from gaussmix.model.gates import Gate, Weights
+from gaussmix.model.part import P, Part
+from gaussmix.model.stats import Components, Stats
+from gaussmix.model.transform import Transform
+
+
+class Params(NamedTuple, Generic[P]):
+    """A model's parameters."""
+
+    gate: Array  # under constant weights, the weights
+    parts: tuple[P, ...]
+
+    @property
+    def means(self) -> Array:
+        """Those of every part, side by side."""
+        each = [part.means for part in self.parts]
+        return each[0] if len(each) == 1 else np.hstack(each)
+
+    def take(self, components: Array) -> "Params[P]":
+        """These components, in this order."""
+        parts = (type(p)(*(a[components] if len(a) else a for a in p)) for p in self.parts)
+        return Params(self.gate[components], tuple(parts))
+
+
+class Composed(NamedTuple, Generic[P]):
+    """Parameters that are ready for a pass in which each part does its own work."""
+
+    bias: Array  # the log weights, then any noise's log weight and density
+    parts: tuple[P, ...]
+
+
+@dataclass(frozen=True)
+class Model(Generic[P]):
+    n_components: int
+    parts: tuple[Part[P], ...]
+    gate: Gate = field(default_factory=Weights)
+    transforms: tuple[Transform, ...] = ()
+    columns: tuple[Array, ...] = ()  # those of each part; a lone part sees them all
+    hard: bool = False  # whether a row counts only toward its likeliest component
+
+    def forward(self, block: Block) -> Block:
+        """The block after the transforms."""
+        for transform in self.transforms:
+            block = transform.forward(block)
+        return block
+
+    def split(self, block: Block) -> list[Block]:
+        """The block as each part sees it."""
+        return [block.with_columns(own) for own in self.columns] or [block]
+
+    def widths(self, d: int) -> list[int]:
+        """How many of d columns each part sees."""
+        return [len(own) for own in self.columns] or [d]
+
+    def prepare(self, params: Params[P]) -> Components | Composed[P]:
+        """What a pass needs. Raises `LinAlgError` if the parameters are not valid."""
+        log_weights, noise = self.gate.log_weights(params.gate), self.gate.noise
+        mix = len(self.parts) == 1 and self.parts[0].components(params.parts[0], log_weights)
+        stray = [noise.log_density(1 - params.gate.sum())] if noise else []
+        if not mix:
+            return Composed(np.append(log_weights, stray), params.parts)
+        return replace(mix, bias=np.append(mix.bias, stray)) if noise else mix
+
+    def _joints(self, prepared: Composed[P], block: Block) -> Array:
+        """Each row's log density under each component, plus its log prior."""
+        each = zip(self.parts, prepared.parts, self.split(block), strict=True)
+        joints = np.tile(prepared.bias, (len(block), 1))
+        for part, own, cells in each:
+            joints[:, : len(own.means)] += part.log_density(own, cells)
+        return joints if block.offsets is None else joints + block.offsets
+
+    def expect(self, prepared: Components | Composed[P], block: Block) -> Stats:
+        """The E-step, and the block's statistics for the M-step."""
+        block = self.gate.adjust(block, len(prepared.bias))
+        if isinstance(prepared, Components):
+            return passes.accumulate(prepared, block, self._task, self.parts[0].pools_scatter)
+        block = block.on_host()
+        joints = self._joints(prepared, block)
+        top = joints.max(axis=1, keepdims=True)
+        resp = np.exp(np.maximum(joints - top, -300.0))  # far below that, arithmetic is slow
+        if self.hard:
+            resp = np.eye(joints.shape[1])[joints.argmax(axis=1)]
+        norm = resp.sum(axis=1, keepdims=True)
+        resp, k = resp / norm, len(prepared.parts[0].means)
+        each = zip(self.parts, prepared.parts, self.split(block), strict=True)
+        sums = np.hstack([part.stats(own, cells, resp[:, :k]) for part, own, cells in each])
+        if self.gate.noise:
+            sums = np.vstack([sums, np.eye(1, sums.shape[1]) * (block.counts @ resp[:, k])])
+        return Stats(float(block.counts @ (top + np.log(norm))[:, 0]), sums)
+
+    def evaluate(self, prepared: Components | Composed[P], task: int, block: Block) -> Array:
+        """DENSITIES, POSTERIORS or LABELS of each row. Any noise comes after the components."""
+        block = self.gate.adjust(block, len(prepared.bias), bounded=task == DENSITIES)
+        if isinstance(prepared, Composed):
+            return passes.from_joints(self._joints(prepared, block.on_host()), task)
+        return passes.evaluate(prepared, block, task)
+
+    def responsibilities(self, params: Params[P], block: Block) -> Array:
+        """Of shape (n, K). What a row's leave of 1 belongs to the noise."""
+        return self.evaluate(self.prepare(params), POSTERIORS, block)[:, : len(params.gate)]
+
+    def _by_part(self, params: Params[P], stats: Stats) -> Iterator[tuple[Part[P], P, Array]]:
+        sums = stats.sums[: len(params.gate)]
+        if self.gate.noise and sums[:, COUNT].sum() < 1e-6:
+            sums = sums + 1e-9  # the components must keep some rows to be estimated from
+        ends = accumulate(p.n_stats(own) for p, own in zip(self.parts, params.parts, strict=True))
+        pieces = (np.ascontiguousarray(sums[:, a:b]) for a, b in pairwise([0, *ends]))
+        return zip(self.parts, params.parts, pieces, strict=True)
+
+    def maximize(self, params: Params[P], stats: Stats) -> Params[P]:
+        """The M-step."""
+        each = list(self._by_part(params, stats))
+        sizes, stray = self.parts[0].sizes(each[0][2]), stats.counts[len(params.gate) :].sum()
+        parts = tuple(part.maximize(own, sums) for part, own, sums in each)
+        return Params(self.gate.maximize(sizes, stray), parts)
+
+    def objective(self, params: Params[P], stats: Stats) -> float:
+        """What EM raises: the log-likelihood, plus any prior."""
+        priors = (part.log_prior(own) for part, own in zip(self.parts, params.parts, strict=True))
+        return sum(priors, stats.log_likelihood + self.gate.log_prior(params.gate))
+
+    def penalty(self, params: Params[P], stats: Stats) -> float:
+        """What the score takes from the objective. docs/method.md gives each term's reason."""
+        penalty = sum(part.penalty(own, sums) for part, own, sums in self._by_part(params, stats))
+        if noise := self.gate.noise:
+            counts, variances = stats.counts, self.parts[0].summary(params.parts[0]).spreads ** 2
+            penalty += noise.penalty(counts[:-1], counts[-1], variances)
+        return penalty
+
+    def separation(self, params: Params[P], rows: float) -> float:
+        """The term of the penalty that needs no statistics."""
+        if self.gate.noise or self.gate.sparse:
+            return 0.0
+        each = zip(self.parts, params.parts, strict=True)
+        return sum(part.separation(own, params.gate, rows) for part, own in each)
+
+    def start(self, block: Block, resp: Array) -> Params[P]:
+        """Parameters from any soft partition of the rows."""
+        if self.gate.sparse:  # sticks cost least with the largest first, and empty ones are dropped
+            sizes = block.counts @ resp
+            resp = resp[:, np.argsort(-sizes, kind="stable")[: max((sizes >= 0.01).sum(), 1)]]
+        if self.pinned:
+            resp = self._numbered(block, resp)
+        each = zip(self.parts, self.split(block), strict=True)
+        parts, counts = zip(*(part.start(cells, resp) for part, cells in each), strict=True)
+        return Params(self.gate.start(counts[0], block.counts.sum()), parts)
+
+    def _numbered(self, block: Block, resp: Array) -> Array:
+        """A partition's groups, in the order that best suits known labels and fixed values."""
+        k, weighted = resp.shape[1], resp.T * block.counts
+        allowed = np.ones(resp.shape) if block.offsets is None else np.exp(block.offsets[:, :k])
+        known = allowed.min(axis=1) == 0
+        misfit = -weighted[:, known] @ allowed[known]
+        for part, cells in zip(self.parts, self.split(block), strict=True):
+            misfit += part.misfit(cells, resp)
+        for c, weight in self.gate.fixed.items():
+            misfit[:, c] += np.log(weighted.sum(axis=1) / weighted.sum() / weight + 1e-12) ** 2
+        resp = resp[:, linear_sum_assignment(misfit.T)[1]]
+        resp[known] = allowed[known]
+        return resp
+
+    def units(self, params: Params[P]) -> Params[P]:
+        parts = (part.units(own) for part, own in zip(self.parts, params.parts, strict=True))
+        return Params(self.gate.units(params.gate), tuple(parts))
+
+    def row_cost(self, k: int, d: int) -> float:
+        """About how many multiply-adds a pass spends on a row."""
+        return sum(part.cost(k, m) for part, m in zip(self.parts, self.widths(d), strict=True))
+
+    def cost(self, params: Params[P]) -> float:
+        return self.row_cost(len(params.gate), params.means.shape[1])
+
+    def n_parameters(self, k: int, d: int) -> int:
+        each = zip(self.parts, self.widths(d), strict=True)
+        return self.gate.n_parameters(k) + sum(part.n_parameters(k, m) for part, m in each)
+
+    def reduced(self, params: Params[P]) -> Params[P]:
+        """A frozen fit's parameters, on the columns that this model's parts see."""
+        for transform in self.transforms:
+            params = transform.reduce(params)
+        return params
+
+    @property
+    def compiles(self) -> bool:
+        """Whether the compiled loop's step is this model's."""
+        plain = isinstance(self.gate, Weights) and not (self.gate.fixed or self.gate.noise)
+        return plain and len(self.parts) == 1 and self.parts[0].compiles
+
+    def compiled_step(self, block: Block, k: int) -> StepArguments:
+        """What that step needs."""
+        equal = isinstance(self.gate, Weights) and self.gate.equal
+        return self.parts[0].compiled_step(block, k, self._task, equal)
+
+    def with_shared_covariance(self) -> "Model[P] | None":
+        """The model with fewer optima that first settles half of the starts, if there is one."""
+        shared = [part.with_shared_covariance() for part in self.parts]
+        parts = tuple(new or old for new, old in zip(shared, self.parts, strict=True))
+        return replace(self, parts=parts, hard=False) if any(shared) else None
+
+    def nests(self, other: "Model[P]") -> bool:
+        """Whether, at one K, every mixture of the other model is one of this."""
+        return all(a.nests(b) for a, b in zip(self.parts, other.parts, strict=True))
+
+    @property
+    def _task(self) -> int:
+        return HARD if self.hard else SOFT
+
+    @property
+    def maximizes_likelihood(self) -> bool:
+        """Whether the objective is the mixture's log-likelihood."""
+        return not (self.hard or self.gate.sparse or any(part.has_prior for part in self.parts))
+
+    @property
+    def pinned(self) -> bool:
+        """Whether labels or fixed values give the components' numbers a meaning."""
+        return bool(self.gate.labelled or self.gate.fixed) or any(p.pinned for p in self.parts)
+
+    @property
+    def unit_free(self) -> bool:
+        return all(part.unit_free for part in self.parts)
+
+    @property
+    def expects_outliers(self) -> bool:
+        return bool(self.gate.noise) or any(part.heavy_tailed for part in self.parts)

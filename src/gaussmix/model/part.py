@@ -1,0 +1,201 @@
+"""`Part`: a family of distributions for some of the columns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, Self, TypeVar
+
+import numpy as np
+
+from gaussmix.data.block import Block
+from gaussmix.kernels.compile import Array
+from gaussmix.kernels.em_pass import COUNT
+from gaussmix.kernels.gaussian_step import StepArguments
+from gaussmix.model.floor import Floor
+from gaussmix.model.state import State
+from gaussmix.model.stats import Components
+from gaussmix.model.summary import Summary
+
+
+class PartParams(Protocol):
+    """A NamedTuple of float64 arrays, each of which is empty or has a row for each component."""
+
+    @property
+    def means(self) -> Array:
+        """(K, d). Components are sorted and told apart by these."""
+
+    def __iter__(self) -> Iterator[Array]: ...
+
+
+P = TypeVar("P", bound=PartParams)
+
+
+@dataclass(frozen=True)
+class Part(ABC, Generic[P]):
+    """A part holds its settings, and never its parameters, so every method is pure.
+
+    A new part writes the abstract methods. The others have defaults, which only make a fit
+    slower or less informed. `resp` is always responsibilities of shape (n, K), and `sums` is
+    the total of `stats` over all blocks.
+    """
+
+    @classmethod
+    @abstractmethod
+    def suited_to(cls, block: Block) -> Self:
+        """The part with its default settings, for rows like these."""
+
+    # What EM needs.
+
+    @abstractmethod
+    def log_density(self, params: P, block: Block) -> Array:
+        """Of each row's observed cells under each component, of shape (n, K)."""
+
+    @abstractmethod
+    def stats(self, params: P, block: Block, resp: Array) -> Array:
+        """Sums that add over blocks, with a row for each component that starts with its count."""
+
+    @abstractmethod
+    def n_stats(self, params: P) -> int:
+        """The length of such a row."""
+
+    @abstractmethod
+    def maximize(self, params: P, sums: Array) -> P:
+        """The M-step."""
+
+    @abstractmethod
+    def start(self, block: Block, resp: Array) -> tuple[P, Array]:
+        """Parameters and `sizes` from responsibilities alone."""
+
+    @abstractmethod
+    def penalty(self, params: P, sums: Array) -> float:
+        """The log-likelihood that the parameters owe to small samples and to tied values."""
+
+    @abstractmethod
+    def units(self, params: P) -> P:
+        """A natural size for each parameter, so that acceleration ignores the data's units."""
+
+    @abstractmethod
+    def cost(self, k: int, d: int) -> float:
+        """About how many multiply-adds a pass spends on a row."""
+
+    @abstractmethod
+    def n_parameters(self, k: int, d: int) -> int: ...
+
+    def sizes(self, sums: Array) -> Array:
+        """The rows that `maximize` credits to each component."""
+        return sums[:, COUNT]
+
+    @property
+    def has_prior(self) -> bool:
+        return False
+
+    @property
+    def floored(self) -> bool:
+        """Whether the part guards against tied values, or the caller has turned that off."""
+        return True
+
+    def log_prior(self, params: P) -> float:
+        """What a prior adds to the objective."""
+        return 0.0
+
+    # What a fitted model needs.
+
+    @abstractmethod
+    def distances(self, params: P, block: Block) -> Array:
+        """Squared Mahalanobis distances, of shape (n, K)."""
+
+    @abstractmethod
+    def complete(self, params: P, c: int, rows: Array, rng: np.random.Generator | None) -> Array:
+        """Fill NaN with component c's conditional means, or with draws if there is an `rng`."""
+
+    def draw(self, params: P, c: int, n: int, rng: np.random.Generator) -> Array:
+        return self.complete(params, c, np.full((n, params.means.shape[1]), np.nan), rng)
+
+    @abstractmethod
+    def summary(self, params: P) -> Summary: ...
+
+    @abstractmethod
+    def to_state(self, params: P) -> dict[str, Any]:
+        """The part's fields in a model file."""
+
+    @classmethod
+    @abstractmethod
+    def from_state(cls, state: State) -> tuple["Part[P]", P]:
+        """The reverse of `to_state`."""
+
+    def frozen(self, params: P) -> tuple["Part[P]", P]:
+        """The part that predicts new rows, if that is not the one that EM climbs."""
+        return self, params
+
+    def grid_excess(self, params: P, weights: Array, floor: Floor) -> float:
+        """See `model.floor.grid_excess`."""
+        return 0.0
+
+    # Quicker routes, for a part that is alone in its model.
+
+    def components(self, params: P, log_weights: Array) -> Components | None:
+        """The part as the fused kernel takes it, if its density and `stats` are the kernel's."""
+        return None
+
+    @property
+    def pools_scatter(self) -> bool:
+        """Whether the M-step needs only the total of the components' second moments."""
+        return False
+
+    @property
+    def compiles(self) -> bool:
+        """Whether the part has a `compiled_step`."""
+        return False
+
+    def compiled_step(self, block: Block, k: int, task: int, equal: bool) -> StepArguments:
+        raise NotImplementedError
+
+    # What guides the search.
+
+    @property
+    def code(self) -> str:
+        """A short name for the part's constraints, which also seeds the search."""
+        return ""
+
+    @property
+    def unit_free(self) -> bool:
+        """Whether rescaling a column keeps a mixture within the family."""
+        return True
+
+    @property
+    def heavy_tailed(self) -> bool:
+        """Whether starts should leave out the rows that are far from all others."""
+        return False
+
+    @property
+    def pinned(self) -> Collection[int]:
+        """The components whose numbers mean something, since values are fixed for them."""
+        return ()
+
+    def misfit(self, block: Block, resp: Array) -> Array | float:
+        """How badly each group of a partition suits each component's fixed values: (K, K)."""
+        return 0.0
+
+    def with_shared_covariance(self) -> Self | None:
+        """The part with fewer optima that first settles half of the starts, if there is one."""
+        return None
+
+    def nests(self, other: Self) -> bool:
+        """Whether every mixture of the other part is one of this."""
+        return self.code == other.code
+
+    def least_rows(self, k: int, d: int) -> int:
+        """The rows without which k components are not worth comparing with other models."""
+        return 2 * k if k > 1 else 0
+
+    def floor_cost(self, k: int, d: int) -> float:
+        """The multiply-adds that an M-step spends where columns lie on a grid."""
+        return 0.0
+
+    def separation(self, params: P, weights: Array, rows: float) -> float:
+        """The term of the penalty that prefers well-separated components."""
+        return 0.0
+
+    def tie_penalty(self, block: Block, resp: Array) -> float:
+        """What a partition's groups would gain from tied values if each had its own spread."""
+        return 0.0

@@ -1,0 +1,11 @@
+"""The families that a model's parts can be. Every part listed here runs the conformance tests."""
+
+from gaussmix.model.part import Part
+from gaussmix.model.parts import factor, gaussian, student, variational
+
+PARTS: dict[str, type[Part]] = {
+    "gaussian": gaussian.Gaussian,
+    "student": student.Student,
+    "variational": variational.Variational,
+    "factor": factor.Factor,
+}

@@ -1,0 +1,61 @@
+"""Cells given the other cells of their row, under one component."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gaussmix.kernels.compile import Array
+from gaussmix.model.stats import Components
+
+_MOST_CELLS = 1 << 20
+
+
+def _batches(holes: Array, precision: Array) -> Iterator[tuple[Array, Array, Array]]:
+    """Rows with as many holes, to be solved together; their holes' columns; and the precision
+    among those."""
+    counts = holes.sum(axis=1)
+    for m in np.unique(counts[counts > 0]):
+        alike = np.flatnonzero(counts == m)
+        step = max(_MOST_CELLS // (m * len(precision)), 1)
+        for rows in np.split(alike, range(step, len(alike), step)):
+            columns = np.nonzero(holes[rows])[1].reshape(-1, m)
+            yield rows, columns, precision[columns[:, :, None], columns[:, None]]
+
+
+def left_out(shifts: Array, precision: Array) -> Array:
+    """Each cell's z-score given the other cells that its row has, for rows less their mean.
+
+    That is (P r)_j / sqrt(P_jj), where P is the precision of those cells.
+    """
+    holes = np.isnan(shifts)
+    pulls = np.where(holes, 0.0, shifts) @ precision
+    sharpness = np.tile(precision.diagonal(), (len(shifts), 1))
+    for rows, columns, among in _batches(holes, precision):
+        across = precision[columns]  # the Schur complement takes these columns out
+        slopes = np.linalg.solve(among, across)
+        pulls[rows] -= np.einsum("nm,nmd->nd", pulls[rows[:, None], columns], slopes)
+        sharpness[rows] -= np.einsum("nmd,nmd->nd", across, slopes)
+    return pulls / np.sqrt(np.where(holes, np.nan, sharpness))
+
+
+def conditional(mix: Components, c: int, rows: Array, rng: np.random.Generator | None) -> Array:
+    """Complete rows: with conditional means, or with draws if there is an `rng`."""
+    holes, factor, d = np.isnan(rows), mix.factors[c], rows.shape[1]
+    shifts, noise = np.where(holes, 0.0, rows - mix.means[c]), np.zeros(rows.shape)
+    if factor.ndim == 1:
+        white = shifts * factor
+        noise = holes * rng.standard_normal(rows.shape) / factor if rng else noise
+    else:
+        precision = factor.T @ factor
+        for some, columns, among in _batches(holes, precision):
+            at = some[:, None], columns
+            pulls = np.take_along_axis(shifts[some] @ precision, columns, axis=1)
+            shifts[at] = -np.linalg.solve(among, pulls[:, :, None])[:, :, 0]
+            if rng:
+                draws = rng.standard_normal((*columns.shape, 1))
+                noise[at] = np.linalg.solve(np.linalg.cholesky(among).mT, draws)[:, :, 0]
+        white = shifts @ factor.T
+    if rng and mix.dof is not None:
+        dof = mix.dof[c] + d - holes.sum(axis=1)
+        noise *= np.sqrt((mix.dof[c] + (white**2).sum(axis=1)) / rng.chisquare(dof))[:, None]
+    return mix.means[c] + shifts + noise

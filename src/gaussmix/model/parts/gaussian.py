@@ -1,0 +1,126 @@
+"""The Gaussian family, with any fixed values and conjugate prior."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import xlogy
+
+from gaussmix.data.block import Block
+from gaussmix.kernels import gaussian_step
+from gaussmix.kernels.compile import Array
+from gaussmix.kernels.em_pass import COUNT, MASS
+from gaussmix.model import passes
+from gaussmix.model.fitted import Fitted
+from gaussmix.model.floor import Floor, find_floor, grid_excess
+from gaussmix.model.part import Part
+from gaussmix.model.parts.elliptical import NONE, Ellipsoids, Elliptical, read_ellipsoids
+from gaussmix.model.parts.moments import moments, partition_sums, revived, squared
+from gaussmix.model.parts.prior import Prior
+from gaussmix.model.state import State
+from gaussmix.model.summary import Summary
+
+BELL_CURVES = "A Gaussian mixture: a bell curve for each cluster or part of one"
+
+
+@dataclass(frozen=True)
+class Gaussian(Elliptical[Ellipsoids]):
+    prior: Prior | None = None
+
+    @classmethod
+    def suited_to(cls, block: Block) -> Self:
+        return cls("full", find_floor(block).variances)
+
+    def first_dof(self, k: int) -> Array:
+        """The degrees of freedom of a start, of which Gaussians have none."""
+        return NONE
+
+    def maximize(self, params: Ellipsoids, sums: Array) -> Ellipsoids:
+        return self._estimate(params.means, sums, params.covariances)[0]
+
+    def penalty(self, params: Ellipsoids, sums: Array) -> float:
+        return self._estimate(params.means, sums, params.covariances)[1]
+
+    def start(self, block: Block, resp: Array) -> tuple[Ellipsoids, Array]:
+        origins, sums = partition_sums(block, resp, self.structure.diagonal)
+        return self._estimate(origins, sums, None)[0], self.sizes(sums)
+
+    def _estimate(
+        self, origins: Array, sums: Array, last: Array | None
+    ) -> tuple[Ellipsoids, float]:
+        """The M-step, and the penalty for what the floor and shrinkage had to mend in it."""
+        shape = self.structure
+        if self.prior is not None:
+            sums = self.prior.added_to(sums, origins)
+        counts, means, scatter = moments(origins, sums, shape.diagonal)
+        for c, mean in self.fixed_means.items():
+            shift = (means[c] - mean) * np.sqrt(sums[c, MASS] / counts[c])
+            scatter[c] += squared(shift, shape.diagonal)
+            means[c] = mean
+        penalty = shape.maximize_free(
+            scatter, counts, last, self.floor, self.ridge, self.fixed_covariances
+        )
+        return Ellipsoids(means, scatter), penalty
+
+    def sizes(self, sums: Array) -> Array:
+        return revived(sums[:, COUNT]) if self.prior is None else sums[:, COUNT] + 1e-12
+
+    @property
+    def has_prior(self) -> bool:
+        return self.prior is not None
+
+    def log_prior(self, params: Ellipsoids) -> float:
+        if self.prior is None:
+            return 0.0
+        return self.prior.log_density(passes.gaussians(params.means, params.covariances))
+
+    def separation(self, params: Ellipsoids, weights: Array, rows: float) -> float:
+        """How badly one shared covariance would classify the rows (Friedman and Rubin 1967).
+
+        Where rows are few for the columns, free covariances fit noise so well that optima differ
+        mostly by chance, and the better separated is more often the true grouping. The term has
+        full weight up to six rows a component and dimension, and none from twelve.
+        """
+        k, d = params.means.shape
+        strength = min(2 - rows / (6 * k * d), 1.0)
+        if strength <= 0 or min(k, d) == 1 or not self.structure.free_orientation:
+            return 0.0
+        within = np.tensordot(weights, params.covariances, 1)
+        loss = np.linalg.slogdet(within)[1] / 2 - xlogy(weights, weights).sum()
+        return strength * rows * loss
+
+    def grid_excess(self, params: Ellipsoids, weights: Array, floor: Floor) -> float:
+        return grid_excess(floor, weights, params.means, params.covariances)
+
+    def summary(self, params: Ellipsoids) -> Summary:
+        return Summary("Gaussian mixture", BELL_CURVES, *params[:2], self.covariance_type)
+
+    @classmethod
+    def from_state(cls, state: State) -> tuple[Part[Ellipsoids], Ellipsoids]:
+        name, means, covariances = read_ellipsoids(state)
+        return cls(name), Ellipsoids(means, covariances)
+
+    @property
+    def pools_scatter(self) -> bool:
+        return self.code == "EEE" and not self.fixed_covariances
+
+    @property
+    def compiles(self) -> bool:
+        return type(self) is Gaussian and not (self.pinned or self.prior)  # these change the step
+
+    def compiled_step(
+        self, block: Block, k: int, task: int, equal: bool
+    ) -> gaussian_step.StepArguments:
+        shape, d = self.structure, block.rows.shape[1]
+        kernels = gaussian_step.addresses(block.gaps, shape.solver)
+        model = task, equal, shape.rule(d), self.floor, self.ridge
+        size = d if shape.diagonal else d * d
+        return gaussian_step.arguments(kernels, passes.tables(block), block.gaps, k, size, model)
+
+
+def gaussian_mixture(
+    weights: Array, means: Array, covariances: Array, covariance_type: str | None = None
+) -> Fitted[Ellipsoids]:
+    """From covariances of shape (K, d) or (K, d, d)."""
+    part = Gaussian(covariance_type or ("diag" if covariances.ndim == 2 else "full"))
+    return Fitted.of(weights, part, Ellipsoids(means, covariances))

@@ -1,0 +1,72 @@
+"""Counts, means and scatter, from a pass's sums or from a partition."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gaussmix.data.block import Block
+from gaussmix.kernels.compile import Array
+from gaussmix.kernels.em_pass import GIVEN
+from gaussmix.kernels.parameters import EMPTY, centre
+from gaussmix.model import passes
+from gaussmix.model.stats import Components
+
+
+class Moments(NamedTuple):
+    counts: Array  # (K,)
+    means: Array  # (K, d)
+    scatter: Array  # (K, d) or (K, d, d), for one row
+
+
+def moments(origins: Array, sums: Array, diagonal: bool) -> Moments:
+    """From sums that are centred on `origins`. An empty component takes half of the heaviest."""
+    k, d = origins.shape
+    found = Moments(np.empty(k), np.empty((k, d)), np.empty((k, d) if diagonal else (k, d, d)))
+    flat = found.scatter.reshape(k, -1)
+    centre(sums, np.array(origins, order="C"), found.counts, found.means, flat)
+    return found
+
+
+def partition_moments(block: Block, resp: Array, diagonal: bool) -> Moments:
+    """The moments of a soft partition."""
+    return moments(*partition_sums(block, resp, diagonal), diagonal)
+
+
+def partition_sums(block: Block, resp: Array, diagonal: bool) -> tuple[Array, Array]:
+    """A soft partition's rough means, and its sums around them.
+
+    A missing cell counts as a draw around that mean, with its column's spread.
+    """
+    (_, k), d = resp.shape, block.rows.shape[1]
+    weighted, rows, widths = resp.T * block.counts, block.rows, np.ones(d)
+    if block.gaps:
+        seen = ~np.isnan(rows)
+        sums = weighted @ np.where(seen, rows, 0.0) + 1e-9 * np.nanmean(rows, axis=0)
+        origins = sums / (weighted @ seen + 1e-9)
+        residuals = rows - resp @ origins / (resp.sum(axis=1, keepdims=True) + 1e-300)
+        widths = np.sqrt(np.nanmean(residuals**2, axis=0)) + 1e-100
+    else:
+        origins = weighted @ rows / (weighted.sum(axis=1, keepdims=True) + 1e-300)
+    factors = np.empty((k, d) if diagonal else (k, d, d))
+    factors[:] = 1 / widths if diagonal else np.diag(1 / widths)
+    return origins, given_sums(Components(origins, factors, np.zeros(k)), block, resp)
+
+
+def given_sums(mix: Components, block: Block, resp: Array) -> Array:
+    """The kernel's sums for responsibilities that were worked out elsewhere."""
+    return passes.accumulate(mix, replace(block, offsets=resp), GIVEN).sums
+
+
+def squared(shifts: Array, diagonal: bool) -> Array:
+    """Each row's outer product with itself, or the diagonal of that."""
+    return shifts**2 if diagonal else shifts[..., :, None] * shifts[..., None, :]
+
+
+def revived(counts: Array) -> Array:
+    """The counts that `moments` gives, once any empty component has half of the heaviest."""
+    counts = counts.copy()
+    for c in np.flatnonzero(counts < EMPTY):
+        heaviest = counts.argmax()
+        counts[[c, heaviest]] = counts[heaviest] / 2
+    return counts

@@ -1,0 +1,57 @@
+"""The conjugate normal-inverse-Wishart prior, as imaginary rows added to each component."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gaussmix.data.block import Block
+from gaussmix.kernels.compile import Array
+from gaussmix.kernels.em_pass import COUNT, FIRST, MASS
+from gaussmix.model.parts.moments import partition_moments, squared
+from gaussmix.model.stats import Components
+
+
+@dataclass(frozen=True)
+class Prior:
+    mean: Array  # (d,)
+    mean_rows: float  # how many rows the mean is worth
+    scatter: Array  # (d,) or (d, d): a sum of squares
+    scatter_rows: float
+
+    def added_to(self, sums: Array, origins: Array) -> Array:
+        (k, d), sums, shifts = origins.shape, sums.copy(), self.mean - origins
+        squares = squared(shifts, self.scatter.ndim == 1)
+        sums[:, COUNT] += self.scatter_rows
+        sums[:, MASS] += self.mean_rows
+        sums[:, FIRST : FIRST + d] += self.mean_rows * shifts
+        sums[:, FIRST + d :] += (self.scatter + self.mean_rows * squares).reshape(k, -1)
+        return sums
+
+    def terms(self, mix: Components) -> tuple[Array, Array, Array]:
+        """For each precision P: log det P, tr(P scatter), and the mean's squared distance."""
+        factors, shifts = mix.factors, mix.means - self.mean
+        if factors.ndim == 2:
+            white, own, traces = factors * shifts, factors, factors**2 @ self.scatter
+        else:
+            white, own = (factors @ shifts[:, :, None])[:, :, 0], factors.diagonal(0, 1, 2)
+            traces = (factors @ self.scatter * factors).sum(axis=(1, 2))
+        return 2 * np.log(own).sum(axis=1), traces, (white**2).sum(axis=1)
+
+    def log_density(self, mix: Components) -> float:
+        """Up to a constant."""
+        log_det, traces, distances = self.terms(mix)
+        return float((self.scatter_rows * log_det - traces - self.mean_rows * distances).sum() / 2)
+
+
+def overall(block: Block, floor: Array, diagonal: bool) -> tuple[Array, Array]:
+    """The mean and the unbiased covariance of all rows, kept positive definite."""
+    (rows,), (mean,), (scatter,) = partition_moments(block, np.ones((len(block), 1)), diagonal)
+    scatter = scatter * rows / max(rows - 1, 1.0)
+    if diagonal:
+        return mean, np.maximum(scatter, floor[1])
+    least = np.diag(np.maximum(1e-10 * scatter.diagonal(), floor[0]))
+    try:
+        np.linalg.cholesky(scatter - least)
+    except np.linalg.LinAlgError:
+        scatter = scatter + least
+    return mean, scatter

@@ -1,0 +1,89 @@
+"""The Student-t family (Peel and McLachlan 2000). Its covariances are scale matrices."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import digamma, zeta
+
+from gaussmix.data.block import Block
+from gaussmix.kernels.compile import Array
+from gaussmix.kernels.em_pass import COUNT, LOG_MASS, MASS
+from gaussmix.model.part import Part
+from gaussmix.model.parts.elliptical import Ellipsoids, read_ellipsoids
+from gaussmix.model.parts.gaussian import Gaussian
+from gaussmix.model.state import State
+from gaussmix.model.summary import Summary
+
+DOF_RANGE = 0.5, 200.0  # of an estimate; past 200, a t is a Gaussian to any sample
+_FIRST_DOF = 6.0
+_DESCRIPTION = "A mixture of Student-t distributions: bell curves that allow for far-off rows"
+
+
+def _solve(gap: Array) -> Array:
+    """The dof for which log(dof / 2) - digamma(dof / 2) = gap, by Minka's (2002) iteration."""
+    gap = np.maximum(gap, 0.5 / DOF_RANGE[1])
+    half = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
+    for _ in range(2):
+        half = 1 / (
+            1 / half + (np.log(half) - digamma(half) - gap) / (half - half**2 * zeta(2, half))
+        )
+    return np.clip(2 * half, *DOF_RANGE)
+
+
+def check_dof(dof: Array) -> Array:
+    if dof.min() <= 0:
+        raise ValueError("dof must be positive.")
+    return dof
+
+
+@dataclass(frozen=True)
+class Student(Gaussian):
+    dof: Array | None = (
+        None  # fixed, with shape () for all components or (K,) for each, or else estimated
+    )
+    shared: bool = False  # whether one estimate serves all components
+
+    def ellipsoids(self, params: Ellipsoids) -> Ellipsoids:
+        return params
+
+    def first_dof(self, k: int) -> Array:
+        return np.full(k, _FIRST_DOF if self.dof is None else self.dof)
+
+    def start(self, block: Block, resp: Array) -> tuple[Ellipsoids, Array]:
+        params, sizes = super().start(block, resp)
+        return params._replace(dof=self.first_dof(len(sizes))), sizes
+
+    def maximize(self, params: Ellipsoids, sums: Array) -> Ellipsoids:
+        dof = self.first_dof(len(sums))
+        if self.dof is None:
+            # Each row's precision is scaled by a factor u, and the sums hold those of u and log u.
+            half, counts = (params.dof + params.means.shape[1]) / 2, sums[:, COUNT] + 1e-300
+            gap = np.log(half) - digamma(half) - 1 - (sums[:, LOG_MASS] - sums[:, MASS]) / counts
+            dof = _solve(np.full_like(gap, gap @ counts / counts.sum()) if self.shared else gap)
+        return super().maximize(params, sums)._replace(dof=dof)
+
+    def n_parameters(self, k: int, d: int) -> int:
+        tails = 0 if self.dof is not None else 1 if self.shared else k
+        return super().n_parameters(k, d) + tails
+
+    def summary(self, params: Ellipsoids) -> Summary:
+        fields = *params[:2], self.covariance_type, params.dof
+        return Summary("Student-t mixture", _DESCRIPTION, *fields, tails=params.dof)
+
+    def to_state(self, params: Ellipsoids) -> dict[str, Any]:
+        return super().to_state(params) | {"dof": params.dof}
+
+    @classmethod
+    def from_state(cls, state: State) -> tuple[Part[Ellipsoids], Ellipsoids]:
+        name, means, scales = read_ellipsoids(state)
+        return cls(name), Ellipsoids(means, scales, check_dof(state.array("dof", len(means))))
+
+    @property
+    def heavy_tailed(self) -> bool:
+        return True
+
+    @property
+    def pinned(self) -> Collection[int]:
+        return range(len(self.dof)) if self.dof is not None and self.dof.ndim else super().pinned

@@ -1,0 +1,1 @@
+"""Changes of the columns that are part of a model."""
