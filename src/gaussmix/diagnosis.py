@@ -26,7 +26,7 @@ from gaussmix.resampling import refit, resample
 
 _OVERLAP = 0.55  # the share of a component that lies where another is likelier
 _STEADY_SEEDS, _STEADY_RESAMPLES = 0.9, 0.75  # adjusted Rand indices
-_NEARLY_AS_GOOD = 5.0  # in log-likelihood
+_NEARLY_AS_GOOD = 5.0  # in log-likelihood, or in score
 _TAIL = 0.002  # the chance that makes a row part of the tail
 _CHEAP_PASS = 2e7  # multiply-adds, below which the search is run again with other seeds
 
@@ -244,12 +244,21 @@ class _Examination:
 
     def alternatives(self) -> Iterator[Finding]:
         for place, other in enumerate(self.model.alternatives_ if self.result else ()):
-            lead = self.model.log_likelihood_ - other.log_likelihood_
-            if lead < _NEARLY_AS_GOOD and (index := self._agreement(other)) < 0.8:
+            gain = other.log_likelihood_ - self.model.log_likelihood_
+            charge = (other.penalty_ or 0.0) - (self.model.penalty_ or 0.0)
+            if min(abs(gain), abs(gain - charge)) > _NEARLY_AS_GOOD:
+                continue
+            standing = f"is about as likely (log-likelihood {gain:+.1f})"
+            if abs(gain) > _NEARLY_AS_GOOD:
+                standing = (
+                    f"scores about as well (log-likelihood {gain:+.1f}, penalty for small samples "
+                    f"and tied values {charge:+.1f})"
+                )
+            if (index := self._agreement(other)) < 0.8:
                 yield Finding(
                     "alternative",
-                    f"Another fit is about as likely (log-likelihood {-lead:+.1f}) and groups the "
-                    f"rows differently (adjusted Rand index {index:.2f}).",
+                    f"Another fit {standing} and groups the rows differently "
+                    f"(adjusted Rand index {index:.2f}).",
                     f"Compare the two: it is alternatives_[{place}] of the model.",
                     alternative=place,
                 )

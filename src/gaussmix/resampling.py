@@ -184,6 +184,8 @@ def bootstrap_test(
     """
     k = check_number("n_components", n_components, 1, whole=True)
     n_resamples = check_number("n_resamples", n_resamples, 1, whole=True)
+    if not isinstance(estimator, BaseMixture | None):
+        raise ValueError(f"bootstrap_test takes a mixture, and not {type(estimator).__name__}.")
     template = (GaussianMixture() if estimator is None else clone(estimator)).set_params(**options)
 
     def compare(rows: Any, weights: Any = None) -> tuple[Any, float]:

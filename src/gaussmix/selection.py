@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from gaussmix.estimators.base import BaseMixture
 from gaussmix.estimators.gaussian import GaussianMixture
 from gaussmix.estimators.options import DEFAULT_COUNTS
 
@@ -118,6 +119,8 @@ def select(
     >>> select(load_iris().data, covariance_types="all").best.n_components
     2
     """
+    if not isinstance(estimator, BaseMixture | None):
+        raise ValueError(f"select compares mixtures, and does not take {type(estimator).__name__}.")
     template = (GaussianMixture() if estimator is None else clone(estimator)).set_params(**options)
     inputs = {"sample_weight": sample_weight, "labels": labels, "checkpoint": checkpoint}
     ranked, reasons = template.compare_models(

@@ -1,7 +1,7 @@
 """`MixtureAnomalyDetector`."""
 
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import KW_ONLY, asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -16,10 +16,9 @@ from gaussmix.anomalies.training import fit_ensemble
 from gaussmix.checks import check_choice, check_number
 from gaussmix.data.block import Block
 from gaussmix.data.memory import Memory
-from gaussmix.estimators.guards import require_values, unchanged_on_failure
-from gaussmix.estimators.saving import Saveable
+from gaussmix.estimators.common import Estimator
 from gaussmix.estimators.states import gaussian_fields, read_gaussians
-from gaussmix.estimators.validation import check_rows, draw_seed
+from gaussmix.estimators.validation import check_rows, draw_seed, require_values
 from gaussmix.kernels import threads
 from gaussmix.kernels.compile import Array
 from gaussmix.model.state import State
@@ -40,7 +39,8 @@ def _needs(novelty: bool) -> Callable[[Any], bool]:
     return check
 
 
-class MixtureAnomalyDetector(OutlierMixin, Saveable):
+@dataclass(eq=False, repr=False)
+class MixtureAnomalyDetector(OutlierMixin, Estimator):
     """Finds odd rows with an ensemble of trimmed mixtures, and says which cells are odd.
 
     The training rows may hold anomalies and missing cells, and need no scaling.
@@ -77,25 +77,9 @@ class MixtureAnomalyDetector(OutlierMixin, Saveable):
     [1, -1]
     """
 
-    def __init__(
-        self,
-        contamination: float = 0.05,
-        *,
-        novelty: bool = True,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.contamination = contamination
-        self.novelty = novelty
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
+    contamination: float = 0.05
+    _: KW_ONLY
+    novelty: bool = True
 
     def _rate(self) -> float:
         rate = check_number("contamination", self.contamination, 0)
@@ -107,7 +91,7 @@ class MixtureAnomalyDetector(OutlierMixin, Saveable):
         """Learn what is ordinary in X, of shape (n, d). NaN marks a missing cell."""
         rate = self._rate()
         check_choice("novelty", self.novelty, (True, False))
-        with unchanged_on_failure(self), progress.shown(bool(self.verbose)):
+        with self._fitting():
             block = check_rows(self, X, True)
             if len(block) < _FOLDS:
                 raise ValueError(f"X needs at least {_FOLDS} rows; n_samples={len(block)}.")

@@ -4,24 +4,23 @@ import math
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-from functools import cached_property
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import DensityMixin
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.exceptions import ConvergenceWarning
 
-from gaussmix import progress
 from gaussmix.checks import check_choice
 from gaussmix.estimators import options, states
-from gaussmix.estimators.guards import unchanged_on_failure
+from gaussmix.estimators.common import Estimator
 from gaussmix.estimators.inputs import Inputs, open_inputs
 from gaussmix.estimators.predicting import PredictingMixin
-from gaussmix.estimators.saving import Saveable, column_names
+from gaussmix.estimators.saving import column_names
 from gaussmix.fitting.comparison import CRITERIA, Candidate, compare
 from gaussmix.fitting.fit import fit
-from gaussmix.fitting.result import Options, Result
+from gaussmix.fitting.options import Options
+from gaussmix.fitting.result import Result
 from gaussmix.fitting.sweep import Cell
 from gaussmix.kernels.compile import Array
 from gaussmix.model.fitted import Fitted
@@ -34,35 +33,24 @@ from gaussmix.storage import matlab
 Skipped = tuple[str, int, str]  # a covariance type, K and the reason
 
 
-class BaseMixture(PredictingMixin, DensityMixin, Saveable):
+@dataclass(eq=False, repr=False)
+class BaseMixture(PredictingMixin, DensityMixin, Estimator):
     """A subclass builds its `_model`, and turns parameters into attributes and back."""
 
     _PART: ClassVar[str]  # the name in `PARTS`
-    _EDITABLE: ClassVar[tuple[str, ...]]  # the attributes that a caller may assign
 
-    n_components: Any
-    covariance_type: Any
-    log_columns: Any
-    warm_start: bool
-    verbose: int
-    # An estimator that lacks one of these options has its default.
-    noise: bool = False
-    reg_covar: float | str = "auto"
-    init_params: str = "kmeans"
-
-    _adopted: Fitted[Any] | None = None  # as it was fitted, loaded or first assigned
-    _current: Fitted[Any] | None = None  # the same, after any edits by hand
-    _seen: dict[str, Array]  # the editable attributes, as `_current` reflects them
+    n_components: Any = 1
+    _: KW_ONLY
+    tol: float | str = "auto"
+    max_iter: int | str = "auto"
+    n_init: int | str = "auto"
+    fixed_weights: Any = None
+    fixed_means: Any = None
+    log_columns: Any = None
+    warm_start: bool = False
 
     def _model(self, inputs: Inputs, k: int, covariance_type: str) -> Model[Any]:
         raise NotImplementedError
-
-    def _assembled(self, edited: set[str]) -> Fitted[Any]:
-        """The mixture that the attributes describe, of which these have changed."""
-        raise NotImplementedError
-
-    def _attributes(self, fitted: Fitted[Any]) -> dict[str, Any]:
-        return {"weights_": fitted.weights, "means_": fitted.means}
 
     def _covariance_types(self, names: Any, d: int) -> list[str]:
         return options.check_types(names, d)
@@ -72,14 +60,6 @@ class BaseMixture(PredictingMixin, DensityMixin, Saveable):
 
     def _warm_params(self) -> Params[Any]:
         return self.fitted_.params
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "means_" in vars(self)
 
     def fit(
         self,
@@ -142,13 +122,11 @@ class BaseMixture(PredictingMixin, DensityMixin, Saveable):
         checkpoint: Any,
         warm: bool,
     ) -> Iterator[Inputs]:
-        """Show progress if asked, and leave the estimator as it was if the work fails."""
         if labels is not None and len(counts) > 1:
             raise ValueError("labels needs one n_components.")
         logs = self._logs if warm else ()
         with (
-            unchanged_on_failure(self),
-            progress.shown(bool(self.verbose)),
+            self._fitting(),
             open_inputs(self, X, counts[-1], sample_weight, labels, checkpoint, logs) as inputs,
         ):
             yield inputs
@@ -205,16 +183,13 @@ class BaseMixture(PredictingMixin, DensityMixin, Saveable):
 
     def adopt(self, outcome: Result[Any] | Fitted[Any]) -> Self:
         """Take a fit as this estimator's own, and set the fitted attributes."""
-        for name in ("_generator", "_online", *self._EDITABLE):
+        for name in ("_generator", "_online"):
             self.__dict__.pop(name, None)
-        fitted = outcome.fitted if isinstance(outcome, Result) else outcome
-        self._adopted = self._current = fitted
-        self._seen, self.n_features_in_ = {}, fitted.means.shape[1]
-        for name, value in self._attributes(fitted).items():
-            setattr(self, name, self._shown(name, value))
+        self._hold(outcome.fitted if isinstance(outcome, Result) else outcome)
         if isinstance(outcome, Result):
             self.result_, trace = outcome, outcome.trace
             self.n_rows_, self.log_likelihood_ = outcome.n_rows, outcome.log_likelihood
+            self.penalty_ = outcome.penalty
             self.history_, self.n_iter_ = trace[1:], len(trace) - 1
             self.converged_, self.lower_bounds_ = (
                 outcome.converged,
@@ -223,46 +198,6 @@ class BaseMixture(PredictingMixin, DensityMixin, Saveable):
             self.lower_bound_ = self.lower_bounds_[-1] if self.lower_bounds_ else -math.inf
             self.alternatives_ = [self.holding(other) for other in outcome.alternatives]
         return self
-
-    def _shown(self, name: str, value: Any) -> Any:
-        """The caller's own copy of a parameter, which `fitted_` will watch for edits."""
-        if name in self._EDITABLE:
-            self._seen = self._seen | {name: value}
-        return value.copy() if isinstance(value, np.ndarray) else value
-
-    @property
-    def fitted_(self) -> Fitted[Any]:
-        """The mixture that the methods use. It follows edits of the attributes."""
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
-        own, seen = vars(self), self._seen if self._current else {}
-        given = [name for name in self._EDITABLE if name in own]
-        edited = {name for name in given if not np.array_equal(own[name], seen.get(name, ()))}
-        if edited or self._current is None:
-            self._current = self._assembled(edited)
-            self._adopted = self._adopted or self._current
-            self._seen = {name: np.array(own[name]) for name in given}
-        return self._current
-
-    def _with_parameters(self, part: Any, own: Any) -> Fitted[Any]:
-        """The present mixture with `weights_` and these parameters, or a new one of `part`."""
-        weights, before = np.array(self._required("weights_"), float), self._current
-        if weights.shape != own.means.shape[:1]:
-            raise ValueError("weights_ and means_ have shapes that do not agree.")
-        if before is None:
-            return Fitted.of(weights, part, own)
-        count = before.n_fitted if own.means.shape == before.means.shape else None
-        model = replace(before.model, n_components=len(weights), parts=(part,))
-        return Fitted(model, Params(weights, (own,)), count)
-
-    def _required(self, name: str) -> Any:
-        if name not in vars(self):
-            raise NotFittedError(f"This {type(self).__name__} has no {name}; assign it, or fit.")
-        return vars(self)[name]
-
-    @cached_property
-    def n_features_in_(self) -> int:
-        return self.fitted_.means.shape[1]
 
     @property
     def labelled_(self) -> bool:

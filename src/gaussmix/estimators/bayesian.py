@@ -1,6 +1,6 @@
 """`BayesianGaussianMixture`."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +17,7 @@ from gaussmix.model.parts.variational import Posterior, Predictive, Variational
 from gaussmix.model.state import State
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class BayesianGaussianMixture(EllipticalMixture):
     """A variational Bayesian mixture, which leaves unneeded components without rows.
 
@@ -59,54 +60,16 @@ class BayesianGaussianMixture(EllipticalMixture):
     3
     """
 
-    weight_concentration_: Any
     _PART = "variational"
     _EDITABLE = (*EDITABLE, "mean_precision_")
 
-    def __init__(
-        self,
-        n_components: int = 1,
-        *,
-        covariance_type: str = "full",
-        tol: float | str = "auto",
-        reg_covar: float | str = "auto",
-        max_iter: int | str = "auto",
-        n_init: int | str = "auto",
-        init_params: str = "kmeans",
-        weight_concentration_prior_type: str = "dirichlet_process",
-        weight_concentration_prior: Any = None,
-        mean_precision_prior: Any = None,
-        mean_prior: Any = None,
-        degrees_of_freedom_prior: Any = None,
-        covariance_prior: Any = None,
-        log_columns: Any = None,
-        device: str | None = None,
-        random_state: Any = 0,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-        verbose_interval: int = 10,
-    ) -> None:
-        self.n_components = n_components
-        self.covariance_type = covariance_type
-        self.tol = tol
-        self.reg_covar = reg_covar
-        self.max_iter = max_iter
-        self.n_init = n_init
-        self.init_params = init_params
-        self.weight_concentration_prior_type = weight_concentration_prior_type
-        self.weight_concentration_prior = weight_concentration_prior
-        self.mean_precision_prior = mean_precision_prior
-        self.mean_prior = mean_prior
-        self.degrees_of_freedom_prior = degrees_of_freedom_prior
-        self.covariance_prior = covariance_prior
-        self.log_columns = log_columns
-        self.device = device
-        self.random_state = random_state
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.verbose_interval = verbose_interval
+    weight_concentration_prior_type: str = "dirichlet_process"
+    weight_concentration_prior: Any = None
+    mean_precision_prior: Any = None
+    mean_prior: Any = None
+    degrees_of_freedom_prior: Any = None
+    covariance_prior: Any = None
+    verbose_interval: int = 10
 
     def _counts(self) -> list[int]:
         return [check_number("n_components", self.n_components, 1, whole=True)]
@@ -168,7 +131,7 @@ class BayesianGaussianMixture(EllipticalMixture):
 
     def restore(self, state: State) -> Self:
         super().restore(state)
-        saved = state.array("concentrations", *np.shape(self.weight_concentration_))
+        saved = state.array("concentrations", *np.shape(self._required("weight_concentration_")))
         self.weight_concentration_ = tuple(saved) if saved.ndim == 2 else saved
         self.weight_concentration_prior_ = state.group("priors").number("weight_concentration")
         return self

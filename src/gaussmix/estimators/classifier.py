@@ -1,5 +1,6 @@
 """`MixtureClassifier`."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -16,17 +17,18 @@ from gaussmix.data.memory import Memory
 from gaussmix.data.sample import merge_duplicates
 from gaussmix.distribution import Mixture
 from gaussmix.estimators.class_models import Overall, Vote, blended, fit_class, smoothed
-from gaussmix.estimators.guards import require_values, unchanged_on_failure
-from gaussmix.estimators.saving import Saveable, column_names
+from gaussmix.estimators.common import Estimator
+from gaussmix.estimators.saving import column_names
 from gaussmix.estimators.states import gaussian_fields, read_gaussians
-from gaussmix.estimators.validation import check_rows, draw_seed
+from gaussmix.estimators.validation import check_rows, draw_seed, require_values
 from gaussmix.kernels.compile import Array
 from gaussmix.kernels.threads import thread_count
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.state import State
 
 
-class MixtureClassifier(ClassifierMixin, Saveable):
+@dataclass(eq=False, repr=False)
+class MixtureClassifier(ClassifierMixin, Estimator):
     """Mixture discriminant analysis: a Gaussian mixture for each class, and Bayes' rule.
 
     NaN marks a missing cell, in training and in prediction.
@@ -69,33 +71,15 @@ class MixtureClassifier(ClassifierMixin, Saveable):
     [0]
     """
 
-    def __init__(
-        self,
-        n_components: Any = "auto",
-        *,
-        covariance_type: Any = "auto",
-        priors: Any = None,
-        blend: bool = True,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.covariance_type = covariance_type
-        self.priors = priors
-        self.blend = blend
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
+    n_components: Any = "auto"
+    _: KW_ONLY
+    covariance_type: Any = "auto"
+    priors: Any = None
+    blend: bool = True
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to rows X, of shape (n, d), with classes y. Weights are as for `GaussianMixture`."""
-        with unchanged_on_failure(self), progress.shown(bool(self.verbose)):
+        with self._fitting():
             block = check_rows(self, X, True, sample_weight)
             y = _check_classes(y, len(block))[block.counts > 0]
             block = block if block.counts.all() else block[block.counts > 0]

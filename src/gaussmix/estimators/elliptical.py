@@ -1,6 +1,7 @@
 """Estimators whose components have a mean and a covariance matrix."""
 
 import math
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -19,11 +20,18 @@ _SPREADS = ("precisions_cholesky_", "covariances_", "precisions_")  # the first 
 EDITABLE = ("weights_", "means_", *_SPREADS)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class EllipticalMixture(BaseMixture):
     """As in scikit-learn, the three attributes for the spread are independent of each other:
     editing one changes the model, and leaves the other two as they were."""
 
     _EDITABLE: ClassVar[tuple[str, ...]] = EDITABLE
+
+    covariance_type: Any = "full"
+    reg_covar: float | str = "auto"
+    init_params: str = "kmeans"
+    fixed_covariances: Any = None
+    device: str | None = None
 
     def _settings(
         self, inputs: Inputs, k: int, name: str, every_column: bool

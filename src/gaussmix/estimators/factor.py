@@ -1,5 +1,6 @@
 """`FactorMixture`."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from gaussmix.model.parts.factor import NARROW, Factor, NarrowFactor
 from gaussmix.model.parts.factor_scores import Factors, infer
 
 
+@dataclass(eq=False, repr=False)
 class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseMixture):
     """A mixture of factor analysers, for many columns: time and memory are linear in d.
 
@@ -53,34 +55,10 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseMixtu
 
     _PART = "factor"
     _EDITABLE = ("weights_", "means_", "loadings_", "noise_variances_")
-    covariance_type = "auto"
 
-    def __init__(
-        self,
-        n_components: int | str = 1,
-        n_factors: int = 1,
-        *,
-        isotropic: bool = False,
-        tol: float | str = "auto",
-        max_iter: int | str = "auto",
-        n_init: int | str = "auto",
-        log_columns: Any = None,
-        random_state: Any = 0,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.n_factors = n_factors
-        self.isotropic = isotropic
-        self.tol = tol
-        self.max_iter = max_iter
-        self.n_init = n_init
-        self.log_columns = log_columns
-        self.random_state = random_state
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    n_factors: int = 1
+    _: KW_ONLY
+    isotropic: bool = False
 
     def transform(self, X: Any) -> Array:
         """Each row's expected factor scores in its likeliest component, of shape (n, n_factors)."""

@@ -1,5 +1,6 @@
 """`GaussianMixture`."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 from gaussmix.estimators import layout
@@ -8,6 +9,7 @@ from gaussmix.model.parts.gaussian import Gaussian
 from gaussmix.model.parts.structures import structure
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class GaussianMixture(OnlineMixture):
     """A Gaussian mixture, fitted by EM. It takes the place of scikit-learn's.
 
@@ -95,62 +97,8 @@ class GaussianMixture(OnlineMixture):
 
     _PART = "gaussian"
 
-    def __init__(
-        self,
-        n_components: int | str = 1,
-        *,
-        covariance_type: str = "full",
-        tol: float | str = "auto",
-        reg_covar: float | str = "auto",
-        max_iter: int | str = "auto",
-        n_init: int | str = "auto",
-        init_params: str = "kmeans",
-        weights_init: Any = None,
-        means_init: Any = None,
-        precisions_init: Any = None,
-        labels_init: Any = None,
-        assignment: str = "soft",
-        equal_weights: bool = False,
-        fixed_weights: Any = None,
-        fixed_means: Any = None,
-        fixed_covariances: Any = None,
-        prior: Any = None,
-        noise: bool = False,
-        half_life: float | None = None,
-        log_columns: Any = None,
-        device: str | None = None,
-        random_state: Any = 0,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-        verbose_interval: int = 10,
-    ) -> None:
-        self.n_components = n_components
-        self.covariance_type = covariance_type
-        self.tol = tol
-        self.reg_covar = reg_covar
-        self.max_iter = max_iter
-        self.n_init = n_init
-        self.init_params = init_params
-        self.weights_init = weights_init
-        self.means_init = means_init
-        self.precisions_init = precisions_init
-        self.labels_init = labels_init
-        self.assignment = assignment
-        self.equal_weights = equal_weights
-        self.fixed_weights = fixed_weights
-        self.fixed_means = fixed_means
-        self.fixed_covariances = fixed_covariances
-        self.prior = prior
-        self.noise = noise
-        self.half_life = half_life
-        self.log_columns = log_columns
-        self.device = device
-        self.random_state = random_state
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.verbose_interval = verbose_interval
+    noise: bool = False
+    verbose_interval: int = 10
 
     @classmethod
     def from_sklearn(cls, model: Any) -> Self:

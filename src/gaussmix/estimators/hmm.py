@@ -3,23 +3,23 @@
 import math
 import warnings
 from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
 from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
-from gaussmix import progress
 from gaussmix.checks import check_choice, check_number, check_proportions
 from gaussmix.data.block import Block
 from gaussmix.data.sequences import Sequences
 from gaussmix.distribution import Mixture
 from gaussmix.estimators import hmm_fitting
 from gaussmix.estimators import hmm_parameters as parameters
-from gaussmix.estimators.guards import require_values, unchanged_on_failure
+from gaussmix.estimators.common import Estimator
 from gaussmix.estimators.hmm_parameters import ATTRIBUTES, Shape
-from gaussmix.estimators.saving import Saveable, column_names
-from gaussmix.estimators.validation import check_rows, draw_seed
+from gaussmix.estimators.saving import column_names
+from gaussmix.estimators.validation import check_rows, draw_seed, require_values
 from gaussmix.kernels.compile import Array
 from gaussmix.kernels.threads import thread_count
 from gaussmix.model.parts.structures import as_matrices
@@ -30,7 +30,8 @@ from gaussmix.sequences.model import ChainParams, Decoder, frame_cost
 _ALGORITHMS = ("viterbi", "map")
 
 
-class GMMHMM(Saveable):
+@dataclass(eq=False, repr=False)
+class GMMHMM(Estimator):
     """A hidden Markov model whose states emit Gaussian mixtures, with hmmlearn's names.
 
     X holds the frames of all sequences end to end, with NaN for a missing cell, and `lengths`
@@ -91,44 +92,18 @@ class GMMHMM(Saveable):
     [0, 1, 0]
     """
 
-    startprob_: Array
-    transmat_: Array
-    weights_: Array
-    means_: Array
-    covars_: Array
-
-    def __init__(
-        self,
-        n_components: int = 1,
-        n_mix: int = 1,
-        *,
-        covariance_type: str = "auto",
-        topology: str = "ergodic",
-        n_iter: int | str = "auto",
-        tol: float = 1e-2,
-        n_init: int | str = "auto",
-        min_covar: float | str = "auto",
-        algorithm: str = "viterbi",
-        params: str = "stmcw",
-        init_params: str = "stmcw",
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.n_mix = n_mix
-        self.covariance_type = covariance_type
-        self.topology = topology
-        self.n_iter = n_iter
-        self.tol = tol
-        self.n_init = n_init
-        self.min_covar = min_covar
-        self.algorithm = algorithm
-        self.params = params
-        self.init_params = init_params
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    n_components: int = 1
+    n_mix: int = 1
+    _: KW_ONLY
+    covariance_type: str = "auto"
+    topology: str = "ergodic"
+    n_iter: int | str = "auto"
+    tol: float = 0.01
+    n_init: int | str = "auto"
+    min_covar: float | str = "auto"
+    algorithm: str = "viterbi"
+    params: str = "stmcw"
+    init_params: str = "stmcw"
 
     def __sklearn_is_fitted__(self) -> bool:
         return all(hasattr(self, name) for name in ATTRIBUTES.values())
@@ -158,7 +133,7 @@ class GMMHMM(Saveable):
     def fit(self, X: Any, lengths: Any = None) -> Self:
         """Fit by Baum-Welch. Ergodic states are sorted by their means, unless a start is given."""
         check_choice("algorithm", self.algorithm, _ALGORITHMS)
-        with unchanged_on_failure(self), progress.shown(bool(self.verbose)):
+        with self._fitting():
             data, given = self._sequences(X, lengths, True), hmm_fitting.assigned(self)
             require_values(self, data.block)
             shape = hmm_fitting.shape_for(self, data)

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix import progress
 from gaussmix.checks import check_number
 from gaussmix.data.block import Block
 from gaussmix.data.sample import take_sample
@@ -23,6 +22,7 @@ from gaussmix.estimators.hmm_parameters import (
 )
 from gaussmix.estimators.validation import draw_seed
 from gaussmix.fitting.em import Climb, Stop, climb, converge, resume
+from gaussmix.fitting.race import SAME, Race
 from gaussmix.limits import COVARIANCE_CELLS
 from gaussmix.model.floor import find_floor
 from gaussmix.model.parts.structures import structure
@@ -33,7 +33,7 @@ from gaussmix.sequences.starts import allowed_moves, move_together, partitions
 _MOST_STEPS = 1000
 _SEARCH_FRAMES, _PIECE = 50_000, 2000
 _FLOOR_FRAMES = 4000
-_STARTS, _HEAT, _FINALISTS = 8, 10, 3
+_STARTS = 8
 _QUICK_STARTS = 3  # for a set number of steps, these are compared as they stand
 
 
@@ -110,22 +110,25 @@ def _race(hmm: Any, shape: Shape, data: Sequences) -> Climb[ChainParams]:
     rng = np.random.default_rng(draw_seed(hmm.random_state))
     some = _search_frames(shape, data, rng)
     model = _family(hmm, shape, some.block)
-    if steps is None:
-        stop = Stop(_MOST_STEPS, tolerance, leap_below=1e-2 * len(data.block))
-        count, heat, finalists = count or _STARTS, _HEAT, _FINALISTS
-    else:
-        stop = Stop(steps, tolerance, plain=True)
-        count, heat, finalists = count or _QUICK_STARTS, steps if count else 0, 1
-    starts = list(islice(_starts(hmm, shape, model, some, rng), count))
+    stop = Stop(_MOST_STEPS, tolerance, leap_below=1e-2 * len(data.block))
+    stop = stop if steps is None else Stop(steps, tolerance, plain=True)
+    wanted = count or (_STARTS if steps is None else _QUICK_STARTS)
+    starts = list(islice(_starts(hmm, shape, model, some, rng), wanted))
     if len(starts) == 1:
         return converge(model, data, starts[0], stop)
-    with progress.track("Comparing starts") as advance:
-        fits = [climb(model, some, start, stop._replace(steps=heat), advance) for start in starts]
-        fits = sorted(fits, key=lambda fit: -fit.score)[:finalists]
-        if heat:
-            fits = [f if f.converged else resume(model, some, f, stop, advance) for f in fits]
-    best = max(fits, key=lambda fit: fit.score)
-    return best if heat and some is data else converge(model, data, best.params, stop)
+    if steps is None:
+        race = Race(model, some, _MOST_STEPS, max(tolerance, SAME))
+        race.run(starts)
+        best = race.finished[0] if race.finished else climb(model, some, starts[0], stop)
+        return (
+            resume(model, data, best, stop)
+            if some is data
+            else converge(model, data, best.params, stop)
+        )
+    # A set number of steps means plain restarts, as in hmmlearn.
+    trial = stop._replace(steps=steps if count else 0)
+    best = max((converge(model, some, start, trial) for start in starts), key=lambda end: end.score)
+    return best if count and some is data else converge(model, data, best.params, stop)
 
 
 def train(hmm: Any, shape: Shape, data: Sequences) -> Climb[ChainParams]:

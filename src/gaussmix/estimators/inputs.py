@@ -13,10 +13,9 @@ from gaussmix.checks import check_labels
 from gaussmix.data.block import Block
 from gaussmix.data.memory import Memory
 from gaussmix.data.sample import by_pattern
-from gaussmix.estimators.guards import refuse_empty_columns
 from gaussmix.estimators.saving import column_names
 from gaussmix.estimators.sources import open_rows
-from gaussmix.estimators.validation import column_name, draw_seed
+from gaussmix.estimators.validation import column_name, draw_seed, refuse_empty_columns
 from gaussmix.fitting.dataset import Dataset, arranged
 from gaussmix.fitting.journal import Journal, digest
 from gaussmix.kernels.compile import Array

@@ -1,5 +1,6 @@
 """`MergedMixture`: a fitted mixture whose components are grouped into clusters."""
 
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, Self
 
@@ -29,6 +30,7 @@ _KINDS = {
 }
 
 
+@dataclass(eq=False, repr=False)
 class MergedMixture(Saveable):
     """What `gaussmix.merge` returns. The density is that of `mixture_`; labels are clusters.
 
@@ -41,9 +43,9 @@ class MergedMixture(Saveable):
     weights_, means_ : (n_clusters_,) and (n_clusters_, d)
     """
 
-    def __init__(self, n_clusters: int | str = "auto", *, method: str = "dip") -> None:
-        self.n_clusters = n_clusters
-        self.method = method
+    n_clusters: int | str = "auto"
+    _: KW_ONLY
+    method: str = "dip"
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit a mixture like the present one, or one chosen by BIC, and merge its components."""

@@ -11,7 +11,6 @@ from gaussmix.checks import check_number, check_positive_definite, check_proport
 from gaussmix.data.block import Block
 from gaussmix.data.sample import merge_duplicates
 from gaussmix.estimators import knowledge, options
-from gaussmix.estimators.guards import unchanged_on_failure
 from gaussmix.estimators.structured import StructuredMixture
 from gaussmix.estimators.validation import check_rows
 from gaussmix.fitting import online
@@ -54,7 +53,7 @@ class OnlineMixture(StructuredMixture):
             if getattr(self, name):
                 raise ValueError(f"partial_fit does not work with {name}.")
         half_life = None if self.half_life is None else check_number("half_life", self.half_life, 1)
-        with unchanged_on_failure(self):
+        with self._fitting():
             first = not self.__sklearn_is_fitted__()
             if first:
                 self.fit(X, sample_weight=sample_weight)

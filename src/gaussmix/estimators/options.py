@@ -7,7 +7,7 @@ from typing import Any
 
 from gaussmix.checks import check_choice, check_number
 from gaussmix.fitting.dataset import Dataset
-from gaussmix.fitting.result import Options
+from gaussmix.fitting.options import Options
 from gaussmix.limits import COVARIANCE_CELLS
 from gaussmix.model.parts.structures import CODES, UNIT_FREE, structure
 

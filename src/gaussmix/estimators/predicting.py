@@ -9,6 +9,7 @@ import numpy as np
 from gaussmix.checks import check_number
 from gaussmix.data.block import Block
 from gaussmix.distribution import Mixture
+from gaussmix.estimators.attributes import AttributesMixin
 from gaussmix.estimators.saving import column_names
 from gaussmix.estimators.sources import open_rows
 from gaussmix.estimators.validation import check_rows, draw_seed
@@ -17,14 +18,10 @@ from gaussmix.model.fitted import Fitted
 from gaussmix.model.transforms.logs import Logs
 
 
-class PredictingMixin:
+class PredictingMixin(AttributesMixin):
     """Each method checks its input, and hands it to `fitted_`."""
 
     random_state: Any
-
-    @property
-    def fitted_(self) -> Fitted[Any]:
-        raise NotImplementedError
 
     @property
     def n_components_(self) -> int:

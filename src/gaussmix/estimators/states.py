@@ -58,7 +58,7 @@ def training_fields(result: Result[P]) -> dict[str, Any]:
         "labelled": result.labelled,
         "trace": result.trace,
         "grid_excess": result.fitted.grid_excess,
-    }
+    } | ({} if result.penalty is None else {"penalty": result.penalty})
 
 
 def read_result(state: State, fitted: Fitted[P]) -> Result[P]:
@@ -67,7 +67,8 @@ def read_result(state: State, fitted: Fitted[P]) -> Result[P]:
     if not len(trace) or total <= 0:
         raise ValueError("the record of training is empty")
     flags = saved.get("converged", bool), saved.get("labelled", bool)
-    return Result(fitted, total, saved.number("log_likelihood"), trace, *flags)
+    penalty = saved.number("penalty") if saved.has("penalty") else None
+    return Result(fitted, total, saved.number("log_likelihood"), trace, *flags, penalty)
 
 
 def gaussian_fields(mixture: Fitted[Ellipsoids]) -> dict[str, Any]:

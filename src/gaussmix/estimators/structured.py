@@ -1,6 +1,7 @@
 """What `GaussianMixture` and `StudentMixture` share: given starts, parameters and knowledge."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Self
 
@@ -25,7 +26,17 @@ from gaussmix.model.parts.gaussian import Gaussian
 from gaussmix.model.parts.structures import structure
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class StructuredMixture(EllipticalMixture):
+    weights_init: Any = None
+    means_init: Any = None
+    precisions_init: Any = None
+    labels_init: Any = None
+    assignment: str = "soft"
+    equal_weights: bool = False
+    prior: Any = None
+    half_life: float | None = None
+
     def _part(self, k: int, **fields: Any) -> Gaussian:
         raise NotImplementedError
 

@@ -1,5 +1,6 @@
 """`StudentMixture`."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from gaussmix.model.parts.student import Student, check_dof
 from gaussmix.storage import matlab
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class StudentMixture(StructuredMixture):
     """A mixture of Student-t distributions, whose heavy tails keep outliers from moving it.
 
@@ -44,58 +46,7 @@ class StudentMixture(StructuredMixture):
     _PART = "student"
     _EDITABLE = (*EDITABLE, "dof_")
 
-    def __init__(
-        self,
-        n_components: int | str = 1,
-        *,
-        dof: Any = "auto",
-        covariance_type: str = "full",
-        tol: float | str = "auto",
-        reg_covar: float | str = "auto",
-        max_iter: int | str = "auto",
-        n_init: int | str = "auto",
-        init_params: str = "kmeans",
-        weights_init: Any = None,
-        means_init: Any = None,
-        precisions_init: Any = None,
-        labels_init: Any = None,
-        assignment: str = "soft",
-        equal_weights: bool = False,
-        fixed_weights: Any = None,
-        fixed_means: Any = None,
-        fixed_covariances: Any = None,
-        prior: Any = None,
-        log_columns: Any = None,
-        device: str | None = None,
-        random_state: Any = 0,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.dof = dof
-        self.covariance_type = covariance_type
-        self.tol = tol
-        self.reg_covar = reg_covar
-        self.max_iter = max_iter
-        self.n_init = n_init
-        self.init_params = init_params
-        self.weights_init = weights_init
-        self.means_init = means_init
-        self.precisions_init = precisions_init
-        self.labels_init = labels_init
-        self.assignment = assignment
-        self.equal_weights = equal_weights
-        self.fixed_weights = fixed_weights
-        self.fixed_means = fixed_means
-        self.fixed_covariances = fixed_covariances
-        self.prior = prior
-        self.log_columns = log_columns
-        self.device = device
-        self.random_state = random_state
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    dof: Any = "auto"
 
     @classmethod
     def from_parameters(cls, *parameters: Any, **options: Any) -> Self:

@@ -10,6 +10,7 @@ from sklearn.utils.validation import validate_data
 
 from gaussmix.data.block import Block
 from gaussmix.data.stream import Stream
+from gaussmix.estimators.saving import column_names
 from gaussmix.kernels.compile import Array
 
 LARGEST_VALUE = 1e150  # squares must not overflow
@@ -143,3 +144,15 @@ def draw_seed(random_state: Any) -> int:
     if isinstance(random_state, np.random.Generator):
         return int(random_state.integers(2**32))
     return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+def refuse_empty_columns(estimator: Any, empty: Any) -> None:
+    if empty.any():
+        name = column_name(column_names(estimator), empty.argmax())
+        raise ValueError(f"X has no values in {name}; leave it out.")
+
+
+def require_values(estimator: Any, block: Block) -> None:
+    """Refuse a column whose cells are all missing."""
+    if block.gaps:
+        refuse_empty_columns(estimator, np.isnan(block.rows).all(axis=0))

@@ -3,19 +3,22 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from itertools import islice
+from functools import cache
+from itertools import islice, pairwise
 from typing import Generic
 
 import numpy as np
 
 from gaussmix import progress
 from gaussmix.fitting.dataset import Dataset
-from gaussmix.fitting.em import Stop, climb, expect
+from gaussmix.fitting.em import Climb, Stop, climb, expect
 from gaussmix.fitting.fit import conclude
-from gaussmix.fitting.result import Options, Result, SingularFit
+from gaussmix.fitting.options import Options
+from gaussmix.fitting.race import distinct
+from gaussmix.fitting.result import Result, SingularFit
 from gaussmix.fitting.search import Search
 from gaussmix.fitting.sweep import Cell, Sweep
-from gaussmix.model.model import Model
+from gaussmix.model.model import Model, Params
 from gaussmix.model.part import P
 
 CRITERIA = ("bic", "aic", "icl", "cv")
@@ -100,7 +103,18 @@ def compare(
     for search in searches.values():
         search.attempt(islice(search.fresh(), options.n_init or 0))
     price = 2.0 if criterion in ("aic", "cv") else math.log(max(rows, 2.0))
-    sweep = Sweep(searches, {cell: price * size for cell, size in sizes.items()})
+
+    @cache
+    def as_fit_finds(cell: Cell) -> list[Climb[Params[P]]]:
+        alone = options.search(models[cell], seen[cell])
+        alone.explore(data.effort)
+        return alone.finished
+
+    def search_alone(cell: Cell) -> None:
+        """Add the optima that `fit` finds, so that the comparison can only improve on it."""
+        searches[cell].race.finished = distinct(as_fit_finds(cell) + searches[cell].finished)
+
+    sweep = Sweep(searches, {cell: price * size for cell, size in sizes.items()}, search_alone)
     # On a sample, the last digits are left to the passes over all rows.
     sweep.run(stops if sample.whole else dict.fromkeys(stops, Stop(200, 1e-2)))
     rivals = _rivals(searches, sizes, data.total / rows)
@@ -111,7 +125,7 @@ def compare(
             # Passes over all rows are dear: a few for a rival, and one to score an outsider.
             steps = min(stop.steps, _RIVAL_STEPS if cell in rivals else 0)
             stop = Stop(steps, max(1e-5 * data.total, 1.0))
-        result = conclude(search, data, options, stop, thorough)
+        result = conclude(search, data, stop, thorough)
         likeliest = result.fitted.posteriors(sample.block).max(axis=1)
         certainty = float(sample.block.counts @ np.log(likeliest)) * data.total / rows
         criteria = result.fitted.criteria(data.total, result.log_likelihood, certainty)
@@ -144,5 +158,9 @@ def compare(
     for cell in order()[: order().index(winner)]:
         skipped[cell] = "it scores well only by narrowing onto tied values"
         del found[cell]
+    search_alone(winner)
     found[winner] = finished(winner, thorough=True)
-    return [found[cell] for cell in order()], skipped
+    ranked = [found[cell] for cell in order()]
+    for better, worse in pairwise(ranked):  # equal models can differ by rounding error
+        worse.criteria[criterion] = max(worse.criteria[criterion], better.criteria[criterion])
+    return ranked, skipped

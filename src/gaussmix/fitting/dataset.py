@@ -111,6 +111,11 @@ class Dataset:
     def starts(self) -> Starts:
         return Starts(self.block)
 
+    @property
+    def effort(self) -> float:
+        """The search's. Past a sample, finer differences are left to the larger one."""
+        return 1.0 if self.sample.whole else 0.6
+
     def distinct_rows(self, wanted: int) -> int:
         """How many distinct rows there are, counting no further than `wanted`."""
         if "sample" not in vars(self):

@@ -116,11 +116,13 @@ def climb(
 ) -> Climb[T]:
     """Run EM from `params`. `before` is the objective one step earlier, if there was one."""
 
+    stats_at: dict[int, Any] = {}  # by the address of a point
+
     def interpreted(point: Array, following: Array) -> float:
         here = _unflatten(point, params)
         try:
-            stats = expect(model, data, here)
-            _flatten(model.maximize(here, stats), model.penalty(here, stats), following)
+            stats = stats_at[point.ctypes.data] = expect(model, data, here)
+            _flatten(model.maximize(here, stats), 0.0, following)
             advance(1)
             return model.objective(here, stats)
         except np.linalg.LinAlgError:
@@ -143,14 +145,19 @@ def climb(
         points[0] = start
         trace = np.empty(min(left, stride) + 2)
         trace[0] = before
-        n, here, status = iterate(step, points, units, trace, rule)
+        n, here, ahead, status = iterate(step, points, units, trace, rule)
         traces.append(trace[1 if not traces else 2 : n + 1])
         start, left, before = points[here].copy(), left - (n - 1), trace[n - 1]
         if step is not interpreted:
             advance(n - 1)
         if status != loop.RUNNING or left <= 0:
-            end = _unflatten(start, params)
-            return Climb(end, np.concatenate(traces), status == loop.CONVERGED, start[-1])
+            break
+    end, penalty = _unflatten(start, params), 0.0
+    if math.isfinite(trace[n]) and step is interpreted:
+        penalty = model.penalty(end, stats_at[points[here].ctypes.data])
+    elif math.isfinite(trace[n]) and isinstance(model, Model) and isinstance(data, Block):
+        penalty = points[ahead, -1] + model.separation(end, data.counts.sum())
+    return Climb(end, np.concatenate(traces), status == loop.CONVERGED, penalty)
 
 
 def converge(

@@ -8,10 +8,11 @@ from itertools import islice
 import numpy as np
 
 from gaussmix import progress
+from gaussmix.data.block import Data
 from gaussmix.fitting.agreement import rand_index
 from gaussmix.fitting.dataset import Dataset, by_columns
-from gaussmix.fitting.em import Climb, Stop, converge, expect, resume
-from gaussmix.fitting.race import distinct
+from gaussmix.fitting.em import Climb, Stop, climb, converge, resume
+from gaussmix.fitting.race import SAME, distinct
 from gaussmix.fitting.rescue import births
 from gaussmix.fitting.search import Search
 from gaussmix.kernels.compile import Array
@@ -48,7 +49,7 @@ def finish(data: Dataset, search: Search[P], stop: Stop, thorough: bool) -> Clim
     """Converge, on all rows, from the best of the optima that a search has found."""
     model, found = search.model, search.finished
     if data.sample.whole:
-        return _to_the_end(model, data, found[0], stop)
+        return _to_the_end(model, data, found, stop)
     if not thorough:
         return converge(model, data.rows, found[0].params, stop)
     trial, rng = (
@@ -67,20 +68,41 @@ def finish(data: Dataset, search: Search[P], stop: Stop, thorough: bool) -> Clim
         if not born or born[0].score <= best.score:
             break
         best = born[0]
-    return best if best.converged else _to_the_end(model, data, best, stop)
+    return best if best.converged else _to_the_end(model, data, [best, *finalists[1:]], stop)
 
 
 def _to_the_end(
-    model: Model[P], data: Dataset, one: Climb[Params[P]], stop: Stop
+    model: Model[P], data: Dataset, runners: list[Climb[Params[P]]], stop: Stop
 ) -> Climb[Params[P]]:
-    """Converge a winner, unless the last stretch slides onto tied values and loses its lead."""
+    """The best of some runners, which come best first. One can lose its lead as it converges."""
+    ends: list[Climb[Params[P]]] = []
     with progress.track("Fitting") as advance:
-        end = resume(model, data.whole, replace(one, converged=False), stop, advance)
-    if not 1 < end.objective - one.objective < end.penalty:
+        for runner in runners:
+            if ends and runner.score <= max(end.score for end in ends) + SAME:
+                break
+            end = resume(model, data.whole, replace(runner, converged=False), stop, advance)
+            ends.append(replace(runner, converged=True) if _falls_off(runner, end) else end)
+    return max(ends, key=lambda end: end.score)
+
+
+def _falls_off(start: Climb[Params[P]], end: Climb[Params[P]]) -> bool:
+    """Whether EM went from a plateau onto tied values, where the score is far lower.
+
+    The likelihood has no bound there, so the plateau is the fit.
+    """
+    first_step = np.diff(end.trace[len(start.trace) - 1 :][:2]).sum()
+    return bool(abs(first_step) < SAME and end.score < start.score - _CLOSE)
+
+
+def from_start(
+    model: Model[P], rows: Data, start: Params[P], stop: Stop, before: float
+) -> Climb[Params[P]]:
+    """Converge from one start, by the rule that ends a search."""
+    end = converge(model, rows, start, stop, before)
+    if stop.plain or end.penalty < _CLOSE:
         return end
-    stats = expect(model, data.whole, one.params)
-    before = model.objective(one.params, stats) - model.penalty(one.params, stats)
-    return replace(one, converged=end.converged) if end.score < before - _CLOSE else end
+    unmoved = climb(model, rows, start, stop._replace(steps=0))
+    return replace(unmoved, converged=True) if _falls_off(unmoved, end) else end
 
 
 def alternatives(search: Search[P], best: Climb[Params[P]], stop: Stop) -> list[Climb[Params[P]]]:

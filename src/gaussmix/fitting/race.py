@@ -1,7 +1,7 @@
 """A race: many starts climb in heats, and the laggards drop out after each."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from typing import Any, Generic, TypeVar
@@ -46,7 +46,7 @@ class Race(Generic[T]):
     max_steps: int = 1000
     tolerance: float = 0.01  # the log-likelihood to which runners converge
     threads: int = 1
-    judge: Callable[[Climb[T]], Climb[T]] = lambda one: one
+    penalised: bool = True  # if not, runners are ranked by their objective alone
     finished: list[Climb[T]] = field(default_factory=list)
 
     def stop(self, steps: int) -> Stop:
@@ -60,7 +60,7 @@ class Race(Generic[T]):
 
         def first_heat(entry: Any) -> Climb[T]:
             params = start(entry) if start else entry
-            return self.judge(climb(self.model, self.data, params, self.stop(HEATS[0][0])))
+            return self._scored(climb(self.model, self.data, params, self.stop(HEATS[0][0])))
 
         runners, waiting = [], iter(entries)
         while batch := list(islice(waiting, 8 * self.threads)):  # entries can be large
@@ -79,5 +79,7 @@ class Race(Generic[T]):
         return bool(self.finished) and self.finished[0].score > before + SAME
 
     def _carry_on(self, steps: int, runner: Climb[T]) -> Climb[T]:
-        further = resume(self.model, self.data, runner, self.stop(steps))
-        return runner if further is runner else self.judge(further)
+        return self._scored(resume(self.model, self.data, runner, self.stop(steps)))
+
+    def _scored(self, runner: Climb[T]) -> Climb[T]:
+        return runner if self.penalised else replace(runner, penalty=0.0)

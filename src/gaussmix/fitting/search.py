@@ -98,6 +98,15 @@ class Search(Generic[P]):
                 count = max(6, round(_MOVES * effort * (2 if len(self.finished) > 5 else 1)))
                 idle = 0 if self.attempt(islice(proposals, count)) else idle + 1
 
+    def again_on(self, effort: float, block: Block) -> list[Climb[Params[P]]]:
+        """The optima that a search like this one finds on other rows."""
+        race = self.race
+        again = Search(
+            self.model, Starts(block), self.rng, self.pass_cost, race.max_steps, race.threads
+        )
+        again.explore(effort)
+        return again.finished
+
     def _prune(self) -> None:
         """Under a gate that empties components: merge, delete and split while the score rises."""
         most, unit_free = self.model.n_components, self.model.unit_free

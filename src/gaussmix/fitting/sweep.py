@@ -1,6 +1,6 @@
 """Fit a grid of variants and component counts, each cell starting from its neighbours."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby, islice
 from typing import Generic, NamedTuple
 
@@ -22,16 +22,26 @@ class Cell(NamedTuple):
 
 
 _CONTENDERS = 4  # cells that get the full search
+_AS_GOOD = 10.0  # in score
 _IN_REACH = 25.0  # if their criterion is this close to the best
-_MORE_DOUBT = 50.0
+
+
+def _improves(new: Climb[Params[P]], old: Climb[Params[P]]) -> bool:
+    """Where scores are about as good, the likelihood decides, so that nested models keep order."""
+    return new.score > old.score - _AS_GOOD * (new.objective > old.objective)
 
 
 class Sweep(Generic[P]):
     """`searches` end with each cell's optima. `charges` are the criterion's for the parameters."""
 
-    def __init__(self, searches: dict[Cell, Search[P]], charges: dict[Cell, float]) -> None:
+    def __init__(
+        self,
+        searches: dict[Cell, Search[P]],
+        charges: dict[Cell, float],
+        search_alone: Callable[[Cell], None],
+    ) -> None:
         self.cells = sorted(searches)
-        self.searches, self.charges = searches, charges
+        self.searches, self.charges, self.search_alone = searches, charges, search_alone
         self._peers = {k: list(cells) for k, cells in groupby(self.cells, lambda cell: cell.k)}
         self._offered: set[tuple[Cell, int]] = set()
 
@@ -42,7 +52,8 @@ class Sweep(Generic[P]):
         return self.searches[cell].finished[0]
 
     def _value(self, cell: Cell) -> float:
-        return self.charges[cell] - 2 * self._best(cell).objective + 2 * self._best(cell).penalty
+        best = self._best(cell)
+        return self.charges[cell] - 2 * best.objective + 2 * max(best.penalty, 0.0)
 
     def _partition(self, cell: Cell) -> Array:
         search = self.searches[cell]
@@ -83,13 +94,10 @@ class Sweep(Generic[P]):
         inside = [
             c for c in self._fitted(simpler + smaller) if self.searches[c].block is search.block
         ]
-        # Order yields to regularisation: a spike on ties is not handed on.
-        most = self._best(cell).penalty + _MORE_DOUBT
-        inside = [other for other in inside if self._best(other).penalty < most]
-        if not inside:
-            return
-        rival = max(inside, key=lambda other: self._best(other).objective)
-        if self._best(rival).objective <= self._best(cell).objective:
+        best = self._best(cell)
+        inside = [other for other in inside if self._best(other).score > best.score - _AS_GOOD]
+        rival = max(inside, key=lambda other: self._best(other).objective, default=cell)
+        if not _improves(self._best(rival), best):
             return
         resp = self._partition(rival)
         while resp.shape[1] < k:  # halving a component leaves the density as it is
@@ -98,8 +106,8 @@ class Sweep(Generic[P]):
             resp[:, heaviest] /= 2
         start = search.model.start(search.block, resp)
         fit = climb(search.model, search.block, start, stop)
-        if fit.objective > self._best(cell).objective:
-            search.finished.insert(0, fit)
+        if _improves(fit, best):
+            search.race.finished = [fit, *(one for one in search.finished if one.score < fit.score)]
 
     def run(self, stops: dict[Cell, Stop]) -> None:
         with progress.track("Comparing models", 2 * len(self.cells) + _CONTENDERS) as advance:
@@ -127,7 +135,7 @@ class Sweep(Generic[P]):
     def _search_fully(self, cell: Cell, first: bool) -> None:
         k, search = cell.k, self.searches[cell]
         before = self._best(cell).score
-        search.explore(0.6 if first else 0.3)
+        self.search_alone(cell) if first else search.explore(0.3)
         if self._best(cell).score > before + 1:
             for other in self._peers[k]:
                 self.searches[other].attempt(self._borrowed(other, 2))

@@ -93,6 +93,6 @@ def likeliest_fit(
     """
     cost = model.n_components * block.rows.size * block.rows.shape[1]
     search = Search(model, Starts(block), rng, cost, max_steps=100, given=starts)
-    search.race.judge = lambda one: replace(one, penalty=0.0)
+    search.race.penalised = False
     search.explore(settle=False)
     return _winner(search)

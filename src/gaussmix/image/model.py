@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -57,6 +57,7 @@ def _check_variety(k: int, distinct: int) -> None:
         raise ValueError(f"The image has only {distinct} colour{plural}, too few for {k} segments.")
 
 
+@dataclass(eq=False, repr=False)
 class ImageMixture(Saveable):
     """A mixture of pixels, with its features and its spatial prior.
 
@@ -77,26 +78,15 @@ class ImageMixture(Saveable):
         The mean log-likelihood of a pixel, at each step of the winning climb.
     """
 
-    def __init__(
-        self,
-        n_segments: int | str = "auto",
-        *,
-        features: str = "auto",
-        position: float | str = "auto",
-        smoothing: float = SMOOTHING,
-        covariance_type: str = "auto",
-        bias_field: bool = False,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_segments = n_segments
-        self.features = features
-        self.position = position
-        self.smoothing = smoothing
-        self.covariance_type = covariance_type
-        self.bias_field = bias_field
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    n_segments: int | str = "auto"
+    _: KW_ONLY
+    features: str = "auto"
+    position: float | str = "auto"
+    smoothing: float = SMOOTHING
+    covariance_type: str = "auto"
+    bias_field: bool = False
+    random_state: Any = 0
+    n_jobs: int | None = None
 
     @property
     def n_segments_(self) -> int:

@@ -100,7 +100,8 @@ def _view(_: Any, pointer: Any, shape: Any) -> Any:
 def gaussian_step(step: StepArguments, point: Array, following: Array) -> float:
     """Write the parameters after `point` into `following`, and return its log-likelihood.
 
-    A point is the weights, means, covariances and penalty, end to end.
+    A point is the weights, means and covariances end to end, and then the penalty of the point
+    before it.
     """
     (k, size), d = step.factors.shape, len(step.columns)
     factorise, expect, centre, regularise, solve = step.kernels

@@ -41,10 +41,10 @@ def _extrapolate(a: Array, b: Array, c: Array, units: Array, cap: float, out: Ar
 
 def iterate(
     step: Any, points: Array, units: Array, trace: Array, stop: tuple[float, bool, float]
-) -> tuple[int, int, int]:
+) -> tuple[int, int, int, int]:
     """Climb from `points[0]`. `trace[0]` is the objective before it, if any, and the rest of
     `trace` gets one value for each point kept. Returns the last index of `trace`, the row of
-    `points` that it scores, and a status."""
+    `points` that it scores, the row one step ahead of that, and a status."""
     here, ahead, beyond, leap, landing = 0, 1, 2, 3, 4
     n, cap, quiet = 1, 4.0, 0
     tolerance, plain, leap_below = stop
@@ -56,7 +56,7 @@ def iterate(
         if plain:
             here, ahead, beyond = ahead, beyond, here
             if abs(before - trace[n - 2]) < tolerance and math.isfinite(trace[n]):
-                return n, here, CONVERGED
+                return n, here, ahead, CONVERGED
             continue
 
         # EM's steps shrink by a factor 1 - 1 / length, so about this much gain is left.
@@ -64,7 +64,7 @@ def iterate(
         remaining = abs(trace[n] - before) * length
         here, ahead, beyond = ahead, beyond, here
         if remaining <= 0.001 * tolerance:
-            return n, here, CONVERGED
+            return n, here, ahead, CONVERGED
         if length > 1.2 and trace[n] - before < leap_below and n + 1 < len(trace):
             # A leap may leave the model's constraints, so it is judged after one more step.
             reached = _step(step, points[leap], points[landing])
@@ -79,8 +79,8 @@ def iterate(
                 cap = max(2.0, min(length, cap) / 3.0)
         quiet = quiet + 1 if max(remaining, abs(trace[n] - before)) < tolerance else 0
         if quiet == 2:
-            return n, here, CONVERGED
-    return n, here, RUNNING if math.isfinite(trace[n]) else FAILED
+            return n, here, ahead, CONVERGED
+    return n, here, ahead, RUNNING if math.isfinite(trace[n]) else FAILED
 
 
 iterate_compiled = kernel(iterate)

@@ -146,10 +146,10 @@ class Model(Generic[P]):
         if noise := self.gate.noise:
             counts, variances = stats.counts, self.parts[0].summary(params.parts[0]).spreads ** 2
             penalty += noise.penalty(counts[:-1], counts[-1], variances)
-        return penalty
+        return penalty + self.separation(params, stats.counts.sum())
 
     def separation(self, params: Params[P], rows: float) -> float:
-        """The term of the penalty that needs no statistics."""
+        """The term of `penalty` that the compiled step leaves out."""
         if self.gate.noise or self.gate.sparse:
             return 0.0
         each = zip(self.parts, params.parts, strict=True)

@@ -123,7 +123,7 @@ class Part(ABC, Generic[P]):
     def from_state(cls, state: State) -> tuple["Part[P]", P]:
         """The reverse of `to_state`."""
 
-    def frozen(self, params: P) -> tuple["Part[P]", P]:
+    def frozen(self, params: P, gate: Array) -> tuple["Part[P]", P]:
         """The part that predicts new rows, if that is not the one that EM climbs."""
         return self, params
 

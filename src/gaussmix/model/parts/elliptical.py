@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import betaln, gammaln
 
 from gaussmix.data.block import Block
 from gaussmix.kernels.compile import Array
@@ -46,7 +46,8 @@ def as_components(shapes: Ellipsoids, log_weights: Array | float) -> Components:
     if not (dof > 0).all():
         raise np.linalg.LinAlgError("Degrees of freedom must be positive.")
     half, d = dof / 2, mix.means.shape[1]
-    bias = mix.bias + gammaln(half + d / 2) - gammaln(half) - d / 2 * np.log(half)
+    # The beta function keeps the digits that a difference of log gammas loses at a large dof.
+    bias = mix.bias + gammaln(d / 2) - betaln(half, d / 2) - d / 2 * np.log(half)
     return replace(mix, bias=bias, dof=np.array(dof, float))
 
 

@@ -75,7 +75,7 @@ class Gaussian(Elliptical[Ellipsoids]):
         return self.prior.log_density(passes.gaussians(params.means, params.covariances))
 
     def separation(self, params: Ellipsoids, weights: Array, rows: float) -> float:
-        """How badly one shared covariance would classify the rows (Friedman and Rubin 1967).
+        """How badly one shared covariance would classify the rows, by the log of Wilks' lambda.
 
         Where rows are few for the columns, free covariances fit noise so well that optima differ
         mostly by chance, and the better separated is more often the true grouping. The term has
@@ -85,9 +85,12 @@ class Gaussian(Elliptical[Ellipsoids]):
         strength = min(2 - rows / (6 * k * d), 1.0)
         if strength <= 0 or min(k, d) == 1 or not self.structure.free_orientation:
             return 0.0
-        within = np.tensordot(weights, params.covariances, 1)
-        loss = np.linalg.slogdet(within)[1] / 2 - xlogy(weights, weights).sum()
-        return strength * rows * loss
+        within, shifts = (
+            np.tensordot(weights, params.covariances, 1),
+            params.means - weights @ params.means,
+        )
+        own, whole = np.linalg.slogdet([within, within + (shifts.T * weights) @ shifts])[1]
+        return strength * rows * ((own - whole) / 2 - xlogy(weights, weights).sum())
 
     def grid_excess(self, params: Ellipsoids, weights: Array, floor: Floor) -> float:
         return grid_excess(floor, weights, params.means, params.covariances)

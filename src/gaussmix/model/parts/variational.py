@@ -91,7 +91,7 @@ class Variational(Elliptical[Posterior]):
 
     def penalty(self, params: Posterior, sums: Array) -> float:
         """For ties: many rows that are far narrower than the prior lets their component be."""
-        covariances = self._estimate(params.means, sums).covariances
+        covariances = params.covariances
         counts, d = sums[:, COUNT] + 1e-300, covariances.shape[1]
         first, second = np.split(sums[:, FIRST:] / counts[:, None], [d], axis=1)
         seen, used = variances(second.reshape(covariances.shape)) - first**2, variances(covariances)
@@ -126,13 +126,13 @@ class Variational(Elliptical[Posterior]):
         # The gate has the same counts, and they must not weigh twice in the acceleration.
         return super().units(params)._replace(counts=np.full(len(params.counts), np.inf))
 
-    def frozen(self, params: Posterior) -> tuple[Part[Posterior], Posterior]:
+    def frozen(self, params: Posterior, gate: Array) -> tuple[Part[Posterior], Posterior]:
         prior, spare = self.prior, max(self.capacity - len(params.counts), 0)
         last = params.covariances[0] if self.tied else prior.scatter / prior.scatter_rows
         return Predictive(self.covariance_type, prior=prior), Posterior(
             np.concatenate([params.means, np.tile(prior.mean, (spare, 1))]),
             np.concatenate([params.covariances, np.broadcast_to(last, (spare, *last.shape))]),
-            np.pad(params.counts, (0, spare)),
+            np.pad(gate, (0, spare)),
         )
 
     def widened(self, widen: Callable[[Array, Array], tuple[Array, Array]]) -> Self:

@@ -1,0 +1,35 @@
+"""What the estimators of rows share.
+
+Estimators are dataclasses, so that each option is declared once and inherited.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from gaussmix import progress
+from gaussmix.estimators.saving import Saveable
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Estimator(Saveable):
+    random_state: Any = 0
+    n_jobs: int | None = None
+    verbose: int = 0
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    @contextmanager
+    def _fitting(self) -> Iterator[None]:
+        """Show progress if asked, and leave the estimator as it was if the work fails."""
+        before = dict(vars(self))
+        try:
+            with progress.shown(bool(self.verbose)):
+                yield
+        except BaseException:
+            self.__dict__ = before
+            raise
