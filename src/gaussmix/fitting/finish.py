@@ -8,10 +8,9 @@ from itertools import islice
 import numpy as np
 
 from gaussmix import progress
-from gaussmix.data.block import Data
 from gaussmix.fitting.agreement import rand_index
 from gaussmix.fitting.dataset import Dataset, by_columns
-from gaussmix.fitting.em import Climb, Stop, climb, converge, resume
+from gaussmix.fitting.em import Climb, Stop, converge, resume
 from gaussmix.fitting.race import SAME, distinct
 from gaussmix.fitting.rescue import births
 from gaussmix.fitting.search import Search
@@ -80,29 +79,8 @@ def _to_the_end(
         for runner in runners:
             if ends and runner.score <= max(end.score for end in ends) + SAME:
                 break
-            end = resume(model, data.whole, replace(runner, converged=False), stop, advance)
-            ends.append(replace(runner, converged=True) if _falls_off(runner, end) else end)
+            ends.append(resume(model, data.whole, replace(runner, converged=False), stop, advance))
     return max(ends, key=lambda end: end.score)
-
-
-def _falls_off(start: Climb[Params[P]], end: Climb[Params[P]]) -> bool:
-    """Whether EM went from a plateau onto tied values, where the score is far lower.
-
-    The likelihood has no bound there, so the plateau is the fit.
-    """
-    first_step = np.diff(end.trace[len(start.trace) - 1 :][:2]).sum()
-    return bool(abs(first_step) < SAME and end.score < start.score - _CLOSE)
-
-
-def from_start(
-    model: Model[P], rows: Data, start: Params[P], stop: Stop, before: float
-) -> Climb[Params[P]]:
-    """Converge from one start, by the rule that ends a search."""
-    end = converge(model, rows, start, stop, before)
-    if stop.plain or end.penalty < _CLOSE:
-        return end
-    unmoved = climb(model, rows, start, stop._replace(steps=0))
-    return replace(unmoved, converged=True) if _falls_off(unmoved, end) else end
 
 
 def alternatives(search: Search[P], best: Climb[Params[P]], stop: Stop) -> list[Climb[Params[P]]]:

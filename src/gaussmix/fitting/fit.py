@@ -6,8 +6,8 @@ from itertools import islice
 
 from gaussmix.data.block import Data
 from gaussmix.fitting.dataset import Dataset
-from gaussmix.fitting.em import Climb, Stop
-from gaussmix.fitting.finish import alternatives, finish, from_start
+from gaussmix.fitting.em import Climb, Stop, converge
+from gaussmix.fitting.finish import alternatives, finish
 from gaussmix.fitting.options import Options
 from gaussmix.fitting.point_masses import or_counted_once
 from gaussmix.fitting.result import Result, SingularFit
@@ -34,7 +34,7 @@ def fit(model: Model[P], data: Dataset, options: Options[P]) -> Result[P]:
         starts, rows = [model.start(seen.block, resp) for resp in partitions], seen.whole
 
     def best_on(rows: Data) -> list[Climb[Params[P]]]:
-        ends = (from_start(model, rows, start, stop, options.before) for start in starts)
+        ends = (converge(model, rows, start, stop, options.before) for start in starts)
         return [max(ends, key=lambda end: end.score)]
 
     (best,) = best_on(rows)
