@@ -24,7 +24,7 @@ def gains(n: int, d: int, k: int) -> np.ndarray:
     options = start("full", centres)
     a, b = (GaussianMixture(max_iter=3, n_jobs=jobs, **options).fit(X) for jobs in (1, 2))
     np.testing.assert_array_equal(a.covariances_, b.covariances_)
-    model = Model(k, (Gaussian("full", np.zeros((2, d)), 1e-6),))
+    model = Model(k, (Gaussian("full", floor=np.zeros((2, d)), ridge=1e-6),))
     params = a.fitted_.params
     stop = em.Stop(max(int(3e9 / (n * model.cost(params))), 1), 0.0, plain=True)
 

@@ -50,7 +50,7 @@ def check_proportions(name: str, value: Any, k: int) -> Array:
 def check_labels(name: str, value: Any, n: int, k: int) -> Array:
     """Component numbers for each row, with -1 for none."""
     labels = check_shape(name, value, (n,))
-    if (labels != np.rint(labels)).any() or labels.min() < -1 or labels.max() >= k:
+    if (labels != np.rint(labels).clip(-1, k - 1)).any():
         raise ValueError(f"{name} must be whole numbers from 0 to {k - 1}, or -1 for unknown.")
     return labels.astype(np.intp)
 

@@ -73,7 +73,7 @@ def test_floor_and_shrinkage_keep_the_structure(code):
 @pytest.mark.parametrize("code", CODES)
 def test_the_compiled_loop_takes_the_same_rising_steps_as_the_interpreted(code):
     X, labels = load_iris(return_X_y=True)
-    model, block = Model(3, (Gaussian(code, np.zeros((2, 4)), 0.0),)), Block(X)
+    model, block = Model(3, (Gaussian(code, floor=np.zeros((2, 4)), ridge=0.0),)), Block(X)
     start = model.start(block, np.eye(3)[labels])
     compiled, interpreted = (
         em.climb(model, data, start, em.Stop(15, 0.0, plain=True))

@@ -29,7 +29,10 @@ _STRAINED = 0.05  # the share of training rows that may break a relation
 
 def _fit(block: Block, shape: Structure, resp: Array, ridge: float) -> tuple[Array, ...]:
     """Weights, means and covariances, after a few steps from a partition."""
-    model = Model(resp.shape[1], (Gaussian(shape.code, np.zeros((2, block.rows.shape[1])), ridge),))
+    model = Model(
+        resp.shape[1],
+        (Gaussian(shape.code, floor=np.zeros((2, block.rows.shape[1])), ridge=ridge),),
+    )
     params = model.start(block, resp)
     if resp.shape[1] > 1 or block.gaps:
         params = climb(model, block, params, Stop(10, 1e-3 * len(block), plain=True)).params

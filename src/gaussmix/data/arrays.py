@@ -16,6 +16,8 @@ def is_foreign(array: Any) -> bool:
 def to_host(array: Any) -> Array:
     if isinstance(array, np.ndarray):
         return array
+    if hasattr(array, "cpu"):  # PyTorch, whose tensors take no device in DLPack before 2.9
+        return array.detach().cpu().numpy()
     return np.from_dlpack(array, device="cpu")
 
 
@@ -26,3 +28,8 @@ def like(other: Any, array: Array) -> Any:
     from array_api_compat import array_namespace
 
     return array_namespace(other).asarray(array, device=other.device)
+
+
+def unmasked(array: Any) -> Any:
+    """A masked array with NaN for its masked cells, and anything else as it is."""
+    return np.ma.filled(array.astype(float), np.nan) if np.ma.isMaskedArray(array) else array

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gaussmix.data.arrays import unmasked
 from gaussmix.data.block import Block, Summand
 from gaussmix.data.memory import Memory
 from gaussmix.data.source import Change
@@ -20,12 +21,14 @@ def is_dask(X: Any) -> bool:
     return hasattr(X, "__dask_graph__")
 
 
-def _visit(work: Callable[[Memory], Any], changes: tuple, rows: Array, weights: Any = None) -> Any:
-    if weights is not None:
-        weights = np.asarray(weights, float).reshape(-1)
-        if len(weights) != len(rows):
-            raise ValueError("sample_weight is not partitioned as X is.")
-    return work(Memory(Block(np.asarray(rows), weights), 1, changes))
+def _visit(
+    work: Callable[[Memory], Any], changes: tuple, names: list[str], rows: Array, *others: Any
+) -> Any:
+    extras = {name: np.asarray(a, float).ravel() for name, a in zip(names, others, strict=True)}
+    for name in (name for name, array in extras.items() if len(array) != len(rows)):
+        raise ValueError(f"{name} is not partitioned as X is.")
+    weights = extras.pop("sample_weight", None)
+    return work(Memory(Block(np.asarray(unmasked(rows)), weights, extras=extras), 1, changes))
 
 
 def _sum(*parts: Any) -> Any:
@@ -35,7 +38,7 @@ def _sum(*parts: Any) -> Any:
 @dataclass(frozen=True)
 class Cluster:
     rows: Any  # a Dask array, in one chunk across its columns
-    weights: Any = None  # a Dask array with the same row chunks
+    beside: dict[str, Any]  # any sample_weight and labels, as Dask arrays with those row chunks
     changes: tuple[Change, ...] = ()
 
     @property
@@ -51,19 +54,21 @@ class Cluster:
 
         if not hasattr(getattr(get_scheduler(), "__self__", None), "scheduler_info"):
             return self
-        weights = None if self.weights is None else self.weights.persist()
-        return replace(self, rows=self.rows.persist(), weights=weights)
+        beside = {name: array.persist() for name, array in self.beside.items()}
+        return replace(self, rows=self.rows.persist(), beside=beside)
 
     @cached_property
     def _parts(self) -> list[tuple[Any, ...]]:
-        arrays = [self.rows] if self.weights is None else [self.rows, self.weights]
+        arrays = [self.rows, *self.beside.values()]
         return list(zip(*(array.to_delayed().ravel() for array in arrays), strict=True))
 
     def map(self, function: Callable[[Block], Summand], cost: float = 0.0) -> Summand:
         from dask import delayed
 
         # One node holds the parameters, so that they go to each worker once.
-        work = partial(_visit, partial(Memory.map, function=function, cost=cost), self.changes)
+        work = partial(
+            _visit, partial(Memory.map, function=function, cost=cost), self.changes, [*self.beside]
+        )
         shared = delayed([work], traverse=False)
         level = [delayed(_call)(shared, *part) for part in self._parts]
         while len(level) > 1:
@@ -72,7 +77,9 @@ class Cluster:
 
     def collect(self, function: Callable[[Block], Array], cost: float) -> Any:
         """A lazy Dask array."""
-        work = partial(_visit, partial(Memory.collect, function=function, cost=cost), self.changes)
+        work = partial(
+            _visit, partial(Memory.collect, function=function, cost=cost), self.changes, []
+        )
         empty = work(np.empty((0, self.n_columns)))
         chunks = (self.rows.chunks[0], *((size,) for size in empty.shape[1:]))
         dropped = [1] if empty.ndim == 1 else []

@@ -13,6 +13,7 @@ from gaussmix.kernels.compile import Array
 from gaussmix.kernels.survey import hash_rows, widen_range
 
 _BUCKETS = 1 << 16
+_LABELLED_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -140,3 +141,19 @@ def take_sample(data: Data, size: int, seed: int, earlier: Sample | None = None)
         block = replace(block, weights=weights / np.median(weights))
     total = float(survey.buckets.sum())
     return Sample(merge_duplicates(block), whole, total, survey.low, survey.high, survey.buckets)
+
+
+def _labelled(seed: int, block: Block) -> Lowest:
+    block = weighty(block)
+    assert block.offsets is not None
+    block = block[np.isinf(block.offsets.min(axis=1))]
+    return Lowest.of(_uniform(_hashes(block, seed)), block, _LABELLED_ROWS)
+
+
+def with_labelled_rows(sample: Sample, data: Data, seed: int) -> Sample:
+    """A sample could miss the few rows that say which component is which, so they are added."""
+    if sample.whole:
+        return sample
+    known = data.map(partial(_labelled, seed)).block
+    known = replace(known, weights=known.counts * sample.block.counts.sum() / sample.total)
+    return replace(sample, block=merge_duplicates(Block.concat([sample.block, known])))

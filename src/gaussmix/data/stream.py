@@ -19,8 +19,8 @@ class Stream:
     ----------
     source : callable or iterable
         A function that returns a fresh iterator of chunks, or an object that can be iterated
-        many times. A chunk is an array or DataFrame of shape (n, d), or a pair of that and its
-        rows' weights. Each pass must give the same rows.
+        many times. A chunk is an array or DataFrame of shape (n, d), or a tuple
+        `(rows, weights)` or `(rows, weights or None, labels)`. Each pass must give the same rows.
 
     Examples
     --------

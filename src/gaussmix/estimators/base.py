@@ -78,8 +78,8 @@ class BaseMixture(PredictingMixin, DensityMixin, Estimator):
             NaN marks a missing cell.
         y : ignored
         sample_weight : (n,), optional
-            Whole numbers are counts. Other weights are rescaled to sum to Kish's effective
-            sample size.
+            Whole numbers are counts, and so are their shares and the heights of a histogram.
+            Other weights are rescaled to sum to Kish's effective sample size.
         labels : (n,), optional
             Each row's component where it is known, and -1 elsewhere.
         checkpoint : path, optional
@@ -94,7 +94,7 @@ class BaseMixture(PredictingMixin, DensityMixin, Estimator):
             if len(counts) * len(names) > 1:
                 result = self._compared(inputs, counts, names, "bic")[0][0].result
             else:
-                options.check_distinct_rows(inputs.data, counts[0])
+                options.check_distinct_rows(inputs.data, self._fewest_rows(counts[0]))
                 model = self._model(inputs, counts[0], names[0])
                 result = fit(model, inputs.data, self._fit_options(model, inputs, warm))
             self.adopt(result)
@@ -109,6 +109,9 @@ class BaseMixture(PredictingMixin, DensityMixin, Estimator):
         """Fit, and return `predict(X)`."""
         return self.fit(X, y, **fit_options).predict(X)
 
+    def _fewest_rows(self, k: int) -> int:
+        return k
+
     def _counts(self) -> list[int]:
         return options.check_counts(self.n_components)
 
@@ -122,13 +125,13 @@ class BaseMixture(PredictingMixin, DensityMixin, Estimator):
         checkpoint: Any,
         warm: bool,
     ) -> Iterator[Inputs]:
-        if labels is not None and len(counts) > 1:
-            raise ValueError("labels needs one n_components.")
         logs = self._logs if warm else ()
         with (
             self._fitting(),
             open_inputs(self, X, counts[-1], sample_weight, labels, checkpoint, logs) as inputs,
         ):
+            if inputs.data.labelled and len(counts) > 1:
+                raise ValueError("labels needs one n_components.")
             yield inputs
 
     def _fit_options(

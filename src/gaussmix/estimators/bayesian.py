@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from gaussmix.checks import check_number, check_shape
+from gaussmix.estimators import knowledge
 from gaussmix.estimators.bayesian_priors import components_prior, weights_prior
 from gaussmix.estimators.elliptical import EDITABLE, EllipticalMixture
 from gaussmix.estimators.inputs import Inputs
@@ -13,7 +14,7 @@ from gaussmix.model.fitted import Fitted
 from gaussmix.model.model import Model, Params
 from gaussmix.model.parts.prior import Prior
 from gaussmix.model.parts.structures import NAMES, structure
-from gaussmix.model.parts.variational import Posterior, Predictive, Variational
+from gaussmix.model.parts.variational import Posterior, Predictive
 from gaussmix.model.state import State
 
 
@@ -74,6 +75,9 @@ class BayesianGaussianMixture(EllipticalMixture):
     def _counts(self) -> list[int]:
         return [check_number("n_components", self.n_components, 1, whole=True)]
 
+    def _fewest_rows(self, k: int) -> int:
+        return 1  # K is only an upper bound
+
     def _covariance_types(self, names: Any, d: int) -> list[str]:
         if (code := structure(names).code) not in NAMES.values():
             raise ValueError(f"BayesianGaussianMixture does not take covariance_type={code!r}.")
@@ -85,10 +89,10 @@ class BayesianGaussianMixture(EllipticalMixture):
     def _model(self, inputs: Inputs, k: int, covariance_type: str) -> Model[Posterior]:
         own_prior = self.mean_prior is not None or self.covariance_prior is not None
         transforms, data, fields = self._settings(inputs, k, covariance_type, own_prior)
-        prior = components_prior(self, data, structure(covariance_type), k)
         fields["floor"] = data.floor.variances
-        part = Variational(**fields, prior=prior, capacity=k)
-        return Model(k, (part,), weights_prior(self, k, data.labelled), transforms)
+        part = replace(components_prior(self, data, covariance_type, k), **fields)
+        known = {"fixed": knowledge.fixed_weights(self, k), "labelled": data.labelled}
+        return Model(k, (part,), weights_prior(self, k, **known), transforms)
 
     def _warm_params(self) -> Params[Posterior]:
         (own,) = self.fitted_.params.parts
@@ -98,9 +102,9 @@ class BayesianGaussianMixture(EllipticalMixture):
         (part,), (own,) = fitted.model.parts, fitted.params.parts
         assert isinstance(part, Predictive)
         prior, gate = part.prior, weights_prior(self, len(own.counts))
-        concentrations, dof = gate.concentrations(own.counts), part.dof(own.counts)
+        concentrations, dof = gate.concentrations(own.counts, gate.capacity), part.dof(own.counts)
         return super()._attributes(fitted) | {
-            "n_active_": fitted.n_active,
+            "n_active_": int(gate.active(own.counts).sum()),
             "weight_concentration_": tuple(concentrations) if gate.process else concentrations,
             "mean_precision_": prior.mean_rows + own.counts,
             "degrees_of_freedom_": dof[0] if part.tied else dof,

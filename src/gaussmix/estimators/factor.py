@@ -8,7 +8,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from gaussmix.checks import check_number, check_shape
 from gaussmix.data.block import Block
-from gaussmix.estimators import options
+from gaussmix.estimators import knowledge, options
 from gaussmix.estimators.base import BaseMixture
 from gaussmix.estimators.inputs import Inputs
 from gaussmix.fitting.dataset import Dataset
@@ -100,8 +100,15 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseMixtu
             raise ValueError(f"n_factors={q} is more than the {d} columns of X (n_features={d}).")
         options.check_size(k, d, diagonal=True)
         family = NarrowFactor if d <= NARROW and not data.gaps else Factor
-        part = family(q, bool(self.isotropic), _floor(data), data.gaps)
-        return Model(k, (part,), Weights(labelled=data.labelled), inputs.logs)
+        part = family(
+            q,
+            bool(self.isotropic),
+            data.gaps,
+            floor=_floor(data),
+            fixed_means=knowledge.fixed_means(self, k, d),
+        )
+        gate = Weights(fixed=knowledge.fixed_weights(self, k), labelled=data.labelled)
+        return Model(k, (part,), gate, inputs.logs)
 
     def _attributes(self, fitted: Fitted[Factors]) -> dict[str, Any]:
         _, loadings, noise = fitted.params.parts[0]

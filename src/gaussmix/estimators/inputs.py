@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 from numbers import Integral
 from typing import Any
 
@@ -73,10 +73,15 @@ def _log_positions(estimator: Any) -> Array:
 
 
 def _census(block: Block) -> Array:
-    """The rows' weight, and how many blocks have gaps, and may be run in float32."""
+    """The rows' weight, and how many blocks have gaps, suit float32, and have labels."""
     total = len(block) if block.weights is None else block.counts.sum()
     single = "float32" in str(block.rows.dtype) and len(block) >= 1024
-    return np.array([total, block.gaps, single], float)
+    return np.array([total, block.gaps, single, "labels" in block.extras], float)
+
+
+def _barred(k: int, noise: bool, block: Block) -> Block:
+    check_labels("labels", block.extras["labels"], len(block), k)
+    return with_known_labels(k + noise, block)
 
 
 @contextmanager
@@ -90,27 +95,21 @@ def open_inputs(
     logs: tuple[Logs, ...] = (),
 ) -> Iterator[Inputs]:
     """Check the inputs, and record the columns on the estimator. `logs` are a warm start's."""
-    rows = open_rows(estimator, X, True, sample_weight)
+    rows = open_rows(estimator, X, True, sample_weight, labels)
     block = rows.block if isinstance(rows, Memory) else None
     if not len(logged := _log_positions(estimator)):
         logs = ()
     elif not logs:
         logs = (find_logs(rows, logged, column_labels(estimator, logged)),)
-    if labels is not None:
-        if block is None:
-            raise ValueError("labels needs X in memory, and not on a device.")
-        known = {"labels": check_labels("labels", labels, len(block), most_components)}
-        width = most_components + bool(estimator.noise)
-        rows = Memory(
-            with_known_labels(width, replace(block, extras=known)), thread_count(estimator.n_jobs)
-        )
-    total, gaps, single = _census(block) if block is not None else rows.map(_census, 1.0)
+    total, gaps, single, labelled = _census(block) if block is not None else rows.map(_census, 1.0)
+    if labelled:
+        rows = rows.changed(partial(_barred, most_components, bool(estimator.noise)))
     if not total:
         raise ValueError("X has no rows.")
     data = Dataset(
         arranged(rows.changed(by_pattern) if gaps else rows), rows.n_columns, float(total),
         most_components, draw_seed(estimator.random_state), thread_count(estimator.n_jobs),
-        single=bool(single) and not logs, gaps=bool(gaps), labelled=labels is not None,
+        single=bool(single) and not logs, gaps=bool(gaps), labelled=bool(labelled),
     )  # fmt: skip
     if gaps:
         refuse_empty_columns(estimator, ~(data.sample.low <= data.sample.high))

@@ -15,33 +15,45 @@ from gaussmix.data.memory import Memory
 from gaussmix.data.source import Source
 from gaussmix.data.stream import Stream, Streamed
 from gaussmix.estimators import validation
-from gaussmix.estimators.validation import check_columns, check_rows, check_weights, scan
+from gaussmix.estimators.validation import check_columns, check_rows, scan
+from gaussmix.estimators.weights import check_weights, rescaled, weight_factor
 from gaussmix.kernels.threads import thread_count
 
 
-def open_rows(estimator: Any, X: Any, fitting: bool, sample_weight: Any = None) -> Source:
-    """Check X against the estimator, or record its columns there when `fitting`."""
+def open_rows(
+    estimator: Any, X: Any, fitting: bool, sample_weight: Any = None, labels: Any = None
+) -> Source:
+    """Check X against the estimator, or record its columns there when `fitting`.
+
+    Any labels go with their rows, as the extra array "labels".
+    """
     if is_dask(X):
-        return _cluster(estimator, X, fitting, sample_weight)
+        return _cluster(estimator, X, fitting, sample_weight, labels)
+    if labels is not None:
+        labels = check_shape(
+            "labels", to_host(labels) if is_foreign(labels) else labels, (np.size(labels),)
+        )
     if callable(X) or isinstance(X, Stream | Iterator):
-        return _stream(estimator, X if isinstance(X, Stream) else Stream(X), fitting, sample_weight)
-    if is_foreign(X):
-        return _device(estimator, X, fitting, sample_weight)
-    block = check_rows(estimator, X, fitting, sample_weight)
+        stream = X if isinstance(X, Stream) else Stream(X)
+        return _stream(estimator, stream, fitting, sample_weight, labels)
+    foreign = is_foreign(X)
+    block = (_tensors if foreign else check_rows)(estimator, X, fitting, sample_weight)
+    if labels is not None:
+        block = replace(block, extras={"labels": check_shape("labels", labels, (len(block),))})
     threads = thread_count(estimator.n_jobs) if fitting or len(block) > 2048 else 1
-    if getattr(estimator, "device", None) in (None, "cpu"):
+    if not foreign and getattr(estimator, "device", None) in (None, "cpu"):
         return Memory(block, threads)
     from gaussmix.data.device import Device, move
 
-    rows = move(block.rows if block.rows.dtype.kind == "f" else block.rows * 1.0, estimator.device)
-    weights = None if block.weights is None else like(rows, block.weights.copy())
-    return Device(Block(rows, weights, gaps=block.gaps), threads, from_host=True)
+    if not foreign:
+        rows = block.rows if block.rows.dtype.kind == "f" else block.rows * 1.0
+        block = replace(block, rows=move(rows, estimator.device))
+    weights = None if block.weights is None else like(block.rows, block.weights.copy())
+    return Device(replace(block, weights=weights), threads, from_host=not foreign)
 
 
-def _device(estimator: Any, X: Any, fitting: bool, sample_weight: Any) -> Source:
+def _tensors(estimator: Any, X: Any, fitting: bool, sample_weight: Any) -> Block:
     from array_api_compat import array_namespace
-
-    from gaussmix.data.device import Device
 
     X, xp = X.detach() if hasattr(X, "detach") else X, array_namespace(X)
     if X.ndim != 2 or 0 in X.shape or xp.isdtype(X.dtype, "complex floating"):
@@ -49,18 +61,10 @@ def _device(estimator: Any, X: Any, fitting: bool, sample_weight: Any) -> Source
     if X.dtype not in (xp.float32, xp.float64):
         X = xp.astype(X, xp.float32 if xp.isdtype(X.dtype, "real floating") else xp.float64)
     check_columns(estimator, X, X.shape[1], fitting)
-    plain = (
-        -validation.LARGEST_VALUE
-        <= float(xp.min(X))
-        <= float(xp.max(X))
-        <= validation.LARGEST_VALUE
-    )
+    plain = max(-float(xp.min(X)), float(xp.max(X))) <= validation.LARGEST_VALUE
+    weights = to_host(sample_weight) if is_foreign(sample_weight) else sample_weight
     gaps = not plain and scan(to_host(X), None, fitting)
-    weights = check_weights(
-        to_host(sample_weight) if is_foreign(sample_weight) else sample_weight, X.shape[0]
-    )
-    block = Block(X, None if weights is None else like(X, weights.copy()), gaps=gaps)
-    return Device(block, thread_count(estimator.n_jobs))
+    return Block(X, check_weights(weights, X.shape[0]), gaps=gaps)
 
 
 def _scanned(names: Any, fitting: bool, block: Block) -> Block:
@@ -68,50 +72,55 @@ def _scanned(names: Any, fitting: bool, block: Block) -> Block:
     return replace(block, rows=rows, gaps=scan(rows, names, fitting))
 
 
-def _weight_sums(block: Block) -> list[validation.WeightSums]:
-    return [validation.weight_sums(block.counts)]
-
-
-def _rescaled(factor: float, block: Block) -> Block:
-    return replace(block, weights=block.counts * factor)
-
-
 def _lazily_checked(rows: Source, names: Any, fitting: bool, weighted: bool) -> Source:
     """Rows that are checked as they are visited."""
-    if weighted and (factor := validation.weight_factor(rows.map(_weight_sums))) != 1:
-        rows = rows.changed(partial(_rescaled, factor))
+    if weighted and (factor := weight_factor(rows)) != 1:
+        rows = rows.changed(partial(rescaled, factor))
     return rows.changed(partial(_scanned, names, fitting))
 
 
-def _stream(estimator: Any, stream: Stream, fitting: bool, sample_weight: Any) -> Source:
+def _stream(
+    estimator: Any, stream: Stream, fitting: bool, sample_weight: Any, labels: Any
+) -> Source:
     if sample_weight is not None:
         raise ValueError("A stream's weights go in its chunks, as pairs (rows, weights).")
 
-    def pairs() -> Iterator[tuple[Any, Any]]:
-        each = (chunk if isinstance(chunk, tuple) else (chunk, None) for chunk in stream)
-        return ((rows, weights) for rows, weights in each if len(rows))
+    def triples() -> Iterator[tuple[Any, ...]]:
+        each = ((*c, None, None)[:3] if isinstance(c, tuple) else (c, None, None) for c in stream)
+        return (triple for triple in each if len(triple[0]))
 
-    first, weighted = next(pairs(), (np.empty((0, 1)), None))
+    first, weighted, labelled = next(triples(), (np.empty((0, 1)), None, None))
     d, names = check_rows(estimator, first, fitting).rows.shape[1], getattr(first, "columns", None)
+    if labels is not None and labelled is not None:
+        raise ValueError("Give labels either to fit or in the stream's chunks, and not in both.")
 
     def blocks() -> Iterator[Block]:
-        for chunk, weights in pairs():
-            rows = validation.numbers(chunk)
-            if rows.shape[1] != d or list(getattr(chunk, "columns", ())) != list(
-                () if names is None else names
-            ):
+        done = 0
+        for chunk, weights, own in triples():
+            rows, columns = validation.numbers(chunk), list(getattr(chunk, "columns", ()))
+            if rows.shape[1] != d or columns != list(() if names is None else names):
                 raise ValueError("A chunk of the stream has other columns than the first.")
-            if (weights is None) != (weighted is None):
-                raise ValueError("Either every chunk of a stream has weights, or none has.")
+            if (weights is None, own is None) != (weighted is None, labelled is None):
+                raise ValueError(
+                    "Either every chunk of a stream has weights, or none has; so too labels."
+                )
             if weights is not None:
                 weights = check_shape("A chunk's weights", weights, (len(rows),))
-            yield Block(rows, weights)
+            own = own if labels is None else labels[done : (done := done + len(rows))]
+            extras = (
+                {}
+                if own is None
+                else {"labels": check_shape("A chunk's labels", own, (len(rows),))}
+            )
+            yield Block(rows, weights, extras=extras)
+        if labels is not None and done < len(labels):
+            raise ValueError(f"There are {len(labels):,} labels, but the stream has {done:,} rows.")
 
     rows = Streamed(blocks, d, thread_count(estimator.n_jobs))
     return _lazily_checked(rows, names, fitting, weighted is not None)
 
 
-def _cluster(estimator: Any, X: Any, fitting: bool, sample_weight: Any) -> Source:
+def _cluster(estimator: Any, X: Any, fitting: bool, sample_weight: Any, labels: Any) -> Source:
     import dask.array as da
     import pandas as pd
 
@@ -129,23 +138,17 @@ def _cluster(estimator: Any, X: Any, fitting: bool, sample_weight: Any) -> Sourc
         raise ValueError(f"X must have 2 dimensions, but has {X.ndim}. Reshape your data.")
     check_columns(estimator, described, X.shape[1], fitting)
     X = X.rechunk({1: -1}) if X.numblocks[1] > 1 else X
-    weights = (
-        sample_weight.to_dask_array()
-        if hasattr(sample_weight, "npartitions") and hasattr(sample_weight, "to_dask_array")
-        else sample_weight
-    )
-    if weights is not None:
-        weights = da.asarray(weights)
-        if not (np.isnan(X.shape[0] + weights.shape[0]) and weights.numblocks == X.numblocks[:1]):
-            X, weights = (
-                a.copy().compute_chunk_sizes() if np.isnan(a.size) else a for a in (X, weights)
-            )
-            if weights.shape != X.shape[:1]:
-                raise ValueError(
-                    f"sample_weight has shape {weights.shape}, but X has {len(X)} rows."
-                )
-            weights = weights.rechunk((X.chunks[0],))
-    rows = Cluster(X, weights).persisted() if fitting else Cluster(X, weights)
-    return _lazily_checked(
-        rows, None if names is None else list(names), fitting, weights is not None
-    )
+    beside = {}
+    for name, given in ("sample_weight", sample_weight), ("labels", labels):
+        if given is None:
+            continue
+        own = given.to_dask_array() if hasattr(given, "to_dask_array") else da.asarray(given)
+        if not (np.isnan(X.shape[0] + own.shape[0]) and own.numblocks == X.numblocks[:1]):
+            X, own = (a.copy().compute_chunk_sizes() if np.isnan(a.size) else a for a in (X, own))
+            if own.shape != X.shape[:1]:
+                raise ValueError(f"{name} has shape {own.shape}, but X has {len(X)} rows.")
+            own = own.rechunk((X.chunks[0],))
+        beside[name] = own
+    rows = Cluster(X, beside).persisted() if fitting else Cluster(X, beside)
+    names = None if names is None else list(names)
+    return _lazily_checked(rows, names, fitting, sample_weight is not None)

@@ -7,7 +7,7 @@ import numpy as np
 
 from gaussmix.checks import check_choice, check_shape
 from gaussmix.estimators.elliptical import EDITABLE
-from gaussmix.estimators.structured import StructuredMixture
+from gaussmix.estimators.online import OnlineMixture
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.parts.elliptical import Ellipsoids
 from gaussmix.model.parts.student import Student, check_dof
@@ -15,7 +15,7 @@ from gaussmix.storage import matlab
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class StudentMixture(StructuredMixture):
+class StudentMixture(OnlineMixture):
     """A mixture of Student-t distributions, whose heavy tails keep outliers from moving it.
 
     Parameters

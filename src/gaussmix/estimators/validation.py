@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import validate_data
 
+from gaussmix.data.arrays import unmasked
 from gaussmix.data.block import Block
 from gaussmix.data.stream import Stream
 from gaussmix.estimators.saving import column_names
+from gaussmix.estimators.weights import check_weights
 from gaussmix.kernels.compile import Array
 
 LARGEST_VALUE = 1e150  # squares must not overflow
@@ -36,7 +38,10 @@ def numbers(X: Any) -> Array:
             raise ValueError(f"X has dates or times in {column_name(names, j)}; give numbers.")
     try:
         return check_array(
-            X, dtype=[np.float64, np.float32], ensure_all_finite=False, ensure_min_samples=0
+            unmasked(X),
+            dtype=[np.float64, np.float32],
+            ensure_all_finite=False,
+            ensure_min_samples=0,
         )
     except ValueError as error:
         cells = np.asarray(X, dtype=object) if "could not convert" in str(error) else None
@@ -83,8 +88,6 @@ def check_rows(estimator: Any, X: Any, fitting: bool, sample_weight: Any = None)
         raise ValueError("This needs rows in memory, not a Stream; give it one chunk at a time.")
     if getattr(X, "ndim", 2) == 1 and hasattr(X, "to_frame"):  # a Series is plainly one column
         X = X.to_frame()
-    if isinstance(X, np.ma.MaskedArray):
-        X = np.ma.filled(X.astype(float), np.nan)
     plain = type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.shape[1]
     rows = np.asarray(X) if plain and X.dtype.kind in "fiub" else numbers(X)
     if not len(rows):
@@ -92,49 +95,8 @@ def check_rows(estimator: Any, X: Any, fitting: bool, sample_weight: Any = None)
     check_columns(estimator, X, rows.shape[1], fitting)
     names = getattr(X, "columns", None)
     gaps = scan(rows, names, fitting)
-    weights = check_weights(sample_weight, len(rows))
+    weights = check_weights(sample_weight, len(rows), rows)
     return Block(rows, weights, gaps=gaps)
-
-
-def check_weights(sample_weight: Any, n: int) -> Array | None:
-    """Whole numbers are counts. Others are rescaled to sum to Kish's effective sample size."""
-    if sample_weight is None:
-        return None
-    try:
-        weights = np.asarray(sample_weight, np.float64)
-    except (TypeError, ValueError):
-        raise ValueError("sample_weight must hold numbers.") from None
-    if weights.ndim == 0:
-        weights = np.full(n, weights)
-    if weights.shape != (n,):
-        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n} rows.")
-    factor = weight_factor([weight_sums(weights)])
-    return weights if factor == 1 else weights * factor
-
-
-class WeightSums(NamedTuple):
-    largest: float
-    first: float  # of the weights over the largest, so that nothing overflows
-    second: float
-    whole: bool
-
-
-def weight_sums(weights: Array) -> WeightSums:
-    for bad, what in [(~np.isfinite(weights), "NaN or infinite"), (weights < 0, "negative")]:
-        if bad.any():
-            raise ValueError(f"sample_weight is {what} in row {bad.argmax()}.")
-    largest = float(weights.max(initial=0.0))
-    scaled, whole = weights / (largest or 1), bool((weights == np.rint(weights)).all())
-    return WeightSums(largest, scaled.sum(), (scaled**2).sum(), whole and largest < 2.0**53)
-
-
-def weight_factor(parts: list[WeightSums]) -> float:
-    """What to multiply all the weights by."""
-    largest, first, second, whole = np.array(parts).T
-    if not largest.any():
-        raise ValueError("Every sample_weight is zero.")
-    scale = largest / largest.max()
-    return 1.0 if whole.all() else float(first @ scale / (second @ scale**2) / largest.max())
 
 
 def draw_seed(random_state: Any) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 
 from gaussmix.data.block import Block, Data, Summand
 from gaussmix.data.memory import Memory
-from gaussmix.data.sample import Sample, take_sample
+from gaussmix.data.sample import Sample, take_sample, with_labelled_rows
 from gaussmix.data.source import Change, after
 from gaussmix.fitting.starts import Starts
 from gaussmix.model.floor import Floor, find_floor
@@ -80,7 +80,10 @@ class Dataset:
     def sample(self) -> Sample:
         if self.source:
             return _transformed(self.source[0].sample, self.source[1])
-        return take_sample(self.rows, sample_size(self.most_components, self.n_columns), self.seed)
+        sample = take_sample(
+            self.rows, sample_size(self.most_components, self.n_columns), self.seed
+        )
+        return with_labelled_rows(sample, self.rows, self.seed) if self.labelled else sample
 
     @cached_property
     def larger_sample(self) -> Sample:

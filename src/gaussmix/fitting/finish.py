@@ -1,18 +1,15 @@
 """From the optima of a search to a winner that has converged on all the rows, and its rivals."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
-
-import numpy as np
 
 from gaussmix import progress
 from gaussmix.fitting.agreement import rand_index
 from gaussmix.fitting.dataset import Dataset, by_columns
 from gaussmix.fitting.em import Climb, Stop, converge, resume
 from gaussmix.fitting.race import SAME, distinct
-from gaussmix.fitting.rescue import births
+from gaussmix.fitting.rescue import with_births
 from gaussmix.fitting.search import Search
 from gaussmix.kernels.compile import Array
 from gaussmix.model.model import Model, Params
@@ -51,22 +48,10 @@ def finish(data: Dataset, search: Search[P], stop: Stop, thorough: bool) -> Clim
         return _to_the_end(model, data, found, stop)
     if not thorough:
         return converge(model, data.rows, found[0].params, stop)
-    trial, rng = (
-        stop._replace(steps=min(_TRIAL_STEPS, stop.steps)),
-        np.random.default_rng(data.seed),
-    )
-
-    def tried(starts: Iterable[Params[P]]) -> list[Climb[Params[P]]]:
-        return distinct(converge(model, data.rows, start, trial) for start in starts)
-
-    if not (finalists := tried(one.params for one in _finalists(data, search)[:3])):
+    trial, starts = stop._replace(steps=min(_TRIAL_STEPS, stop.steps)), _finalists(data, search)[:3]
+    if not (finalists := distinct(converge(model, data.rows, s.params, trial) for s in starts)):
         return converge(model, data.rows, found[0].params, stop)
-    best = finalists[0]
-    for _ in range(8):
-        born = tried(births(model, data, best.params, rng))
-        if not born or born[0].score <= best.score:
-            break
-        best = born[0]
+    best = with_births(model, data, finalists[0], trial)
     return best if best.converged else _to_the_end(model, data, [best, *finalists[1:]], stop)
 
 

@@ -1,66 +1,115 @@
-"""Stepwise EM (Cappé and Moulines 2009): a running blend of small batches' statistics."""
+"""One pass over the rows: incremental EM (Neal and Hinton 1998), checked against a sketch.
 
-from typing import NamedTuple
+Each chunk adds its statistics to those of all earlier rows, so no group fades. But a row is
+assigned only once, by the model of its time. So when the rows have doubled, or have stopped
+looking like the earlier ones, the sketch is searched, and a clearly better fit takes over.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Generic
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from gaussmix.data.block import Block
+from gaussmix.data.sample import weighty
+from gaussmix.fitting.dataset import Dataset, by_columns
+from gaussmix.fitting.em import Stop, climb, expect
+from gaussmix.fitting.race import distinct
+from gaussmix.fitting.rescue import with_births
+from gaussmix.fitting.search import Search
+from gaussmix.fitting.sketch import Sketch
+from gaussmix.fitting.starts import Starts
 from gaussmix.kernels.compile import Array
-from gaussmix.kernels.em_pass import COUNT, FIRST, MASS
+from gaussmix.model.fitted import Fitted
 from gaussmix.model.model import Model, Params
+from gaussmix.model.part import P
 from gaussmix.model.stats import Stats
 
-_DECAY = 0.7  # after t batches, a new one gets the share t ** -0.7
+_PIECE = 20_000  # rows that are taken in at a time
 
 
-class Running(NamedTuple):
-    params: Params
-    sums: Array  # for one row, centred on `params.means`
-    seen: float
+@dataclass(frozen=True)
+class Running(Generic[P]):
+    params: Params[P]
+    sums: Array  # for one average row, centred on `params`
+    seen: float  # the rows' weight
+    sketch: Sketch
 
 
-def _recentred(sums: Array, shifts: Array) -> Array:
-    """Sums around origins that have moved by `shifts`."""
-    (k, d), sums = shifts.shape, sums.copy()
-    first = sums[:, FIRST : FIRST + d]
-    after = first - sums[:, MASS, None] * shifts
-    if sums.shape[1] == FIRST + 2 * d:
-        sums[:, FIRST + d :] -= shifts * (first + after)
-    else:
-        moved = shifts[:, :, None] * first[:, None] + after[:, :, None] * shifts[:, None]
-        sums[:, FIRST + d :] -= moved.reshape(k, -1)
-    first[:] = after
-    return sums
+def sketched(fitted: Fitted[P], sketch: Sketch, block: Block, rng: np.random.Generator) -> Sketch:
+    """The sketch with more rows. Their missing cells and their components are drawn."""
+    block, covariances = Block.concat([weighty(block)]), fitted.summary.covariances
+    if not len(block):
+        return sketch
+    if block.gaps:
+        gappy = np.isnan(block.rows).any(axis=1)
+        block.rows[gappy] = fitted.complete(block.rows[gappy], rng)
+    cumulative = fitted.posteriors(block)[:, :-1].cumsum(axis=1)
+    owners = (cumulative < rng.random((len(block), 1))).sum(axis=1)
+    metric = np.tensordot(fitted.weights, covariances, 1)
+    return sketch.absorbing(block, owners, metric, len(covariances))
 
 
-def begin(params: Params, seen: float) -> Running:
-    """The statistics of `seen` rows that a Gaussian mixture describes exactly."""
-    (k, d), weights = params.means.shape, params.gate[:, None]
-    sums = np.zeros((k, FIRST + d + params.parts[0].covariances[0].size))
-    sums[:, [COUNT, MASS]], sums[:, FIRST + d :] = (
-        weights,
-        weights * params.parts[0].covariances.reshape(k, -1),
+def advance(
+    model: Model[P], state: Running[P], block: Block, half_life: float | None
+) -> Running[P]:
+    """Take in a block of transformed rows."""
+    pieces = -(-len(block) // _PIECE)
+    for piece in (block[turn::pieces] for turn in range(pieces)):
+        if rows := float(piece.counts.sum()):
+            state = _step(
+                model, state, piece, 0.5 ** min(rows / half_life, 100) if half_life else 1.0
+            )
+    return state
+
+
+def _step(model: Model[P], state: Running[P], block: Block, kept: float) -> Running[P]:
+    params, seen = state.params, state.seen + float(block.counts.sum())
+    rng, earlier = np.random.default_rng(int(seen)), state.sketch.faded(kept)
+    sums = earlier.counts.sum() * state.sums + expect(model, block, params).sums
+    sketch = sketched(Fitted(model, params), earlier, block, rng)
+    distances = Fitted(model, params).distances(Block(sketch.means))
+    if sketch.needs_review(distances[np.arange(len(distances)), sketch.owners]):
+        # The block was sketched under a model that may be the wrong one, so it is seen as it is.
+        rows = by_columns(Block.concat([earlier.rows(rng), weighty(block)]))
+        present = model.maximize(params, Stats(0.0, sums))
+        if better := _better_fit(model, present, rows, max(earlier.row_weight, 1.0), rng):
+            params, sums = better, expect(model, rows, better).sums
+            fitted = Fitted(model, params)
+            earlier = earlier._replace(owners=fitted.labels(Block(earlier.means)))
+            sketch = sketched(fitted, earlier, block, rng)
+        sketch = sketch._replace(reviewed=sketch.counts)
+    after = model.maximize(params, Stats(0.0, sums))
+    sums = model.parts[0].recentred(sums, params.parts[0], after.parts[0])
+    return Running(after, sums / sketch.counts.sum(), seen, sketch)
+
+
+def _better_fit(
+    model: Model[P], params: Params[P], rows: Block, row_weight: float, rng: np.random.Generator
+) -> Params[P] | None:
+    """A fit to the sketch's rows that gains more than their own chance could give, if any."""
+    (k, d), total = params.means.shape, float(rows.counts.sum())
+    # As on any sample, a typical row counts once in the search, and rare groups come afterwards.
+    sample = replace(rows, weights=rows.counts / row_weight)
+    search = Search(model, Starts(sample), rng, len(rows) * model.cost(params), max_steps=70)
+    search.race.tolerance = 1e-4 * sample.counts.sum()
+    search.race.run([params])
+    search.explore(0.25)
+    data, stop = Dataset(rows, d, total, k, seed=0), Stop(30, 1e-5 * total)
+    ends = distinct(
+        climb(model, rows, p, stop) for p in [params, *(c.params for c in search.finished[:1])]
     )
-    return Running(params, sums, seen)
-
-
-def advance(model: Model, state: Running, block: Block, half_life: float | None) -> Running:
-    """Take in a block, in interleaved batches so that the order within it matters little."""
-    params, sums, seen = state
-    usual = max(512, 4 * params.means.size)
-    batches = max(len(block) // usual, 1)
-    for turn in range(batches):
-        batch = block[turn::batches]
-        if not (rows := float(batch.counts.sum())):
-            continue
-        stats, seen = model.expect(model.prepare(params), batch), seen + rows
-        size = max(rows, usual)
-        memory = min(seen, size * (seen / size) ** _DECAY)
-        # A component that gets no rows must fade, or it would keep its weight for ever.
-        share = max(rows / memory, 1 - 0.5 ** (rows / half_life) if half_life else 0.0)
-        if half_life:
-            memory = min(memory, rows / share)
-        sums = (1 - share) * sums + share / rows * stats.sums
-        after = model.maximize(params, Stats(0.0, sums * (memory if half_life else seen)))
-        params, sums = after, _recentred(sums, after.means - params.means)
-    return Running(params, sums, seen)
+    if not ends:
+        return None
+    best, present = (
+        with_births(model, data, ends[0], stop),
+        climb(model, rows, params, Stop(0, 0.0)),
+    )
+    before, after = (model.responsibilities(each, rows) for each in (params, best.params))
+    # The sketch's rows have exact moments, so they mislead only where components overlap.
+    overlap = min(4 * rows.counts @ (1 - after.max(axis=1)) / total, 1.0)
+    if best.score <= present.score + 1 + overlap * model.n_parameters(k, d) / 2 * row_weight:
+        return None
+    numbers = linear_sum_assignment((before.T * rows.counts) @ after, maximize=True)[1]
+    return best.params if model.pinned else best.params.take(numbers)

@@ -41,7 +41,8 @@ class Options(Generic[P]):
     def partitions(self, model: Model[P], data: Dataset) -> Iterator[Array]:
         """Starts without end, of the kind that `init_method` names."""
         rng = np.random.default_rng(data.seed)
-        return data.starts.classic(model.n_components, rng, model.unit_free, self.init_method)
+        k = min(model.n_components, len(data.block))
+        return data.starts.classic(k, rng, model.unit_free, self.init_method)
 
     def search(self, model: Model[P], data: Dataset) -> Search[P]:
         """The default search on transformed rows, before it has begun."""

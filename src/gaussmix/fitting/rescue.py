@@ -11,7 +11,9 @@ from gaussmix.data.arrays import to_host
 from gaussmix.data.block import Block
 from gaussmix.data.sample import Lowest, weighty
 from gaussmix.fitting.dataset import Dataset
+from gaussmix.fitting.em import Climb, Stop, converge
 from gaussmix.fitting.moves import Moves
+from gaussmix.fitting.race import distinct
 from gaussmix.fitting.starts import View
 from gaussmix.kernels.compile import Array
 from gaussmix.kernels.em_pass import DENSITIES
@@ -48,7 +50,7 @@ def _best_group(worst: Lowest, data: Dataset, rng: np.random.Generator) -> Array
     return best
 
 
-def births(
+def _births(
     model: Model[P], data: Dataset, params: Params[P], rng: np.random.Generator
 ) -> Iterator[Params[P]]:
     """Starts that merge two components, and spend the one saved on the worst-explained rows."""
@@ -67,3 +69,17 @@ def births(
         resp = np.zeros((len(block), moves.k))
         resp[: len(sample), :-1], resp[len(sample) :, -1] = moves.merged(rank), 1.0
         yield model.start(block, resp)
+
+
+def with_births(
+    model: Model[P], data: Dataset, best: Climb[Params[P]], stop: Stop
+) -> Climb[Params[P]]:
+    """The fit after as many births as raise its score."""
+    rng = np.random.default_rng(data.seed)
+    for _ in range(8):
+        starts = _births(model, data, best.params, rng)
+        born = distinct(converge(model, data.rows, start, stop) for start in starts)
+        if not born or born[0].score <= best.score:
+            break
+        best = born[0]
+    return best

@@ -14,7 +14,7 @@ from gaussmix.fitting.moves import Moves
 from gaussmix.fitting.race import HEATS, Race
 from gaussmix.fitting.starts import Starts
 from gaussmix.kernels.compile import Array
-from gaussmix.model.model import Model, Params
+from gaussmix.model.model import Model, Params, in_use
 from gaussmix.model.part import P
 
 _STARTS, _MOVES, _PATIENCE, _ROUNDS = 24, 16, 4, 20
@@ -50,7 +50,7 @@ class Search(Generic[P]):
 
     def fresh(self, skip: int = 0) -> Iterator[Array]:
         """New partitions without end, after the first `skip` kinds."""
-        k, unit_free = self.model.n_components, self.model.unit_free
+        k, unit_free = min(self.model.n_components, len(self.block)), self.model.unit_free
         if self._given is not None:
             return self._given
         if self.model.expects_outliers:
@@ -60,7 +60,9 @@ class Search(Generic[P]):
     def moves(self, rank: int = 0) -> Moves:
         """Proposals around one of the optima."""
         params = self.finished[min(rank, len(self.finished) - 1)].params
-        return Moves(self.model.responsibilities(params, self.block), self.starts, self.rng)
+        resp = self.model.responsibilities(params, self.block)
+        resp = in_use(self.block, resp) if self.model.gate.sparse else resp
+        return Moves(resp, self.starts, self.rng)
 
     def _start(self, entry: tuple[Array, bool]) -> Params[P]:
         resp, settle = entry
@@ -109,7 +111,7 @@ class Search(Generic[P]):
 
     def _prune(self) -> None:
         """Under a gate that empties components: merge, delete and split while the score rises."""
-        most, unit_free = self.model.n_components, self.model.unit_free
+        most, unit_free = min(self.model.n_components, len(self.block)), self.model.unit_free
         fewer = sorted({math.ceil(most * share) for share in (0.1, 0.2, 0.35, 0.5)} - {most})
         others = (islice(self.starts.varied(k, self.rng, unit_free, 3), 2) for k in fewer)
         self.attempt(chain(islice(self.fresh(), 3), *others), settle=True)
@@ -117,7 +119,8 @@ class Search(Generic[P]):
             if not self.finished:
                 return
             moves = self.moves()
-            smallest = np.argsort(self.finished[0].params.gate)[: min(2, moves.k - 1)]
+            spare = 0 if self.model.pinned else min(2, moves.k - 1)
+            smallest = np.argsort(self.finished[0].params.gate)[:spare]
             merges = (moves.merged(rank) for rank in range(min(2, len(moves.pairs))))
             if self.attempt(chain(merges, map(self._without, smallest))):
                 continue

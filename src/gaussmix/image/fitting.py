@@ -92,11 +92,11 @@ class Fitter:
         else:  # a saturated or blank area must not be worth a spike
             floor[:, :width] = np.maximum(find_floor(colours).variances, 1e-5 * spread(colours))
         if self.features.position in (0.0, 1.0):
-            return Model(self.k, (Gaussian(self.structure.code, floor),))
+            return Model(self.k, (Gaussian(self.structure.code, floor=floor),))
         axes = len(self.picture.shape)
         return Model(
             self.k,
-            (Placed(self.structure.code, floor, axes=axes, position=self.features.position),),
+            (Placed(self.structure.code, floor=floor, axes=axes, position=self.features.position),),
         )
 
     def _scale(self, block: Block) -> Array:

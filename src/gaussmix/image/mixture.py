@@ -55,7 +55,7 @@ def spread(block: Block) -> Array:
 def spherical(block: Block, k: int, code: str, least: float = 1e-6) -> PixelModel:
     """A model of round components, whose variances are at least this share of the rows'."""
     least = max(least * spread(block).mean(), 1e-300)
-    return Model(k, (Gaussian(code, np.full((2, block.rows.shape[1]), least)),))
+    return Model(k, (Gaussian(code, floor=np.full((2, block.rows.shape[1]), least)),))
 
 
 def partitions(

@@ -75,7 +75,7 @@ class Fitted(Generic[P]):
 
     @property
     def n_active(self) -> int:
-        """How many components are in use. They come first."""
+        """How many components there are, without the unused ones at the end."""
         return self.summaries[0].n_active or len(self.weights)
 
     @cached_property
@@ -182,7 +182,7 @@ def freeze(model: Model[P], params: Params[P], d: int, renumber: bool) -> Fitted
     `renumber` sorts the components by their means, after which come any that are not in use.
     """
     active, transforms = model.gate.active(params.gate), model.transforms
-    n_fitted = model.n_parameters(int(active.sum()), d)
+    n_fitted = max(model.n_parameters(int(active.sum()), d), 0)
     if renumber:
         params = params.take(np.lexsort((*params.means.T[::-1], ~active)))
     gate, weights = model.gate.frozen(params.gate)

@@ -130,25 +130,43 @@ class Dirichlet(Gate):
     def sparse(self) -> bool:
         return True
 
-    def concentrations(self, counts: Array) -> Array:
-        """(2, K) for the sticks' beta distributions, or (capacity,) for the Dirichlet."""
+    def concentrations(self, counts: Array, size: int) -> Array:
+        """(2, K) for the sticks' beta distributions, or (size,) for the Dirichlet."""
         if not self.process:
-            return self.concentration + np.pad(counts, (0, self.capacity - len(counts)))
-        later = np.append(np.cumsum(counts[:0:-1])[::-1], 0.0)
+            return self.concentration + np.pad(counts, (0, size - len(counts)))
+        later = np.append(np.cumsum(counts[:0:-1])[::-1], 0.0)[: len(counts)]
         return np.array([1 + counts, self.concentration + later])
+
+    def _free(self, order: Array) -> Array:
+        """Those of some components whose weights are not fixed."""
+        return order[~np.isin(order, list(self.fixed))] if self.fixed else order
+
+    def _sticks(self, counts: Array) -> tuple[Array, Array]:
+        """The free components, and their concentrations. Sticks cost least largest first."""
+        order = self._free(np.argsort(-counts, kind="stable"))
+        return order, self.concentrations(counts[order], self.capacity - len(self.fixed))
+
+    def _with_fixed(self, k: int, order: Array, shares: Array) -> Array:
+        """Log weights, from the free components' log shares of what the fixed ones leave."""
+        logs = np.empty(k)
+        logs[order] = shares[: len(order)] + np.log(max(1 - sum(self.fixed.values()), 1e-300))
+        logs[list(self.fixed)] = np.log(list(self.fixed.values()))
+        return logs
 
     def log_weights(self, params: Array) -> Array:
         if params.min() < -1e-9:
             raise np.linalg.LinAlgError("A count is negative.")
-        a = self.concentrations(params)
+        order, a = self._sticks(params)
         logs = digamma(a) - digamma(a.sum(axis=0))
-        return logs[0] + np.cumsum(logs[1]) - logs[1] if self.process else logs[: len(params)]
+        shares = logs[0] + np.cumsum(logs[1]) - logs[1] if self.process else logs
+        return self._with_fixed(len(params), order, shares)
 
     def maximize(self, sizes: Array, stray: float) -> Array:
         return sizes.copy()
 
     def log_prior(self, params: Array) -> float:
-        return -_divergence(self.concentrations(params), self.concentrations(0 * params))
+        order, after = self._sticks(params)
+        return -_divergence(after, self._sticks(0 * params)[1]) if len(order) else 0.0
 
     def units(self, params: Array) -> Array:
         return params + 0.01 * params.sum()
@@ -157,8 +175,11 @@ class Dirichlet(Gate):
         return params >= min(ACTIVE, params.max())
 
     def frozen(self, params: Array) -> tuple[Weights, Array]:
-        a = self.concentrations(np.pad(params, (0, self.capacity - len(params))))
+        # The sticks are now in the components' own order, as scikit-learn's are.
+        order = self._free(np.arange(self.capacity))
+        a = self.concentrations(np.pad(params, (0, self.capacity))[order], len(order))
         weights = a / a.sum(axis=0)
         if self.process:
-            weights = weights[0] * np.append(1.0, np.cumprod(weights[1][:-1]))
-        return Weights(), weights / weights.sum()
+            weights = weights[0] * np.append(1.0, np.cumprod(weights[1][:-1]))[: len(order)]
+        logs = np.log(np.maximum(weights / (weights.sum() or 1), 1e-300))
+        return Weights(), np.exp(self._with_fixed(self.capacity, order, logs))

@@ -157,11 +157,12 @@ class Model(Generic[P]):
 
     def start(self, block: Block, resp: Array) -> Params[P]:
         """Parameters from any soft partition of the rows."""
-        if self.gate.sparse:  # sticks cost least with the largest first, and empty ones are dropped
-            sizes = block.counts @ resp
-            resp = resp[:, np.argsort(-sizes, kind="stable")[: max((sizes >= 0.01).sum(), 1)]]
-        if self.pinned:
-            resp = self._numbered(block, resp)
+        if self.pinned:  # every component is kept, so that each has its number
+            resp = self._numbered(
+                block, np.pad(resp, [(0, 0), (0, self.n_components - resp.shape[1])])
+            )
+        elif self.gate.sparse:
+            resp = in_use(block, resp)
         each = zip(self.parts, self.split(block), strict=True)
         parts, counts = zip(*(part.start(cells, resp) for part, cells in each), strict=True)
         return Params(self.gate.start(counts[0], block.counts.sum()), parts)
@@ -172,10 +173,14 @@ class Model(Generic[P]):
         allowed = np.ones(resp.shape) if block.offsets is None else np.exp(block.offsets[:, :k])
         known = allowed.min(axis=1) == 0
         misfit = -weighted[:, known] @ allowed[known]
+        shares = weighted.sum(axis=1) / weighted.sum()
+        misfit += 1e-9 * np.outer(shares, np.arange(k))  # all else equal, large groups come first
         for part, cells in zip(self.parts, self.split(block), strict=True):
-            misfit += part.misfit(cells, resp)
+            if part.pinned:
+                misfit += part.misfit(cells, resp)
+                misfit[np.ix_(shares == 0, list(part.pinned))] += 1e6
         for c, weight in self.gate.fixed.items():
-            misfit[:, c] += np.log(weighted.sum(axis=1) / weighted.sum() / weight + 1e-12) ** 2
+            misfit[:, c] += np.log(shares / weight + 1e-12) ** 2
         resp = resp[:, linear_sum_assignment(misfit.T)[1]]
         resp[known] = allowed[known]
         return resp
@@ -243,3 +248,9 @@ class Model(Generic[P]):
     @property
     def expects_outliers(self) -> bool:
         return bool(self.gate.noise) or any(part.heavy_tailed for part in self.parts)
+
+
+def in_use(block: Block, resp: Array) -> Array:
+    """The responsibilities of the components that have rows, the largest first."""
+    sizes = block.counts @ resp
+    return resp[:, np.argsort(-sizes, kind="stable")[: max((sizes >= 0.01).sum(), 1)]]

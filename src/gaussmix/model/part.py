@@ -98,6 +98,16 @@ class Part(ABC, Generic[P]):
         """What a prior adds to the objective."""
         return 0.0
 
+    # What `partial_fit` needs, to carry sums from one step to the next.
+
+    def recentred(self, sums: Array, before: P, after: P) -> Array:
+        """Sums that were taken under `before`, as `maximize` expects them under `after`."""
+        return sums
+
+    def typical_stats(self, params: P) -> Array:
+        """The expected `stats` of one row from each component."""
+        raise NotImplementedError
+
     # What a fitted model needs.
 
     @abstractmethod

@@ -132,10 +132,9 @@ class Plan:
         given = {"labels": labels, "checkpoint": checkpoint}
         extra = {name: value for name, value in given.items() if value is not None}
         if labels is not None:
-            if self.flag in ("--bayesian", "--factors"):
-                raise ValueError(f"--known does not work with {self.flag}.")
             least = int(labels.max()) + 1
-            if (counts := self.counts or [least])[0] < least or len(counts) > 1:
+            usual = max(least, _BAYESIAN_COMPONENTS) if self.flag == "--bayesian" else least
+            if (counts := self.counts or [usual])[0] < least or len(counts) > 1:
                 raise ValueError(f"--known names {least} classes; -k must be one number, no less.")
             self.counts = counts
         if self.flag == "--bayesian":

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
@@ -10,11 +10,11 @@ from scipy.special import betaln, gammaln
 
 from gaussmix.data.block import Block
 from gaussmix.kernels.compile import Array
-from gaussmix.kernels.em_pass import DISTANCES, FIRST, JOINTS
+from gaussmix.kernels.em_pass import DISTANCES, FIRST, JOINTS, MASS
 from gaussmix.model import passes
-from gaussmix.model.part import Part, PartParams
+from gaussmix.model.part import P, Part, PartParams
 from gaussmix.model.parts.conditional import conditional
-from gaussmix.model.parts.moments import given_sums, partition_moments
+from gaussmix.model.parts.moments import Moments, given_sums, moments, partition_moments, squared
 from gaussmix.model.parts.structures import Structure, structure, variances
 from gaussmix.model.state import State
 from gaussmix.model.stats import Components
@@ -51,12 +51,45 @@ def as_components(shapes: Ellipsoids, log_weights: Array | float) -> Components:
     return replace(mix, bias=bias, dof=np.array(dof, float))
 
 
-@dataclass(frozen=True)
-class Elliptical(Part[E]):
-    covariance_type: str = "full"
-    floor: Array = field(default_factory=lambda: NONE)  # (2, d), from `model.floor`; for fitting
-    ridge: float = math.nan  # a number replaces the floor and shrinkage
+@dataclass(frozen=True, kw_only=True)
+class Continuous(Part[P]):
+    """A family for measurements. Its settings are needed only to fit it."""
+
+    floor: Array = field(default_factory=lambda: NONE)  # (2, d), from `model.floor`
     fixed_means: Mapping[int, Array] = field(default_factory=dict)
+
+    @property
+    def pinned(self) -> Collection[int]:
+        return self.fixed_means
+
+    def misfit(self, block: Block, resp: Array) -> Array:
+        _, means, spreads = partition_moments(block, resp, diagonal=True)
+        usual = np.maximum(spreads, self.floor[1] + 1e-300).mean(axis=0)
+        misfit = np.zeros((len(means), len(means)))
+        for c, mean in self.fixed_means.items():
+            misfit[:, c] = ((means - mean) ** 2 / usual).sum(axis=1)
+        return misfit
+
+    def tie_penalty(self, block: Block, resp: Array) -> float:
+        # Each group is judged alone, since a shared covariance can hide one that is on ties.
+        shape = structure("diag" if structure(self.code).diagonal else "full")
+        counts, _, scatter = partition_moments(block, resp, shape.diagonal)
+        return shape.tie_penalty(scatter, counts, self.floor) if self.floored else 0.0
+
+    def _moments(self, origins: Array, sums: Array, diagonal: bool) -> Moments:
+        """As `moments`, with the scatter taken around any fixed mean."""
+        counts, means, scatter = found = moments(origins, sums, diagonal)
+        for c, mean in self.fixed_means.items():
+            scatter[c] += squared((means[c] - mean) * np.sqrt(sums[c, MASS] / counts[c]), diagonal)
+            means[c] = mean
+        return found
+
+
+@dataclass(frozen=True)
+class Elliptical(Continuous[E]):
+    covariance_type: str = "full"
+    _: KW_ONLY
+    ridge: float = math.nan  # a number replaces the floor and shrinkage
     fixed_covariances: Mapping[int, Array] = field(default_factory=dict)
 
     @property
@@ -133,10 +166,8 @@ class Elliptical(Part[E]):
     def pinned(self) -> Collection[int]:
         return {*self.fixed_means, *self.fixed_covariances}
 
-    def misfit(self, block: Block, resp: Array) -> Array | float:
-        if not (self.fixed_means or self.fixed_covariances):
-            return 0.0
-        misfit = mean_misfit(block, resp, self.floor, self.fixed_means)
+    def misfit(self, block: Block, resp: Array) -> Array:
+        misfit = super().misfit(block, resp)
         spreads = np.maximum(partition_moments(block, resp, True).scatter, self.floor[1] + 1e-300)
         for c, covariance in self.fixed_covariances.items():
             misfit[:, c] += (np.log(spreads / variances(covariance[None])) ** 2).sum(axis=1)
@@ -156,26 +187,6 @@ class Elliptical(Part[E]):
 
     def floor_cost(self, k: int, d: int) -> float:
         return 60 * k * d**3 * self.structure.free_orientation  # for each one's eigenvalues
-
-    def tie_penalty(self, block: Block, resp: Array) -> float:
-        if not self.floored:
-            return 0.0
-        return own_tie_penalty(block, resp, self.floor, self.structure.diagonal)
-
-
-def own_tie_penalty(block: Block, resp: Array, floor: Array, diagonal: bool) -> float:
-    """Each group is judged alone, since a shared covariance can hide one that is on ties."""
-    counts, _, scatter = partition_moments(block, resp, diagonal)
-    return structure("diag" if diagonal else "full").tie_penalty(scatter, counts, floor)
-
-
-def mean_misfit(block: Block, resp: Array, floor: Array, fixed: Mapping[int, Array]) -> Array:
-    """The squared distance from each group of a partition to each component's fixed mean."""
-    _, means, spreads = partition_moments(block, resp, diagonal=True)
-    usual, misfit = np.maximum(spreads, floor[1] + 1e-300).mean(axis=0), np.zeros((len(means),) * 2)
-    for c, mean in fixed.items():
-        misfit[:, c] = ((means - mean) ** 2 / usual).sum(axis=1)
-    return misfit
 
 
 def read_ellipsoids(state: State) -> tuple[str, Array, Array]:

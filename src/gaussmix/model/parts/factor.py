@@ -6,7 +6,7 @@ kernel's d x d pass is the quicker, and `NarrowFactor` takes that.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -17,10 +17,10 @@ from gaussmix.kernels.em_pass import COUNT, FIRST
 from gaussmix.model import passes
 from gaussmix.model.floor import find_floor, tie_penalty
 from gaussmix.model.part import Part
-from gaussmix.model.parts.elliptical import NONE, own_tie_penalty
+from gaussmix.model.parts.elliptical import Continuous
 from gaussmix.model.parts.factor_scores import Factors, centred, infer, posterior
 from gaussmix.model.parts.gaussian import BELL_CURVES
-from gaussmix.model.parts.moments import given_sums, moments, partition_moments, revived
+from gaussmix.model.parts.moments import given_sums, partition_sums, revived
 from gaussmix.model.parts.structures import as_matrices, variances
 from gaussmix.model.state import State
 from gaussmix.model.stats import Components
@@ -38,10 +38,9 @@ def _regress(gram: Array, cross: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Factor(Part[Factors]):
+class Factor(Continuous[Factors]):
     q: int = 1
     isotropic: bool = False
-    floor: Array = field(default_factory=lambda: NONE)  # (2, d), from `model.floor`; for fitting
     gaps: bool = False  # whether any block has them, which gives each column sums of its own
 
     @classmethod
@@ -97,7 +96,10 @@ class Factor(Part[Factors]):
         counts, left, seen = np.empty(k), np.empty((k, d)), np.empty((k, d))
         for c, row in enumerate(sums[:, 1:]):
             gram, cross, squares, lacking = np.split(row, np.cumsum([m * m, d * m, d]))
-            gram, cross = gram.reshape(m, m) + 1e-9 * np.eye(m), cross.reshape(d, m)
+            gram, cross = gram.reshape(m, m) + 1e-9 * np.eye(m), cross.reshape(d, m).copy()
+            if c in self.fixed_means:  # a regression with no intercept leaves the mean in place
+                gram[-1, :-1] = gram[:-1, -1] = cross[:, -1] = 0.0
+                lacking = (lacking.reshape(-1, m, m) * (gram != 0)).ravel()
             own = gram - lacking.reshape(d, m, m) if self.gaps else gram[None]
             slopes = _regress(own, cross)
             counts[c], seen[c] = gram[-1, -1], own[:, -1, -1]
@@ -105,7 +107,9 @@ class Factor(Part[Factors]):
             # Folding the factors' own mean and spread back in (Liu, Rubin and Wu 1998) speeds EM.
             centre = gram[-1, :-1] / counts[c]
             root = np.linalg.cholesky(gram[:-1, :-1] / counts[c] - np.outer(centre, centre))
-            means[c] = params.means[c] + slopes[:, -1] + slopes[:, :-1] @ centre
+            means[c] = self.fixed_means.get(
+                c, params.means[c] + slopes[:, -1] + slopes[:, :-1] @ centre
+            )
             loadings[c] = slopes[:, :-1] @ root
         return self._regularised(counts, means, loadings, left, seen)
 
@@ -136,7 +140,7 @@ class Factor(Part[Factors]):
 
     def start(self, block: Block, resp: Array) -> tuple[Factors, Array]:
         """Each group's leading principal axes, by a few rounds of subspace iteration."""
-        counts, means, spreads = partition_moments(block, resp, diagonal=True)
+        counts, means, spreads = self._moments(*partition_sums(block, resp, True), diagonal=True)
         units = np.sqrt(np.maximum(counts @ spreads / counts.sum(), self.floor[1]))
         units = np.full_like(units, math.sqrt(np.mean(units**2))) if self.isotropic else units
         loadings = np.empty((*means.shape, self.q))
@@ -162,7 +166,8 @@ class Factor(Part[Factors]):
 
     def n_parameters(self, k: int, d: int) -> int:
         q, noise = self.q, 1 if self.isotropic else d
-        return k * (d + min(d * q - q * (q - 1) // 2 + noise, d * (d + 1) // 2))
+        spread = min(d * q - q * (q - 1) // 2 + noise, d * (d + 1) // 2)
+        return (k - len(self.fixed_means)) * d + k * spread
 
     def distances(self, params: Factors, block: Block) -> Array:
         each = range(len(params.means))
@@ -218,9 +223,6 @@ class Factor(Part[Factors]):
     def nests(self, other: Self) -> bool:
         return self.q >= other.q and (other.isotropic or not self.isotropic)
 
-    def tie_penalty(self, block: Block, resp: Array) -> float:
-        return own_tie_penalty(block, resp, self.floor, diagonal=True)
-
 
 @dataclass(frozen=True)
 class NarrowFactor(Factor):
@@ -242,7 +244,7 @@ class NarrowFactor(Factor):
 
     def _estimate(self, params: Factors, sums: Array) -> tuple[Factors, float]:
         """EM for factor analysis of each component's scatter (Rubin and Thayer 1982)."""
-        counts, means, scatter = moments(params.means, sums, diagonal=False)
+        counts, means, scatter = self._moments(params.means, sums, diagonal=False)
         seen, identity = np.repeat(counts[:, None], means.shape[1], axis=1), np.eye(self.q)
         for _ in range(_CYCLES):
             scaled = params.loadings / params.noise[:, :, None]

@@ -9,13 +9,13 @@ from scipy.special import xlogy
 from gaussmix.data.block import Block
 from gaussmix.kernels import gaussian_step
 from gaussmix.kernels.compile import Array
-from gaussmix.kernels.em_pass import COUNT, MASS
+from gaussmix.kernels.em_pass import COUNT, FIRST, MASS
 from gaussmix.model import passes
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.floor import Floor, find_floor, grid_excess
 from gaussmix.model.part import Part
 from gaussmix.model.parts.elliptical import NONE, Ellipsoids, Elliptical, read_ellipsoids
-from gaussmix.model.parts.moments import moments, partition_sums, revived, squared
+from gaussmix.model.parts.moments import partition_sums, revived
 from gaussmix.model.parts.prior import Prior
 from gaussmix.model.state import State
 from gaussmix.model.summary import Summary
@@ -29,7 +29,7 @@ class Gaussian(Elliptical[Ellipsoids]):
 
     @classmethod
     def suited_to(cls, block: Block) -> Self:
-        return cls("full", find_floor(block).variances)
+        return cls("full", floor=find_floor(block).variances)
 
     def first_dof(self, k: int) -> Array:
         """The degrees of freedom of a start, of which Gaussians have none."""
@@ -52,15 +52,29 @@ class Gaussian(Elliptical[Ellipsoids]):
         shape = self.structure
         if self.prior is not None:
             sums = self.prior.added_to(sums, origins)
-        counts, means, scatter = moments(origins, sums, shape.diagonal)
-        for c, mean in self.fixed_means.items():
-            shift = (means[c] - mean) * np.sqrt(sums[c, MASS] / counts[c])
-            scatter[c] += squared(shift, shape.diagonal)
-            means[c] = mean
+        counts, means, scatter = self._moments(origins, sums, shape.diagonal)
         penalty = shape.maximize_free(
             scatter, counts, last, self.floor, self.ridge, self.fixed_covariances
         )
         return Ellipsoids(means, scatter), penalty
+
+    def recentred(self, sums: Array, before: Ellipsoids, after: Ellipsoids) -> Array:
+        shifts, sums, diagonal = after.means - before.means, sums.copy(), self.structure.diagonal
+        first, second = np.split(sums[:, FIRST:], [shifts.shape[1]], axis=1)
+        moved = first - sums[:, [MASS]] * shifts
+        if diagonal:
+            second -= shifts * (first + moved)
+        else:
+            cross = shifts[:, :, None] * first[:, None] + moved[:, :, None] * shifts[:, None]
+            second -= cross.reshape(second.shape)
+        first[:] = moved
+        return sums
+
+    def typical_stats(self, params: Ellipsoids) -> Array:
+        k, d = params.means.shape
+        sums = np.c_[np.zeros((k, FIRST + d)), params.covariances.reshape(k, -1)]
+        sums[:, [COUNT, MASS]] = 1.0
+        return sums
 
     def sizes(self, sums: Array) -> Array:
         return revived(sums[:, COUNT]) if self.prior is None else sums[:, COUNT] + 1e-12

@@ -18,13 +18,13 @@ class Prior:
     scatter: Array  # (d,) or (d, d): a sum of squares
     scatter_rows: float
 
-    def added_to(self, sums: Array, origins: Array) -> Array:
-        (k, d), sums, shifts = origins.shape, sums.copy(), self.mean - origins
-        squares = squared(shifts, self.scatter.ndim == 1)
+    def added_to(self, sums: Array, origins: Array, scales: Array | float = 1.0) -> Array:
+        """`scales` multiply each component's `scatter` and `mean_rows`."""
+        sums, shifts, scales = sums.copy(), self.mean - origins, np.reshape(scales, (-1, 1))
+        squares = self.scatter + self.mean_rows * squared(shifts, self.scatter.ndim == 1)
         sums[:, COUNT] += self.scatter_rows
-        sums[:, MASS] += self.mean_rows
-        sums[:, FIRST : FIRST + d] += self.mean_rows * shifts
-        sums[:, FIRST + d :] += (self.scatter + self.mean_rows * squares).reshape(k, -1)
+        sums[:, [MASS]] += scales * self.mean_rows
+        sums[:, FIRST:] += scales * np.c_[self.mean_rows * shifts, squares.reshape(len(sums), -1)]
         return sums
 
     def terms(self, mix: Components) -> tuple[Array, Array, Array]:

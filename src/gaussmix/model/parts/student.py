@@ -32,6 +32,12 @@ def _solve(gap: Array) -> Array:
     return np.clip(2 * half, *DOF_RANGE)
 
 
+def _log_bias(params: Ellipsoids) -> Array:
+    """How far the log of a row's expected factor u lies above the expected log."""
+    half = (params.dof + params.means.shape[1]) / 2
+    return np.log(half) - digamma(half)
+
+
 def check_dof(dof: Array) -> Array:
     if dof.min() <= 0:
         raise ValueError("dof must be positive.")
@@ -59,10 +65,20 @@ class Student(Gaussian):
         dof = self.first_dof(len(sums))
         if self.dof is None:
             # Each row's precision is scaled by a factor u, and the sums hold those of u and log u.
-            half, counts = (params.dof + params.means.shape[1]) / 2, sums[:, COUNT] + 1e-300
-            gap = np.log(half) - digamma(half) - 1 - (sums[:, LOG_MASS] - sums[:, MASS]) / counts
+            counts = sums[:, COUNT] + 1e-300
+            gap = _log_bias(params) - 1 - (sums[:, LOG_MASS] - sums[:, MASS]) / counts
             dof = _solve(np.full_like(gap, gap @ counts / counts.sum()) if self.shared else gap)
         return super().maximize(params, sums)._replace(dof=dof)
+
+    def recentred(self, sums: Array, before: Ellipsoids, after: Ellipsoids) -> Array:
+        sums = super().recentred(sums, before, after)
+        sums[:, LOG_MASS] += sums[:, COUNT] * (_log_bias(after) - _log_bias(before))
+        return sums
+
+    def typical_stats(self, params: Ellipsoids) -> Array:
+        sums, half = super().typical_stats(params), params.dof / 2
+        sums[:, LOG_MASS] = digamma(half) - np.log(half) + _log_bias(params)
+        return sums
 
     def n_parameters(self, k: int, d: int) -> int:
         tails = 0 if self.dof is not None else 1 if self.shared else k

@@ -18,12 +18,14 @@ from gaussmix.model.gates import ACTIVE
 from gaussmix.model.part import Part
 from gaussmix.model.parts.elliptical import Ellipsoids, Elliptical, as_components, read_ellipsoids
 from gaussmix.model.parts.gaussian import BELL_CURVES
-from gaussmix.model.parts.moments import moments, partition_sums
+from gaussmix.model.parts.moments import partition_sums
 from gaussmix.model.parts.prior import Prior, overall
 from gaussmix.model.parts.structures import structure, variances
 from gaussmix.model.state import State
 from gaussmix.model.stats import Components
 from gaussmix.model.summary import Summary
+
+_SCALE_ROWS = 3  # what the belief that a component is of the usual size is worth
 
 
 class Posterior(NamedTuple):
@@ -39,20 +41,23 @@ class Variational(Elliptical[Posterior]):
     """Its `log_density` is the expected one under the posterior, as the E-step needs."""
 
     prior: Prior
+    # Whether each component has the prior at a scale of its own, which is fitted with the rest.
+    rescaled: bool = False
     capacity: int = 0  # the components of a frozen model, where the spare ones are at the prior
 
     @classmethod
     def suited_to(cls, block: Block) -> Self:
         floor = find_floor(block).variances
         mean, scatter = overall(block, floor, diagonal=False)
-        return cls("full", floor, prior=Prior(mean, 1.0, scatter, len(mean)))
+        return cls("full", floor=floor, prior=Prior(mean, 1.0, scatter, len(mean)))
 
     @property
     def tied(self) -> bool:
         return self.code[0] == "E"
 
     def dof(self, counts: Array) -> Array:
-        rows = np.full_like(counts, counts.sum()) if self.tied else counts
+        shared = counts.sum() - counts[list(self.fixed_covariances)].sum()
+        rows = np.full_like(counts, shared) if self.tied else counts
         return self.prior.scatter_rows + rows
 
     def _shapes(self, dof: Array, d: int) -> tuple[Array, Array, float]:
@@ -69,25 +74,54 @@ class Variational(Elliptical[Posterior]):
         shapes, rate, power = self._shapes(self.dof(params.counts), d)
         log_det = power * digamma(shapes).sum(axis=1) - d * np.log(rate)
         mean_spread = d / (self.prior.mean_rows + params.counts)
+        log_det[list(self.fixed_covariances)] = mean_spread[list(self.fixed_means)] = 0.0
         return replace(mix, bias=mix.bias + (log_det - mean_spread) / 2)
 
     def start(self, block: Block, resp: Array) -> tuple[Posterior, Array]:
-        params = self._estimate(*partition_sums(block, resp, self.structure.diagonal))
+        params = self._estimate(
+            *partition_sums(block, resp, self.structure.diagonal), np.ones(resp.shape[1])
+        )
         return params, params.counts
 
     def maximize(self, params: Posterior, sums: Array) -> Posterior:
-        return self._estimate(params.means, sums)
+        scales = self._scales(params, *self._terms(params)[1:]) if self.rescaled else 1.0
+        return self._estimate(params.means, sums, scales * np.ones(len(sums)))
 
-    def _estimate(self, origins: Array, sums: Array) -> Posterior:
+    def _estimate(self, origins: Array, sums: Array, scales: Array) -> Posterior:
         prior, counts, (k, d) = self.prior, sums[:, COUNT].copy(), origins.shape
-        shape = self.structure
-        rows, means, scatter = moments(origins, prior.added_to(sums, origins), shape.diagonal)
+        shape, fixed = self.structure, self.fixed_covariances
+        sums = prior.added_to(sums, origins, scales)
+        rows, means, scatter = self._moments(origins, sums, shape.diagonal)
         if self.tied:
-            pooled = np.tensordot(rows, scatter, 1) - (k - 1) * prior.scatter
+            rows[list(fixed)] = 0.0
+            pooled = np.tensordot(rows, scatter, 1) - (k - len(fixed) - 1) * prior.scatter
             scatter[:] = pooled / self.dof(counts)[0]
         # The prior does the shrinking, so the structure is told that rows are plentiful.
-        shape.maximize(scatter, np.full(k, 1e6 * d), None, self.floor, self.ridge)
+        shape.maximize_free(scatter, np.full(k, 1e6 * d), None, self.floor, self.ridge, fixed)
         return Posterior(means, scatter, counts)
+
+    def _terms(self, params: Posterior) -> tuple[Array, Array, Array]:
+        return self.prior.terms(passes.gaussians(*params[:2]))
+
+    def _scales(self, params: Posterior, traces: Array, distances: Array) -> Array:
+        """The factor on each component's prior scatter and mean precision that raises the bound
+        most. Its own prior is a gamma with its mode at 1, so a few rows cannot shrink it."""
+        prior, d = self.prior, params.means.shape[1]
+        pull = traces + prior.mean_rows * (distances + d / (prior.mean_rows + params.counts))
+        scales = d * (prior.scatter_rows + 1 + _SCALE_ROWS) / (pull + d * _SCALE_ROWS)
+        scales[list(self.pinned)] = 1.0
+        return scales
+
+    def with_fitted_prior(self, params: Posterior) -> Self:
+        """The part whose prior scatter and mean precision raise this posterior's bound most."""
+        prior, (k, d) = self.prior, params.means.shape
+        _, traces, distances = self._terms(params)
+        scales, own = self._scales(params, traces, distances), params.covariances
+        invert = np.reciprocal if own.ndim == 2 else np.linalg.inv
+        scatter = prior.scatter_rows * invert(np.tensordot(scales / k, invert(own), 1))
+        mean_rows = k * d / (scales @ (distances + d / (prior.mean_rows + params.counts)))
+        prior = replace(prior, mean_rows=min(mean_rows, 1.0), scatter=(scatter + scatter.T) / 2)
+        return replace(self, prior=prior)
 
     def penalty(self, params: Posterior, sums: Array) -> float:
         """For ties: many rows that are far narrower than the prior lets their component be."""
@@ -107,9 +141,11 @@ class Variational(Elliptical[Posterior]):
     def log_prior(self, params: Posterior) -> float:
         """Minus the posterior's divergence from the prior, so the objective bounds the evidence."""
         prior, counts, (k, d) = self.prior, params.counts, params.means.shape
-        log_det, traces, distances = prior.terms(passes.gaussians(*params[:2]))
-        ratio = prior.mean_rows / (prior.mean_rows + counts)
-        means = (d * (ratio - 1 - np.log(ratio)) + prior.mean_rows * distances) / 2
+        log_det, traces, distances = self._terms(params)
+        scales = self._scales(params, traces, distances) if self.rescaled else np.ones(k)
+        ratio = scales * prior.mean_rows / (prior.mean_rows + counts)
+        ratio[list(self.fixed_means)] = 1.0
+        means = (d * (ratio - 1 - np.log(ratio)) + scales * prior.mean_rows * distances) / 2
 
         dof, first = self.dof(counts), prior.scatter_rows
         after, before = self._shapes(dof, d)[0], self._shapes(np.full(k, first), d)[0]
@@ -117,10 +153,12 @@ class Variational(Elliptical[Posterior]):
         prior_log_det = np.log(own).sum() if own.ndim == 1 else np.linalg.slogdet(own)[1]
         precisions = (
             ((after - before) * digamma(after) - gammaln(after) + gammaln(before)).sum(axis=1)
-            + first / 2 * (d * np.log(dof) - log_det - prior_log_det)
-            + (traces - d * dof) / 2
+            + first / 2 * (d * np.log(dof / scales) - log_det - prior_log_det)
+            + (scales * traces - d * dof) / 2
         )
-        return -means.sum() - precisions[: 1 if self.tied else k].sum()
+        precisions = np.delete(precisions, list(self.fixed_covariances))[: 1 if self.tied else k]
+        rescaling = d * _SCALE_ROWS / 2 * (scales - 1 - np.log(scales))
+        return -means.sum() - precisions.sum() - rescaling.sum()
 
     def units(self, params: Posterior) -> Posterior:
         # The gate has the same counts, and they must not weigh twice in the acceleration.
@@ -143,9 +181,10 @@ class Variational(Elliptical[Posterior]):
 
     def summary(self, params: Posterior) -> Summary:
         _, scales, tails = self.ellipsoids(params)
+        used = int(np.flatnonzero(params.counts >= ACTIVE).max(initial=0)) + 1
         return Summary(
             "Bayesian Gaussian mixture", BELL_CURVES, *params[:2], self.covariance_type,
-            n_active=max(int((params.counts >= ACTIVE).sum()), 1), scales=scales, tails=tails,
+            n_active=used, scales=scales, tails=tails,
         )  # fmt: skip
 
     def to_state(self, params: Posterior) -> dict[str, Any]:
