@@ -240,3 +240,36 @@ def test_selection_sees_past_copies_too():
     X, labels = groups(np.c_[CORNERS, [0, 0, 0]], [10, 150, 150])
     copied = np.r_[X, np.tile([0.2, 0.4, 0.1], (290, 1))]
     assert agreement(GaussianMixture([2, 3]).fit(copied), X, labels) == 1
+
+
+@pytest.mark.parametrize("estimator", [gaussmix.GMMHMM(), gaussmix.MixtureClassifier()], ids=repr)
+def test_what_is_no_mixture_is_refused_by_name(estimator):
+    for function in (gaussmix.select, gaussmix.bootstrap_test):
+        with pytest.raises(ValueError, match=type(estimator).__name__):
+            function(groups()[0], estimator=estimator)
+
+
+@pytest.mark.parametrize("options", [{}, {"n_init": 2, "init_params": "random_from_data"}])
+def test_the_bayesian_upper_bound_may_pass_the_distinct_rows(options):
+    X = np.repeat([[0.0], [1.0], [30.0], [31.0]], 50, axis=0)
+    model = BayesianGaussianMixture(10, **options).fit(X)
+    assert len(model.weights_) == 10 and 2 <= model.n_active_ <= 4
+
+
+@pytest.mark.parametrize(
+    ("d", "gap", "n", "k"), [(30, 20, 400, 2), (60, 12, 300, 2), (15, 10, 300, 4)]
+)
+def test_the_bayesian_mixture_sees_far_groups_in_many_columns(d, gap, n, k):
+    axes = np.linalg.qr(np.random.default_rng(3).normal(size=(d, k)))[0].T
+    X, labels = groups(axes * gap / np.sqrt(2), n // k)
+    assert agreement(BayesianGaussianMixture(10).fit(X), X, labels) == 1
+    assert BayesianGaussianMixture(10).fit(X[labels == 0]).n_active_ == 1
+
+
+@pytest.mark.parametrize("kind", ["full", "diag"])
+@pytest.mark.parametrize("narrow", [[0.05], [0.05] * 6, [0.05, 8, 8]], ids=str)
+def test_a_narrow_group_keeps_its_spread_beside_a_wide_one(narrow, kind):
+    d = len(narrow)
+    X, labels = groups(np.outer([0, 50], np.ones(d)), 200, [narrow, [8] * d])
+    model = BayesianGaussianMixture(5, covariance_type=kind).fit(X)
+    np.testing.assert_allclose(model.spreads_[:2], [X[labels == c].std(0) for c in (0, 1)], 0.1)

@@ -6,8 +6,10 @@ import pytest
 from mixtures import CORNERS, agreement, groups, log_densities, with_holes
 from scipy.optimize import minimize
 from scipy.special import expit
+from sklearn.base import clone
+from sklearn.metrics import adjusted_rand_score
 
-from gaussmix import GaussianMixture, StudentMixture
+from gaussmix import BayesianGaussianMixture, FactorMixture, GaussianMixture, StudentMixture, load
 from gaussmix.model.parts.structures import CODES
 
 
@@ -123,3 +125,53 @@ def test_a_total_column_gives_missing_cells_away():
     model = GaussianMixture(3).fit(wide)
     np.testing.assert_allclose(model.means_[:, :2], GaussianMixture(3).fit(X).means_, atol=1e-6)
     np.testing.assert_allclose(model.impute(wide)[:, :2], X, atol=1e-4)
+
+
+EVERY_FAMILY = [GaussianMixture(3), StudentMixture(3), BayesianGaussianMixture(3), FactorMixture(3)]
+
+
+@pytest.mark.parametrize("family", [*EVERY_FAMILY, BayesianGaussianMixture(7)], ids=repr)
+@pytest.mark.parametrize("missing", [0.0, 0.05])
+def test_every_family_takes_labels_and_fixed_values(family, missing, tmp_path):
+    X, labels = groups()
+    X, known = with_holes(X, missing), np.where(np.arange(len(X)) < 12, 2 - labels, -1)
+    np.testing.assert_allclose(
+        clone(family).fit(X, labels=known).means_[:3], CORNERS[::-1], atol=0.3
+    )
+
+    free = clone(family).fit(X)
+    model = clone(family).set_params(fixed_means={0: [10.5, 1]}, fixed_weights={1: 0.3}).fit(X)
+    assert model.means_[0].tolist() == [10.5, 1]
+    assert (model.weights_[1], model.weights_.sum()) == pytest.approx((0.3, 1))
+    assert model.n_parameters_ == free.n_parameters_ - 3
+    assert np.diff(model.history_).min() > -1e-8
+    assert adjusted_rand_score(model.predict(X), free.predict(X)) > 0.95
+    model.save(tmp_path / "model.json")
+    np.testing.assert_array_equal(load(tmp_path / "model.json").predict(X), model.predict(X))
+
+
+@pytest.mark.parametrize("missing", [0.0, 0.1])
+def test_factors_around_a_fixed_mean_reach_the_gaussians_likelihood(missing):
+    """In two columns, one factor can give any covariance."""
+    X = with_holes(groups([[0, 0]], 300)[0] @ [[1, 0.7], [0, 1]], missing)
+    fits = [kind(1, fixed_means={0: [1, -1]}).fit(X) for kind in (FactorMixture, GaussianMixture)]
+    assert fits[0].log_likelihood_ == pytest.approx(fits[1].log_likelihood_, abs=0.01)
+
+
+@pytest.mark.parametrize("kind", ["full", "tied", "diag"])
+def test_a_bayesian_mixture_keeps_a_fixed_covariance(kind):
+    X, labels = groups(widths=[[1], [1], [0.2]])
+    model = BayesianGaussianMixture(5, covariance_type=kind, fixed_covariances={1: 0.04}).fit(X)
+    np.testing.assert_array_equal(model.covariance_matrices_[1], 0.04 * np.eye(2))
+    np.testing.assert_allclose(model.means_[1], CORNERS[2], atol=0.1)
+    assert agreement(model, X, labels) == 1
+    assert np.diff(model.history_).min() > -1e-8
+
+
+def test_three_labels_among_very_many_rows_still_name_the_components():
+    X, labels = groups(sizes=40_000)
+    known = np.full(len(X), -1)
+    for seed in range(3):
+        known[[np.argmax(labels == c) for c in range(3)]] = numbers = np.roll([2, 0, 1], seed)
+        model = GaussianMixture(3, random_state=seed).fit(X, labels=known)
+        np.testing.assert_allclose(model.means_[numbers], CORNERS, atol=0.1)

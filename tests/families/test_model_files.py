@@ -26,6 +26,11 @@ def test_files_from_earlier_releases_open(name):
 def test_saving_again_loses_nothing(name, tmp_path):
     gaussmix.load(SAVED / name).save(tmp_path / name)
     before, after = (json.loads((folder / name).read_text()) for folder in (SAVED, tmp_path))
+    # The finer mixture that `partial_fit` once kept has become clouds.
+    if (online := before["fitted"].get("online")) and online.pop("sketch"):
+        assert sum(after["fitted"]["online"].pop("clouds")["counts"]) == pytest.approx(
+            online["seen"]
+        )
     assert before["fitted"].items() <= after["fitted"].items()
     assert before["options"].items() <= after["options"].items()
 

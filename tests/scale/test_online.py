@@ -1,9 +1,13 @@
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
-from mixtures import CORNERS, KINDS, groups, with_holes
+from mixtures import CORNERS, KINDS, agreement, groups, with_holes
+from scipy.spatial.distance import cdist
 
 import gaussmix
-from gaussmix import GaussianMixture
+from gaussmix import GaussianMixture, StudentMixture
 
 
 def streamed(model, X, size):
@@ -54,3 +58,73 @@ def test_updates_after_a_batch_fit_weigh_in_proportion():
     np.testing.assert_allclose(
         [model.means_[0, 0], model.covariances_[0, 0, 0]], [X.mean(), X.var()]
     )
+
+
+def arranged(X, labels, how):
+    rng, last = np.random.default_rng(0), labels == labels.max()
+    keys = {
+        "by group": labels,
+        "by group, backwards": -labels,
+        "by value": X[:, 0],
+        "late": np.where(last, rng.uniform(0.7, 1, len(X)), rng.random(len(X))),
+        "at random": rng.random(len(X)),
+    }
+    order = keys[how].argsort(kind="stable")
+    return X[order], labels[order]
+
+
+@pytest.mark.parametrize(
+    "how", ["by group", "by group, backwards", "by value", "late", "at random"]
+)
+@pytest.mark.parametrize("last", [5000, 40])
+def test_any_order_finds_what_fit_finds(how, last):
+    X, labels = arranged(*groups(np.c_[CORNERS, [0, 0, 4]], [5000, 5000, last]), how)
+    X = X * [1e4, 1, 1e-3] + [1e9, 0, 0]
+    online, batch = streamed(GaussianMixture(3), X, 500), GaussianMixture(3).fit(X)
+    assert agreement(online, X, labels) > 0.999
+    assert batch.score(X) - online.score(X) < 0.001
+    np.testing.assert_allclose(np.sort(online.weights_), np.sort(batch.weights_), rtol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("d", "kind", "missing"), [(12, "full", 0), (30, "diag", 0), (4, "full", 0.1)]
+)
+def test_so_do_sorted_rows_of_many_columns_or_with_gaps(d, kind, missing):
+    X, labels = arranged(*groups(7 * np.eye(3, d), 3000), "by group")
+    online = streamed(GaussianMixture(3, covariance_type=kind), with_holes(X, missing), 1000)
+    assert agreement(online, X, labels) > 0.995
+
+
+@pytest.mark.parametrize("how", ["by group", "at random"])
+def test_student_t_finds_its_tails_in_one_pass(how):
+    truth = StudentMixture.from_parameters([0.5, 0.5], [[0, 0], [20, 9]], [np.eye(2)] * 2, dof=3)
+    X = arranged(*truth.sample(12_000), how)[0]
+    online = streamed(StudentMixture(2), X, 1000)
+    assert StudentMixture(2).fit(X).score(X) - online.score(X) < 0.003
+    np.testing.assert_allclose(online.dof_, 3, rtol=0.2)
+
+
+def test_student_t_carries_on_from_a_batch_fit():
+    X = np.random.default_rng(0).standard_t(4, (6000, 1))
+    model = StudentMixture(1).fit(X[:5000])
+    before = model.dof_
+    np.testing.assert_allclose(model.partial_fit(X[5000:5010]).dof_, before, rtol=0.01)
+
+
+def test_the_file_stays_small_and_holds_no_row(tmp_path):
+    X, sizes = groups(sizes=20_000)[0], []
+    X[::5000] += 40 * np.random.default_rng(0).normal(size=(12, 2))  # each gets a cloud to itself
+    for rows in (X[:6000], X):
+        streamed(GaussianMixture(3), rows, 1000).save(tmp_path / "model.json")
+        sizes.append((tmp_path / "model.json").stat().st_size)
+    assert sizes[1] < 1.3 * sizes[0]
+    clouds = json.loads((tmp_path / "model.json").read_text())["fitted"]["online"]["clouds"]
+    assert cdist(clouds["means"], X[::5000]).min() > 1e-3
+
+
+def test_a_file_from_before_the_sketch_carries_on():
+    model = gaussmix.load(Path(__file__).parent.parent / "saved" / "online-v1.json")
+    before, seen = model.means_.copy(), model.n_rows_
+    model.partial_fit(model.sample(2000)[0])
+    assert model.n_rows_ == seen + 2000
+    np.testing.assert_allclose(model.means_, before, atol=0.4)

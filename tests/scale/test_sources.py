@@ -224,3 +224,52 @@ def test_a_checkpoint_never_replaces_another_file(tmp_path):
     with pytest.raises(ValueError, match="not a gaussmix checkpoint"):
         GaussianMixture(3).fit(X, checkpoint=tmp_path / "notes.txt")
     assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize("form", ["stream", "triples", "dask", "tensor"])
+def test_labels_go_with_their_rows(form):
+    rows, labels = groups(sizes=5000)
+    known = np.where(np.arange(len(rows)) % 700 == 0, 2 - labels, -1)
+    expected, starts = GaussianMixture(3).fit(rows, labels=known), range(0, len(rows), 4000)
+    if form == "stream":
+        rows = Stream([rows[i : i + 4000] for i in starts])
+    elif form == "triples":
+        rows, known = (
+            Stream([(rows[i : i + 4000], None, known[i : i + 4000]) for i in starts]),
+            None,
+        )
+    elif form == "dask":
+        rows = pytest.importorskip("dask.array").from_array(rows, chunks=4000)
+    else:
+        rows = pytest.importorskip("torch").asarray(rows)
+    np.testing.assert_allclose(GaussianMixture(3).fit(rows, labels=known).means_, expected.means_)
+    assert expected.means_[0, 0] > expected.means_[2, 0]
+
+
+@pytest.mark.parametrize("count", [400, 500])
+def test_too_few_or_too_many_labels_for_a_stream_are_refused(count):
+    with pytest.raises(ValueError, match="labels"):
+        GaussianMixture(3).fit(Stream([groups()[0]]), labels=np.zeros(count))
+
+
+@pytest.mark.parametrize("form", ["stream", "dask"])
+def test_masked_cells_are_missing_in_every_source(form):
+    gappy = with_holes(groups()[0], 0.1)
+    masked = np.ma.masked_equal(np.nan_to_num(gappy, nan=9999), 9999)
+    if form == "stream":
+        source = Stream([masked[:200], masked[200:]])
+    else:
+        source = pytest.importorskip("dask.array").from_array(masked, chunks=200)
+    model, expected = GaussianMixture(3).fit(source), GaussianMixture(3).fit(gappy)
+    np.testing.assert_allclose(model.means_, expected.means_, atol=1e-6)
+    np.testing.assert_array_equal(np.asarray(model.predict(source)), expected.predict(gappy))
+
+
+def test_tensors_whose_dlpack_takes_no_device(monkeypatch):
+    """As PyTorch's were before 2.9."""
+    torch = pytest.importorskip("torch")
+    export = torch.Tensor.__dlpack__
+    monkeypatch.setattr(torch.Tensor, "__dlpack__", lambda self, stream=None: export(self))
+    rows = groups()[0]
+    model = GaussianMixture(3).fit(torch.asarray(rows))
+    np.testing.assert_allclose(model.means_, GaussianMixture(3).fit(rows).means_)

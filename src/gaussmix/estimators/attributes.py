@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
 
 from gaussmix.kernels.compile import Array
 from gaussmix.model.fitted import Fitted
@@ -52,7 +53,7 @@ class AttributesMixin:
     def fitted_(self) -> Fitted[Any]:
         """The mixture that the methods use. It follows edits of the attributes."""
         if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
+            check_is_fitted(self)  # raises, in scikit-learn's words
         own, seen = vars(self), self._seen if self._current else {}
         given = [name for name in self._EDITABLE if name in own]
         edited = {name for name in given if not np.array_equal(own[name], seen.get(name, ()))}

@@ -94,7 +94,9 @@ class BaseMixture(PredictingMixin, DensityMixin, Estimator):
             if len(counts) * len(names) > 1:
                 result = self._compared(inputs, counts, names, "bic")[0][0].result
             else:
-                options.check_distinct_rows(inputs.data, self._fewest_rows(counts[0]))
+                options.check_distinct_rows(
+                    inputs.data, self._fewest_rows(counts[0], inputs.data.total)
+                )
                 model = self._model(inputs, counts[0], names[0])
                 result = fit(model, inputs.data, self._fit_options(model, inputs, warm))
             self.adopt(result)
@@ -109,8 +111,9 @@ class BaseMixture(PredictingMixin, DensityMixin, Estimator):
         """Fit, and return `predict(X)`."""
         return self.fit(X, y, **fit_options).predict(X)
 
-    def _fewest_rows(self, k: int) -> int:
-        return k
+    def _fewest_rows(self, k: int, total: float) -> int:
+        """The distinct rows that k components need. With a ridge, they may share one."""
+        return k if self.reg_covar == "auto" or total < k else 1
 
     def _counts(self) -> list[int]:
         return options.check_counts(self.n_components)

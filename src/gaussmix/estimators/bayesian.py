@@ -75,7 +75,7 @@ class BayesianGaussianMixture(EllipticalMixture):
     def _counts(self) -> list[int]:
         return [check_number("n_components", self.n_components, 1, whole=True)]
 
-    def _fewest_rows(self, k: int) -> int:
+    def _fewest_rows(self, k: int, total: float) -> int:
         return 1  # K is only an upper bound
 
     def _covariance_types(self, names: Any, d: int) -> list[str]:

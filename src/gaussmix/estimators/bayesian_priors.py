@@ -78,7 +78,11 @@ def components_prior(estimator: Any, data: Dataset, covariance_type: str, k: int
 
 def _pilot(data: Dataset, whole: Array, most: int) -> tuple[Array, Array]:
     """The pooled covariance and the responsibilities of a quick clustering."""
-    block, rng, most = data.block, np.random.default_rng(0), min(most, len(data.block))
+    block, rng, most = (
+        replace(data.block, offsets=None),
+        np.random.default_rng(0),
+        min(most, len(data.block)),
+    )
     part = Gaussian("EEI" if whole.ndim == 1 else "EEE", floor=data.floor.variances)
     price, pilots = (data.n_columns + 1) * np.log(block.counts.sum()) / 2, {}
     for k in sorted({min(size, most) for size in (1, 2, 3, 5, 8, 12, 20, 32, most)}):
@@ -96,7 +100,9 @@ def _by_evidence(part: Variational, rows: list[float], data: Dataset, resp: Arra
     In many columns, a weak prior charges so much for each covariance that distant clusters merge.
     A stronger one is taken only if that would happen, and the evidence clearly prefers it.
     """
-    k, prior, block = resp.shape[1], part.prior, data.block
+    k, prior, block = resp.shape[1], part.prior, replace(data.block, offsets=None)
+    if k == 1:
+        return part
     gate = Dirichlet(concentration=1.0, process=False, capacity=k)
 
     def tried(part: Variational, resp: Array = resp) -> Climb[Params[Posterior]]:
@@ -105,8 +111,6 @@ def _by_evidence(part: Variational, rows: list[float], data: Dataset, resp: Arra
 
     priors = (replace(prior, scatter=prior.scatter * n, scatter_rows=n) for n in rows)
     parts = [replace(part, prior=each) for each in priors]
-    if k == 1:
-        return parts[0]
     for _ in range(_REFITS):  # the weakest prior must suit the thinnest cluster too
         parts[0] = parts[0].with_fitted_prior(tried(parts[0]).params.parts[0])
     merged = Moves(resp, data.starts, np.random.default_rng(0)).merged(0)

@@ -186,9 +186,8 @@ def freeze(model: Model[P], params: Params[P], d: int, renumber: bool) -> Fitted
     if renumber:
         params = params.take(np.lexsort((*params.means.T[::-1], ~active)))
     gate, weights = model.gate.frozen(params.gate)
-    each = (
-        part.frozen(own, params.gate) for part, own in zip(model.parts, params.parts, strict=True)
-    )
+    counts = params.gate if model.gate.sparse else None
+    each = (part.frozen(own, counts) for part, own in zip(model.parts, params.parts, strict=True))
     parts, values = zip(*each, strict=True)
     model, params = Model(len(weights), parts, gate, (), model.columns), Params(weights, values)
     for transform in reversed(transforms):

@@ -157,12 +157,11 @@ class Model(Generic[P]):
 
     def start(self, block: Block, resp: Array) -> Params[P]:
         """Parameters from any soft partition of the rows."""
-        if self.pinned:  # every component is kept, so that each has its number
-            resp = self._numbered(
-                block, np.pad(resp, [(0, 0), (0, self.n_components - resp.shape[1])])
-            )
-        elif self.gate.sparse:
+        if self.gate.sparse and not self.pinned:
             resp = in_use(block, resp)
+        elif spare := self.n_components - resp.shape[1]:
+            resp = np.pad(resp, [(0, 0), (0, spare)])
+        resp = self._numbered(block, resp) if self.pinned else resp
         each = zip(self.parts, self.split(block), strict=True)
         parts, counts = zip(*(part.start(cells, resp) for part, cells in each), strict=True)
         return Params(self.gate.start(counts[0], block.counts.sum()), parts)

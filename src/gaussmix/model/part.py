@@ -133,8 +133,11 @@ class Part(ABC, Generic[P]):
     def from_state(cls, state: State) -> tuple["Part[P]", P]:
         """The reverse of `to_state`."""
 
-    def frozen(self, params: P, gate: Array) -> tuple["Part[P]", P]:
-        """The part that predicts new rows, if that is not the one that EM climbs."""
+    def frozen(self, params: P, counts: Array | None) -> tuple["Part[P]", P]:
+        """The part that predicts new rows, if that is not the one that EM climbs.
+
+        `counts` are the components' rows, if the gate keeps them.
+        """
         return self, params
 
     def grid_excess(self, params: P, weights: Array, floor: Floor) -> float:

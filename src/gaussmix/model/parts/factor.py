@@ -184,7 +184,7 @@ class Factor(Continuous[Factors]):
             noise = rng.standard_normal(rows.shape) * np.sqrt(params.noise[c])
         return params.means[c] + scores @ params.loadings[c].T + noise
 
-    def frozen(self, params: Factors, gate: Array) -> tuple[Part[Factors], Factors]:
+    def frozen(self, params: Factors, counts: Array | None) -> tuple[Part[Factors], Factors]:
         # Any rotation of the factors fits as well; this one is the same in all units.
         white = params.loadings / np.sqrt(params.noise)[:, :, None]
         turns = np.linalg.eigh(white.mT @ white)[1][:, :, ::-1]

@@ -1,7 +1,7 @@
 """The Student-t family (Peel and McLachlan 2000). Its covariances are scale matrices."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy.special import digamma, zeta
 from gaussmix.data.block import Block
 from gaussmix.kernels.compile import Array
 from gaussmix.kernels.em_pass import COUNT, LOG_MASS, MASS
+from gaussmix.model import passes
 from gaussmix.model.part import Part
 from gaussmix.model.parts.elliptical import Ellipsoids, read_ellipsoids
 from gaussmix.model.parts.gaussian import Gaussian
@@ -53,6 +54,16 @@ class Student(Gaussian):
 
     def ellipsoids(self, params: Ellipsoids) -> Ellipsoids:
         return params
+
+    def stats(self, params: Ellipsoids, block: Block, resp: Array) -> Array:
+        # The kernel weighs rows by their distances only in its own E-step, so each runs alone.
+        sums = []
+        for c, weights in enumerate(resp.T * block.counts):
+            alone = self._components(Ellipsoids(*(field[[c]] for field in params)))
+            sums.append(
+                passes.accumulate(alone, replace(block, weights=weights, offsets=None)).sums
+            )
+        return np.vstack(sums)
 
     def first_dof(self, k: int) -> Array:
         return np.full(k, _FIRST_DOF if self.dof is None else self.dof)

@@ -164,13 +164,13 @@ class Variational(Elliptical[Posterior]):
         # The gate has the same counts, and they must not weigh twice in the acceleration.
         return super().units(params)._replace(counts=np.full(len(params.counts), np.inf))
 
-    def frozen(self, params: Posterior, gate: Array) -> tuple[Part[Posterior], Posterior]:
+    def frozen(self, params: Posterior, counts: Array | None) -> tuple[Part[Posterior], Posterior]:
         prior, spare = self.prior, max(self.capacity - len(params.counts), 0)
         last = params.covariances[0] if self.tied else prior.scatter / prior.scatter_rows
         return Predictive(self.covariance_type, prior=prior), Posterior(
             np.concatenate([params.means, np.tile(prior.mean, (spare, 1))]),
             np.concatenate([params.covariances, np.broadcast_to(last, (spare, *last.shape))]),
-            np.pad(gate, (0, spare)),
+            np.pad(params.counts if counts is None else counts, (0, spare)),
         )
 
     def widened(self, widen: Callable[[Array, Array], tuple[Array, Array]]) -> Self:
