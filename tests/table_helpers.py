@@ -7,6 +7,7 @@ from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import numpy as np
+from python_calamine import CalamineWorkbook
 
 from gaussmix.cli import run
 from gaussmix.io.tables.measurements import read_measurements
@@ -43,6 +44,11 @@ def saved_book(path, **sheets):
             for i, row in enumerate(rows):
                 sheet.write_row(i, 0, row)
     return path
+
+
+def sheet_rows(path):
+    with CalamineWorkbook.from_path(path) as book:
+        return book.get_sheet_by_index(0, load_merged_cells=False).to_python()
 
 
 def measure(path, **hints):

@@ -8,9 +8,11 @@ TABLE_LINE_CHARACTERS = 8_000_000
 # Workbooks, npz and MAT files are read whole: their unpacked size, and a sheet's rows x columns.
 TABLE_UNPACKED_BYTES = 4_000_000_000
 SHEET_CELLS = 100_000_000
+SPARSE_SHEET_CELLS = 10_000_000  # if under 5% of them hold a value
 TABLE_COMPONENTS = 10_000
 # What the formats of results can hold.
 SHEET_ROWS = 1_048_576
+SHEET_COLUMNS = 16_384
 MAT_VARIABLE_BYTES = 2_147_483_648
 
 IMAGE_PIXELS = 250_000_000  # or voxels

@@ -27,6 +27,7 @@ from table_helpers import (
     refusal,
     saved,
     saved_book,
+    sheet_rows,
     summary,
     two_groups,
 )
@@ -112,7 +113,8 @@ def test_a_sheet_and_its_text_give_the_same_labels(tmp_path):
     book = saved_book(tmp_path / "t.xlsx", s=[HEADER, *frame.where(frame.notna(), None).values])
     printed("fit", book, "-k", 3, "-o", "book", *QUICK)
     printed("fit", PENGUINS, "-k", 3, "-o", "text", *QUICK)
-    found = pd.read_excel("book/labels.xlsx", engine="calamine")
+    header, *rows = sheet_rows("book/labels.xlsx")
+    found = pd.DataFrame([[np.nan if c == "" else c for c in row] for row in rows], columns=header)
     pd.testing.assert_frame_equal(found, pd.read_csv("text/labels.csv"), check_dtype=False)
 
 
@@ -186,6 +188,11 @@ def test_weights_are_repeats(tmp_path):
     repeated = summary("fit", "r.csv", "-k", 2, *QUICK)
     for name in ("means", "weights", "bic"):
         assert_allclose(weighted[name], repeated[name], rtol=1e-8)
+
+
+def test_the_values_of_a_histogram_are_no_identifier(tmp_path):
+    path = saved(tmp_path / "t.csv", [["grey", "n"], *([i, 1 + i % 2] for i in range(30))])
+    assert summary("fit", path, "--weight", "n", "-k", 1, *QUICK)["columns"] == ["grey"]
 
 
 def test_logs_are_kept_in_the_model(tmp_path):

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from table_helpers import as_text, command, printed, refusal, saved, saved_book, summary
+from table_helpers import as_text, command, printed, refusal, saved, saved_book, sheet_rows, summary
 
 import gaussmix
 from gaussmix import GaussianMixture
-from gaussmix.io.tables import parquet
+from gaussmix.io.tables import parquet, text
 
 COVARIANCE = [[1, 0.8], [0.8, 1]]
 
@@ -108,6 +108,41 @@ def test_impute_changes_only_the_gaps(words, tmp_path):
     # The conditional mean is the component's, plus 0.8 times the other cell's deviation.
     expected = "id;Height;été;note\n007;1,50;1,2;\n008;20,8;31;NA\n009;0,10;0,20;x\n"
     assert (tmp_path / "o.csv").read_text(encoding="utf-8") == expected
+
+
+@pytest.mark.parametrize("block", [4, 4000])
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (",\n1,2\n,\n\n3,5\n4,4\n,\n", "15,22.5\n1,2\n15,22.5\n3,5\n4,4\n,\n"),
+        ("1,2\n3,5\n,\n", "1,2\n3,5\n,\n"),
+    ],
+)
+def test_impute_keeps_blank_rows(content, expected, block, tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_CHARACTERS", block)
+    printed("impute", "m.json", saved(tmp_path / "t.csv", "Height,été\n" + content), "-o", "o.csv")
+    assert (tmp_path / "o.csv").read_text(encoding="utf-8") == "Height,été\n" + expected
+
+
+def test_impute_fits_a_model_for_blank_rows_alone(tmp_path):
+    book = saved_book(tmp_path / "t.xlsx", s=[["x"], [1.5], [], [2.5], [8]])
+    for path in book, saved(tmp_path / "t.csv", "x\n1.5\n\n2.5\n8\n"):
+        said = summary("impute", path, "-k", 1, "-o", "o.xlsx", "--force")
+        assert (said["rows"], said["filled"]) == (4, {"x": 1})
+        assert sheet_rows("o.xlsx") == [["x"], [1.5], [4], [2.5], [8]]
+
+
+def test_subtotals_get_no_labels_and_their_spacing_is_not_filled(tmp_path):
+    rows = "a,1,2\na,2,5\na Total,3,7\n,,\nb,20,31\nb,22,30\nb Total,42,61\n"
+    path = saved(tmp_path / "t.csv", "who,Height,été\n" + rows)
+    assert summary("predict", "m.json", path)["sizes"] == [2, 2]
+    printed("impute", "m.json", path, "-o", "o.csv")
+    assert_array_equal(pd.read_csv("o.csv").Height, [1, 2, np.nan, 20, 22])
+
+
+def test_a_model_without_names_passes_over_a_pandas_index():
+    pd.DataFrame([[0.5, 1], [21, 29], [20, 30]], [9, 4, 7], ["u", "v"]).to_csv("t.csv")
+    assert summary("predict", "bare.json", "t.csv")["columns"] == ["u", "v"]
 
 
 def test_impute_keeps_the_types_of_whole_parquet_columns(monkeypatch):

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import xlsxwriter
 from numpy.testing import assert_array_equal
 from scipy.io import savemat
 from scipy.sparse import csc_array
@@ -22,6 +23,7 @@ TYPED = [
     for row, values in zip(ROWS, VALUES.tolist(), strict=True)
 ]
 SHEET, NOTES = [HEADER, *TYPED], [["About"], ["Version", 2]]
+STRAYS = "Skipped stray cells, far from any table"
 NUMBERED = ["x1", "x2", "x3", "x4"]
 BOOKS = {
     "plain": {"data": SHEET},
@@ -50,7 +52,7 @@ def test_xls():
     assert_penguins(ROOT / "tests/tables/penguins.xls")
 
 
-def saved_ods(path, old="", new=""):
+def saved_ods(path, old="", new="", padded=True):
     def cell(value):
         if isinstance(value, str):
             inside = f'office:value-type="string"><text:p>{value}</text:p'
@@ -59,9 +61,9 @@ def saved_ods(path, old="", new=""):
         return f"<table:table-cell {inside}></table:table-cell>"
 
     rows = "".join(f"<table:table-row>{''.join(map(cell, r))}</table:table-row>" for r in SHEET)
-    # LibreOffice pads a sheet to its full size in this way.
-    rows += '<table:table-row table:number-rows-repeated="1048000">'
-    rows += '<table:table-cell table:number-columns-repeated="16384"/></table:table-row>'
+    if padded:  # LibreOffice pads a sheet to its full size in this way.
+        rows += '<table:table-row table:number-rows-repeated="1048000">'
+        rows += '<table:table-cell table:number-columns-repeated="16384"/></table:table-row>'
     content = f'<table:table table:name="data">{rows}</table:table>'
     with zipfile.ZipFile(path, "w") as book:
         book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
@@ -103,21 +105,96 @@ def test_a_stray_word_in_a_sheet_has_the_sheets_row(tmp_path):
         measure(saved_book(tmp_path / "t.xlsx", data=rows))
 
 
-def test_a_sheet_with_a_far_cell_is_refused(tmp_path):
-    rows = [*SHEET, *[[]] * 10_000, [None] * 16_000 + [1]]
-    with pytest.raises(ValueError, match="spans over"):
-        measure(saved_book(tmp_path / "t.xlsx", data=rows))
+def saved_with(path, rows, cells=(), merges=()):
+    """A sheet with further cells, as (name, value), and merges, as (range, value)."""
+    with xlsxwriter.Workbook(path) as book:
+        sheet = book.add_worksheet()
+        for span, value in merges:
+            sheet.merge_range(span, value)
+        for i, row in enumerate(rows):
+            for j, cell in enumerate(row):
+                if cell is not None:
+                    sheet.write(i, j, cell)
+        for name, value in cells:
+            sheet.write(name, value)
+    return path
 
 
-def test_a_narrow_sheet_with_a_far_row_is_refused(tmp_path):
-    with (
-        zipfile.ZipFile(saved_book(tmp_path / "t.xlsx", data=SHEET[:4])) as book,
-        zipfile.ZipFile(tmp_path / "far.xlsx", "w") as far,
-    ):
-        for name in book.namelist():
-            far.writestr(name, book.read(name).replace(b'r="C3"', b'r="C900000000"'))
-    with pytest.raises(ValueError, match="spans over"):
-        measure(tmp_path / "far.xlsx")
+@pytest.mark.parametrize("value", ["x", 7])
+@pytest.mark.parametrize("name", ["XFD1048576", "CM1048576", "C1048576", "XFD1", "XFD9"])
+def test_a_stray_cell_is_skipped(name, value, tmp_path):
+    table, data = measure(saved_with(tmp_path / "t.xlsx", SHEET, [(name, value)]))
+    assert (table.names, table.notes) == (HEADER, [f"{STRAYS}: {name}."])
+    assert_array_equal(data.values, VALUES)
+
+
+def test_a_stray_cell_on_another_sheet(tmp_path):
+    notes = [["About"], *[[]] * 10_000, [None] * 16_000 + ["x"]]
+    assert_penguins(saved_book(tmp_path / "t.xlsx", notes=notes, data=SHEET))
+
+
+def test_a_stray_cell_nearby_is_no_row(tmp_path):
+    assert_penguins(saved_with(tmp_path / "t.xlsx", SHEET, [("K350", 7)]))
+
+
+def test_a_stray_cell_in_an_ods_file(tmp_path):
+    far = '<table:table-row><table:table-cell table:number-columns-repeated="16000"/>'
+    far += '<table:table-cell office:value-type="string"><text:p>x</text:p></table:table-cell>'
+    far += "</table:table-row></table:table>"
+    table, data = measure(saved_ods(tmp_path / "t.ods", "</table:table>", far))
+    assert table.notes == [f"{STRAYS}: WQK1048346."]
+    assert_array_equal(data.values, VALUES)
+
+
+def test_rows_after_a_long_gap_are_data(tmp_path):
+    assert_penguins(saved_book(tmp_path / "t.xlsx", s=[*SHEET[:-3], *[[]] * 500, *SHEET[-3:]]))
+
+
+def test_a_vast_and_nearly_empty_sheet_is_refused(tmp_path):
+    far = [(f"CM{1_000_000 + i}", i) for i in range(20)]
+    with pytest.raises(ValueError, match="spans over 10,000,000 cells, as far as CM1000019"):
+        measure(saved_with(tmp_path / "t.xlsx", SHEET, far))
+
+
+def test_a_merged_cell_belongs_to_all_its_rows(tmp_path):
+    rows = [[], [], [], [None, "site", "dose", "left", "right"], *[[None] * 5 for _ in range(6)]]
+    cells = [("D5", 0.5), ("E5", 1.5), ("D8", 2.5), ("E8", 3.5), ("D10", 5.5), ("E10", 6.5)]
+    merges = [("B1:E2", "Trial"), ("B5:B10", "north"), ("C5:C7", 10.5), ("C8:C10", 20.5)]
+    merges += [("D9:E9", 4.5), ("B12:E12", "Source: the lab")]
+    table, data = measure(saved_with(tmp_path / "t.xlsx", rows, cells, merges))
+    assert data.names == ["dose", "left", "right"]
+    first = [[10.5, 0.5, 1.5], *[[10.5, np.nan, np.nan]] * 2]
+    assert_array_equal(data.values, [*first, [20.5, 2.5, 3.5], [20.5, 4.5, 4.5], [20.5, 5.5, 6.5]])
+    assert [row[0] for row in next(table.pieces()).cells()] == ["north"] * 6
+
+
+def test_merges_that_only_make_cells_larger_copy_nothing(tmp_path):
+    rows = [["a", "b"], [1.5, 2.5], [3.5, 0.5], [7.5, 9.5]]
+    merges = [
+        (f"{left}{2 * i + 1}:{right}{2 * i + 2}", cell)
+        for i, row in enumerate(rows)
+        for (left, right), cell in zip(["AB", "CD"], row, strict=True)
+    ]
+    cells = [(span.partition(":")[0], cell) for span, cell in merges]
+    table, data = measure(path := saved_with(tmp_path / "t.xlsx", [], cells, merges))
+    assert (data.names, data.values.tolist()) == (rows[0], rows[1:])
+    assert table.blank_rows == {str(path): set()}
+
+
+def test_a_merged_cell_in_an_ods_file(tmp_path):
+    cell = 'office:value="3250.0"'  # the third bird's mass; the fourth has none
+    path = saved_ods(tmp_path / "t.ods", cell, f'{cell} table:number-rows-spanned="2"')
+    expected = VALUES.copy()
+    expected[3, 3] = 3250
+    assert_array_equal(measure(path)[1].values, expected)
+
+
+def test_an_ods_merge_that_runs_too_far_adds_nothing(tmp_path):
+    cell = 'table:table-cell office:value-type="string"'
+    path = saved_ods(
+        tmp_path / "t.ods", cell, f'{cell} table:number-rows-spanned="400"', padded=False
+    )
+    assert_penguins(path)
 
 
 def save_v73(path, **variables):
@@ -153,6 +230,89 @@ def test_choosing_variables(tmp_path):
         measure(path)
     assert_penguins(path, variable=",".join(NAMES))
     assert_array_equal(measure(path, variable=NAMES[0])[1].values, VALUES[:, :1])
+
+
+HANDLE = np.array([[0xDD000000, 2, 1, 1, 2, 1]], "u4")  # all that MATLAB saves in an object's place
+
+
+def test_other_variables_in_version_73_are_passed_over(tmp_path):
+    save_v73(path := tmp_path / "t.mat", **{"s/X": VALUES})
+    with h5py.File(path, "r+") as file:
+        for name, data, kind in [
+            ("T", HANDLE, "table"),
+            ("s/when", HANDLE, "datetime"),
+            ("s/words", np.full((2, 3, 4), 65, "u2"), "char"),
+            ("#subsystem#/MCOS", np.eye(3), "double"),
+        ]:
+            file.create_dataset(name, data=data).attrs["MATLAB_class"] = np.bytes_(kind)
+    assert_penguins(path, NUMBERED)
+    for name in "T", "s.when":
+        with pytest.raises(ValueError, match=r"T \(table\).*when \(datetime\).*writetable"):
+            measure(path, variable=name)
+
+
+def element(kind, content):
+    return struct.pack("<II", kind, len(content)) + content + bytes(-len(content) % 8)
+
+
+def mat_array(kind, *parts):
+    return element(14, element(6, struct.pack("<II", kind, 0)) + b"".join(parts))
+
+
+def test_other_variables_in_version_5_are_passed_over(tmp_path):
+    def shape(*sizes):
+        return element(5, struct.pack("<2i", *sizes))
+
+    handle = mat_array(13, shape(6, 1), element(1, b""), element(6, HANDLE.tobytes()))
+    table = mat_array(17, *(element(1, word) for word in (b"T", b"MCOS", b"table")), handle)
+    # Octave gives the length of text in bytes, where SciPy expects characters.
+    accents = mat_array(4, shape(1, 5), element(1, b"word"), element(16, "été".encode()))
+    savemat(path := tmp_path / "t.mat", {"X": VALUES})
+    whole = path.read_bytes()
+    assert_penguins(saved(path, whole[:128] + table + accents + whole[128:]), NUMBERED)
+    with pytest.raises(ValueError, match=r"no numeric matrix, only T \(table\).*writetable"):
+        measure(saved(path, whole[:128] + table))
+
+
+def test_only_the_chosen_sparse_matrix_is_filled_in(tmp_path):
+    savemat(path := tmp_path / "t.mat", {"X": VALUES, "graph": csc_array((10**6, 10**3))})
+    assert_penguins(path, NUMBERED, variable="X")
+
+
+def test_a_folder_of_parquet_parts(tmp_path):
+    frame, folder = pd.DataFrame(TYPED, columns=HEADER), tmp_path / "t.parquet"
+    (folder / "_temporary").mkdir(parents=True)
+    for i in range(12):
+        part = frame[30 * i : 30 * (i + 1)].convert_dtypes()  # the types differ from part to part
+        part[HEADER[::-1] if i == 5 else HEADER].to_parquet(folder / f"part-{i}", index=False)
+    frame[:0].to_parquet(folder / "part-12.parquet", index=False)
+    frame.to_parquet(folder / "_temporary/part-0.parquet")
+    for name in "_SUCCESS", ".part-0.crc", "README.md":
+        saved(folder / name, "")
+    assert_penguins(folder)
+    saved(folder / "part-13.parquet", "")
+    with pytest.raises(ValueError, match=r"part-13\.parquet cannot be read"):
+        measure(folder)
+    frame[NAMES].to_parquet(folder / "part-13.parquet")
+    with pytest.raises(ValueError, match="different columns"):
+        measure(folder)
+
+
+def test_a_partitioned_folder_gets_its_columns_back(tmp_path):
+    frame = pd.DataFrame(TYPED, columns=HEADER).assign(nest=["a b", None] * 172)
+    frame.to_parquet(tmp_path / "t", partition_cols=["species", "nest"])
+    table, data = measure(tmp_path / "t")
+    assert data.names == NAMES
+    found = pd.DataFrame([r for rows in table.pieces() for r in rows.cells()], columns=table.names)
+    found, frame = (each.sort_values([*frame], ignore_index=True) for each in (found, frame))
+    pd.testing.assert_frame_equal(found[[*frame]], frame)
+
+
+@pytest.mark.parametrize(("name", "message"), [("a", "without Parquet"), ("_delta_log", "Delta")])
+def test_other_folders_are_refused(name, message, tmp_path):
+    (tmp_path / name).mkdir()
+    with pytest.raises(ValueError, match=message):
+        measure(tmp_path)
 
 
 def test_parquet_and_records(tmp_path):

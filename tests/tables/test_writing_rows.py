@@ -10,8 +10,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from python_calamine import CalamineWorkbook
-from table_helpers import as_text, measure, saved, saved_book
+from table_helpers import as_text, measure, saved, saved_book, sheet_rows
 
 from gaussmix.io.tables import digits, writing
 
@@ -54,7 +53,7 @@ def test_text_keeps_the_dialect(encoding, tmp_path):
 def test_a_sheet_types_text_as_text(tmp_path):
     texts = [*FORMULAS, "007", "1e5", "1234567890123456789", "<r>&</r>", "http://a.b", *["w"] * 9]
     out = rewrite(saved(tmp_path / "t.csv", table_with(texts)), tmp_path / "o.xlsx")
-    header, *rows = CalamineWorkbook.from_path(out).get_sheet_by_index(0).to_python()
+    header, *rows = sheet_rows(out)
     assert header == ["=name", "x", "p"]
     assert rows == [[text, float(x), 0.25] for text, x in table_with(texts)[1:]]
     assert b"<f>" not in zipfile.ZipFile(out).read("xl/worksheets/sheet1.xml")
@@ -63,7 +62,7 @@ def test_a_sheet_types_text_as_text(tmp_path):
 def test_a_sheet_keeps_its_types(tmp_path):
     rows = [["007", True, 1.5], ["12", False, 2.75], ["=A1", True, 9.0]]
     out = rewrite(saved_book(tmp_path / "t.xlsx", s=[["id", "b", "x"], *rows]), tmp_path / "o.xlsx")
-    found = CalamineWorkbook.from_path(out).get_sheet_by_index(0).to_python()
+    found = sheet_rows(out)
     assert repr([row[:3] for row in found[1:]]) == repr(rows)
 
 
@@ -73,8 +72,15 @@ def test_parquet_keeps_its_types(tmp_path):
     frame.to_parquet(source := tmp_path / "t.parquet")
     found = pd.read_parquet(rewrite(source, tmp_path / "o.parquet"))
     pd.testing.assert_frame_equal(found, frame.assign(p=0.25))
-    sheet = CalamineWorkbook.from_path(rewrite(source, tmp_path / "o.xlsx")).get_sheet_by_index(0)
-    assert [row[0] for row in sheet.to_python()[1:]] == days
+    sheet = sheet_rows(rewrite(source, tmp_path / "o.xlsx"))
+    assert [row[0] for row in sheet[1:]] == days
+
+
+def test_parquet_keeps_its_index(tmp_path):
+    frame = pd.DataFrame({"x": [1.5, 0.1, 9]}, pd.Index([7, 3, 5], name="bird"))
+    frame.to_parquet(source := tmp_path / "t.parquet")
+    found = pd.read_parquet(rewrite(source, tmp_path / "o.parquet"))
+    pd.testing.assert_frame_equal(found, frame.assign(p=0.25))
 
 
 @settings(derandomize=True, deadline=None, max_examples=150)

@@ -7,6 +7,7 @@ import numpy as np
 
 from gaussmix import progress
 from gaussmix.cli.console import counted, say, say_table
+from gaussmix.cli.impute.blank_rows import BlankRows
 from gaussmix.cli.tables import mixtures, summary
 from gaussmix.cli.tables.modelling import Plan
 from gaussmix.cli.tables.options import Choosing
@@ -17,13 +18,16 @@ from gaussmix.io.tables.table import Filling, Table
 from gaussmix.io.tables.writing import Writer
 
 
-def _write(table: Table, data: Measurements, model: Any, draw: bool, writer: Writer) -> None:
-    styles = {j: partial(data.styles[j].written, table=table) for j in np.flatnonzero(data.gaps)}
-    with progress.track("Filling rows", len(data.values)) as advance:
-        for rows, values in data.pieces(table):
-            if (gaps := np.isnan(values)).any():
+def _write(
+    table: Table, data: Measurements, blank: BlankRows, model: Any, draw: bool, writer: Writer
+) -> None:
+    wanting = np.flatnonzero(data.gaps + blank.to_fill)
+    styles = {j: partial(data.styles[j].written, table=table) for j in wanting}
+    with progress.track("Filling rows", len(data.values) + blank.to_fill) as advance:
+        for rows, values, gaps in blank.pieces():
+            if gaps.any():
                 whole = model.impute(mixtures.as_fitted(model, values), draw=draw)
-                values = np.asarray(whole, values.dtype)
+                values = np.where(gaps, np.asarray(whole, values.dtype), values)
             fillings = [
                 Filling(data.positions[j], values[:, j], gaps[:, j], written)
                 for j, written in styles.items()
@@ -41,14 +45,22 @@ def run(
         data = read_measurements(opened.table, opened.hints, opened.scratch, used, positive=logs)
         data.left_out = {}
         mixtures.warn_of_other_units(model, data.names, data.values)
-    elif (data := opened.measure(choosing)).gaps.any():
+    else:
+        data = opened.measure(choosing)
+    blank = BlankRows(opened.table, data)
+    gaps = data.gaps + blank.to_fill
+    if not model and gaps.any():
         plan.set(log_columns=opened.logs(choosing, data))
         model = plan.fit(data.values, None)[0]
     with result.writer(opened.table, data.positions) as writer:
-        _write(opened.table, data, model, draw, writer)
+        _write(opened.table, data, blank, model, draw, writer)
+    if blank.to_fill:
+        opened.table.note(f"Every cell is missing in {counted(blank.to_fill, 'row')}.")
     return summary.about_table(opened.table, data) | {
+        "rows": len(data.values) + blank.to_fill,
+        "missing_cells": int(gaps.sum()),
         "n_components": len(mixture_of(model).weights_) if model else None,
-        "filled": {name: int(n) for name, n in zip(data.names, data.gaps, strict=True) if n},
+        "filled": {name: int(n) for name, n in zip(data.names, gaps, strict=True) if n},
         "output": result.path,
     }
 

@@ -11,8 +11,8 @@ Tables = Annotated[
     Parameter(
         name="TABLE",
         allow_leading_hyphen=True,
-        help="CSV or other text, a workbook, MAT, npy, npz or Parquet; - for stdin. "
-        "Several files, or a quoted pattern, are read as one table.",
+        help="CSV or other text, a workbook, MAT, npy, npz, Parquet or a folder of Parquet parts; "
+        "- for stdin. Several files, or a quoted pattern, are read as one table.",
     ),
 ]
 ModelFile = Annotated[Path, Parameter(name="MODEL", help="A model.json, or a MAT file.")]
@@ -60,7 +60,7 @@ class Reading:
     header_row
         The row of column names, from 1; 0 if there is none.
     skip_footer
-        How many rows at the end are not data.
+        How many rows at the end are not data. 0 keeps subtotals too.
     missing
         A word or number, such as -999, that stands for a missing cell. Can be repeated.
     """

@@ -8,6 +8,7 @@ import numpy as np
 
 from gaussmix.io.tables.guards import check_unpacked, undamaged
 from gaussmix.io.tables.mat import read_variables
+from gaussmix.io.tables.mat_values import Unread
 from gaussmix.io.tables.table import PIECE_CELLS, Cells, Hints, Matrix, Piece, Table, listed
 from gaussmix.kernels.compile import Array
 
@@ -43,50 +44,54 @@ def array_table(values: Array, source: str, names: list[str] | None = None) -> T
     return Table(source, "array", names, matrix.shape[1], pieces, matrix=matrix)
 
 
-def _dense(sparse: Any, source: str) -> Array:
-    check_unpacked(8 * sparse.shape[0] * sparse.shape[1], source)
+def _dense(values: Any, source: str) -> Array:
+    if isinstance(values, np.ndarray):
+        return values
+    check_unpacked(8 * values.shape[0] * values.shape[1], source)
     with undamaged(source, "a MAT file"):
-        sparse = sparse.tocsc()
-        sparse.check_format()  # or a wrong index writes outside the array
-        return sparse.toarray()
+        return values.toarray()
 
 
-def _numeric(
-    variables: Mapping[str, Any], source: str, prefix: str = ""
-) -> Iterator[tuple[str, Array]]:
+def _flattened(variables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in variables.items():
-        if isinstance(value, Mapping) and prefix.count(".") < 8:
-            yield from _numeric(value, source, f"{prefix}{name}.")
-        elif hasattr(value, "toarray"):
-            yield f"{prefix}{name}", _dense(value, source)
-        elif isinstance(value, np.ndarray) and value.dtype.kind in "fiubcV" and name[:2] != "__":
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{name}.")
+        else:
             yield f"{prefix}{name}", value
 
 
 def _choose(variables: Mapping[str, Any], source: str, asked: str | None) -> Table:
     """The variable asked for, or the only matrix, or the only vector."""
-    arrays = dict(_numeric(variables, source))
+    every = dict(_flattened(variables))
+    arrays = {n: a for n, a in every.items() if hasattr(a, "dtype") and a.dtype.kind in "fiubcV"}
+    unread = {name: value.kind for name, value in every.items() if isinstance(value, Unread)}
+    described = {name: " x ".join(map(str, a.shape)) for name, a in arrays.items()} | unread
+    shapes = listed([f"{name} ({about})" for name, about in described.items()])
+    advice = " Save a MATLAB table with writetable instead." * any(
+        "table" in kind for kind in unread.values()
+    )
     if not arrays:
-        raise ValueError(
-            f"{source} holds no numeric matrix; save a MATLAB table with writetable instead."
-        )
-    shapes = listed([f"{name} ({' x '.join(map(str, a.shape))})" for name, a in arrays.items()])
+        only = f", only {shapes}" if unread else ""
+        raise ValueError(f"{source} holds no numeric matrix{only}.{advice}")
     if asked is None:
-        vectors = [name for name, array in arrays.items() if array.size > 1 and array.ndim <= 2]
-        found = [name for name in vectors if arrays[name].squeeze().ndim == 2] or vectors
+        axes = {n: sum(size > 1 for size in a.shape) for n, a in arrays.items() if a.ndim <= 2}
+        found = [n for n in axes if axes[n] == 2] or [n for n in axes if axes[n] == 1]
         if len(found or arrays) != 1:
             raise ValueError(f"{source} holds {shapes}; choose with --variable.")
-        table = array_table(arrays[name := (found or [*arrays])[0]], source)
-        if len(arrays) > 1:
-            table.note(f"Read the variable {name}; --variable chooses among {shapes}.")
+        table = array_table(_dense(arrays[name := (found or [*arrays])[0]], source), source)
+        if len(described) > 1:
+            table.note(f"Read the variable {name}; --variable chooses among {shapes}.{advice}")
         return table
     names = [name.strip() for name in asked.split(",")]
     for name in names:
         if name not in arrays:
-            raise ValueError(f"--variable: {source} has no matrix {name!r}; it holds {shapes}.")
+            raise ValueError(
+                f"--variable: {source} has no matrix {name!r}; it holds {shapes}.{advice}"
+            )
+    tables = [array_table(_dense(arrays[name], source), source) for name in names]
     if len(names) == 1:
-        return array_table(arrays[names[0]], source)
-    parts = [np.asarray(array_table(arrays[name], source).matrix) for name in names]
+        return tables[0]
+    parts = [np.asarray(table.matrix) for table in tables]
     if len({part.shape[:1] for part in parts}) > 1:
         raise ValueError(f"--variable: the lengths differ; {source} holds {shapes}.")
     header = [

@@ -8,31 +8,16 @@ from typing import Any
 import numpy as np
 
 from gaussmix.io.tables import cells
+from gaussmix.io.tables.names import Name
 from gaussmix.kernels.compile import Array
 
-_IDS = {"id", "uid", "uuid", "guid", "zip", "zipcode", "postcode", "phone", "code", "sku", "isbn"}
-_IDS |= {"tel", "telephone", "telefon", "fax", "plz", "ssn", "iban", "ean", "barcode"}
-_ID_NAME = re.compile(  # written as one word; the last is pandas' index in a Parquet file
-    r"(cust(omer)?|user|client|member|account|order|product|item|patient|student|emp(loyee)?)id"
-    r"|__index_level_\d+__",
-    re.IGNORECASE,
-)
-_SERIALS = {"number", "num", "no", "nr", "index", "idx", "key", "row", "rownames", "unnamed"}
-_CHINESE_IDS = ("编号", "序号", "学号", "工号", "代码", "编码", "邮编", "电话", "号码", "編號")
-_CLASSES = {"label", "class", "cluster", "target", "species", "group", "category", "类别", "标签"}
-_CALENDAR = {"year": (1800, 2200), "month": (1, 12), "day": (1, 31), "weekday": (0, 7)}
-_CALENDAR |= {"年": (1800, 2200), "年份": (1800, 2200), "月": (1, 12), "月份": (1, 12)}
+_YEARS = {"year", "yr", "fy", "jahr", "année", "año", "anno", "ano", "年", "年份", "年度"}
+_DATES = {"date", "datetime", "timestamp", "日期"}
+# A part of a date: the most that it can be, and the values on which a whole round of it ends.
+_PARTS = {"month": 12, "月": 12, "月份": 12, "day": 31, "weekday": 7}
+_ROUNDS = {"month": [12], "quarter": [4], "week": [52, 53], "day": [6, 7, 30, 31, 365, 366]}
+_FEWEST = 20  # rows from which values alone can show a date
 _OURS = re.compile(r"(cluster|p_\d+|p_noise|uncertainty|log_density)(_\d+)?")
-
-
-def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W_]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).casefold()) or [""]
-
-
-def named_as_identifier(name: str) -> bool:
-    words = _words(name)
-    by_word = words[-1] in _IDS or words[0] == "id"
-    return by_word or name.endswith(_CHINESE_IDS) or bool(_ID_NAME.fullmatch(name))
 
 
 def earlier_results(names: Sequence[str]) -> set[int]:
@@ -47,8 +32,8 @@ def reason_in_cells(name: str, column: Sequence[Any]) -> str | None:
     if kinds["text"] + kinds["date"] > 20 * kinds["number"]:
         if kinds["date"] > kinds["text"]:
             return "date"
-        return "identifier" if named_as_identifier(name) else "text"
-    if named_as_identifier(name) and kinds["text"]:
+        return "identifier" if Name(name).suggests_id else "text"
+    if Name(name).is_id and kinds["text"]:
         return "identifier"
     texts = [cell.strip() for cell in column if isinstance(cell, str) and cells.amount(cell)]
     padded = any(len(text) > 1 and text[0] == "0" for text in texts)
@@ -65,32 +50,74 @@ def _is_counter(values: Array) -> bool:
     return max((step == 1).mean() for step in steps) >= 0.85
 
 
-def _is_date(words: list[str], values: Array) -> bool:
-    low, high = values.min(), values.max()
-    if len(words) == 1 and words[0] in _CALENDAR:
-        return bool(_CALENDAR[words[0]][0] <= low and high <= _CALENDAR[words[0]][1])
+def _is_date(name: Name, values: Array, whole: bool) -> bool:
+    low, high, alone = values.min(), values.max(), name.text.casefold() == name.noun
+    if _YEARS.intersection(name.words) and low >= 1800 and high <= 2200:
+        return whole or alone
+    if whole and low >= 0 and alone and high <= _PARTS.get(name.noun, 0):
+        return True
+    if whole and low in (0, 1) and high in _ROUNDS.get(name.noun, ()):
+        return True
     # A spreadsheet's serial numbers, 20240131, or seconds since 1970.
-    return bool({"date", "datetime", "timestamp", "日期"} & {*words} and low > 10_000)
+    if _DATES.intersection(name.words) and low > 10_000:
+        return True
+    if not whole or len(values) < _FEWEST:
+        return False
+    months, days = np.divmod(values, 100) if low > 1e7 else (values, 1)  # 20240131, or 202401
+    valid = (months > 190_000) & (months < 210_000) & np.isin(months % 100, range(1, 13))
+    return bool((valid & (days >= 1) & (days <= 31)).all()) and len(np.unique(months % 100)) > 2
 
 
-def reason_in_values(name: str, values: Array, low: float, high: float) -> str | None:
-    """Why a numeric column is no measurement, from some of its values and the range of all."""
+def _is_identifier(name: Name, values: Array) -> bool:
+    """Whether whole numbers are keys. The less the name says, the more the values must."""
+    n, distinct = len(values), np.unique(values)
+    if name.is_id or _is_counter(values):
+        return True
+    if distinct[0] < 0:
+        return False
+    digits = np.floor(np.log10(np.maximum(values, 1))).astype(int) + 1
+    usual, width = np.bincount(digits).argmax(), np.ptp(distinct) + 1
+    one_length = np.ptp(digits) == 0
+    ordered = bool((np.diff(values) >= 0).all())
+    # Measurements repeat by chance: about this many pairs would be equal, at the least.
+    repeats = n * (n - 1) / 2 / width if len(distinct) == n else 0
+    # A scale in even steps has no repeats either, and nor has a running total.
+    if repeats >= 9 and np.ptp(np.diff(distinct)) and (one_length or not ordered):
+        return True
+    if name.fewest_digits:
+        return bool(usual >= name.fewest_digits)
+    if name.noun == "code":
+        return bool(one_length or not n / 2 < len(distinct) < n)
+    long = usual >= 5 and (digits == usual).mean() >= 0.85
+    if name.is_serial:
+        return bool(long or len(distinct) > 0.9 * n)
+    return name.is_entity and bool(long or ordered or repeats >= 2 or len(distinct) > 0.8 * width)
+
+
+def reason_in_values(
+    text: str, values: Array, low: float, high: float, leading: bool
+) -> str | None:
+    """Why a numeric column is no measurement, from some of its values and the range of all.
+
+    `leading` columns are those without a name at the left of a header, as pandas saves its index.
+    """
     if not low <= high:
         return "empty"
     if low == high:
         return "constant"
-    values, words = values[~np.isnan(values)], _words(name)
+    values, name = values[~np.isnan(values)].astype(float), Name(text)
     if not len(values):
         return None
-    if _is_date(words, values):
+    whole = bool((values == np.rint(values)).all())
+    if (leading and (np.diff(values) > 0).all()) or (whole and (leading or name.is_row_index)):
+        return "row index"
+    if _is_date(name, values, whole):
         return "date"
-    if (values != np.rint(values)).any():
+    if not whole:
         return None
-    variety = len(np.unique(np.append(values, [low, high])))
-    serial = (words[-1] in _SERIALS or words[0] == "unnamed") and variety > 0.9 * len(values)
-    phone = words[-1] in ("mobile", "cell", "contact") and low >= 1e7
-    if named_as_identifier(name) or serial or phone or _is_counter(values):
+    if _is_identifier(name, values):
         return "identifier"
-    if words[-1] in _CLASSES and variety <= 100:
+    variety = len(np.unique(np.append(values, [low, high])))
+    if name.is_class and variety <= min(100, max(len(values) / 2, 3)):
         return "class label"
     return "two values" if variety == 2 and len(values) >= 10 else None

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from gaussmix.limits import TABLE_UNPACKED_BYTES
 
+OCTAVE_STARTS = (b"# Create", b"Octave-1", b"\x89HDF")  # its own formats, also called .mat
+
 
 def check_unpacked(size: int, source: str) -> None:
     if size > TABLE_UNPACKED_BYTES:

@@ -11,14 +11,11 @@ import numpy as np
 
 from gaussmix.io.tables import cells
 from gaussmix.io.tables.table import Cells, Hints, Piece, Table
+from gaussmix.io.tables.totals import MEAN, STATISTIC, TOTAL
 
 HEAD_ROWS = 300  # the layout is judged from these
 _FOOTER_ROWS = 8
-_TOTAL = re.compile(
-    r"(grand |sub)?(totals?|sum|mean|average|summe|gesamt|totale|totaal|итого|合计|总计|合計|平均)"
-    r"\s*:?",
-    re.IGNORECASE,
-)
+FAR = 100  # a few cells that lie more rows or columns than this from the rest are strays
 
 
 @dataclass(frozen=True)
@@ -63,11 +60,18 @@ class _Head:
     def is_names(self, i: int) -> bool:
         words = self.count(i, "text", "date")
         wide = 2 * _filled(self.rows[i]) > self.full or _filled(self.rows[i]) == words > 1
+        wide |= self._heads_an_index(i)
         return wide and words > 0 and words >= self.count(i, "number")
+
+    def _heads_an_index(self, i: int) -> bool:
+        """Whether only the row's first cell is blank, as in the header that pandas writes."""
+        return cells.is_blank(self.rows[i][0]) and _filled(self.rows[i]) == self.width - 1
 
     def is_scale(self, i: int) -> bool:
         """Whether a row of numbers names the columns, as 0, 1, 2, years and wavelengths do."""
         this, after = ([*self._values(row)] for row in self.rows[i : i + 2])
+        if self._heads_an_index(i) and this == [*range(len(this))] and self.rows[i + 1][0] != "":
+            return True
         steps = {b - a for a, b in pairwise(this)}
         if not steps or min(steps) <= 0 or this == after:
             return False
@@ -151,20 +155,28 @@ def find_layout(head: Piece, hints: Hints, row_names: bool = False) -> Layout:
     return Layout(names, len(names) if names else usual_width(body), numbers[first], decimal, notes)
 
 
-def _footer_length(rows: Piece, width: int) -> int:
-    """How many of the last rows are totals, or remarks set apart from the data."""
+def _footer_length(rows: Piece, table: Table) -> int:
+    """How many of the last rows are totals, or remarks and stray cells set apart from the data."""
     tail, length = rows.cells(slice(-_FOOTER_ROWS, None)), 0
     numbers = rows.numbers[-_FOOTER_ROWS - 1 :].tolist()
-    apart = [False, *(b - a > 1 for a, b in pairwise(numbers))][-len(tail) :]
+    gaps = [1, *(b - a for a, b in pairwise(numbers))][-len(tail) :]
+    edge = max({*range(table.width)} - table.unnamed, default=table.width) + 1
+    described = False  # `SD` above `Mean` is a statistic, but above `Total` it may be a state
     for back, row in enumerate(reversed(tail), 1):
         words = [cells.tidy(str(cell)) for cell in row if cells.kind(cell) == "text"]
-        total = len(words) == 1 and _TOTAL.fullmatch(words[0])
-        remark = len(words) == _filled(row) == 1 and width > 1
-        if total and not any(words[0] in above for above in rows.cells(slice(-200, -back))):
+        label = words[0].rstrip(":. ") if len(words) == 1 else ""
+        total, statistic = TOTAL.fullmatch(label), STATISTIC.fullmatch(label)
+        alone = _filled(row) == 1 and table.width > 1
+        if (total or statistic) and not any(
+            words[0] in above for above in rows.cells(slice(-200, -back))
+        ):
+            described = described or bool(MEAN.fullmatch(label))
+            length = back if total or described else length
+        elif alone and (gaps[-back] > FAR or _filled(row[edge:])):
             length = back
-        elif not remark:
+        elif not (alone and words):
             break
-        elif apart[-back] or re.match(r"```|#|\*|(source|notes?)\b", words[0], re.IGNORECASE):
+        elif gaps[-back] > 1 or re.match(r"```|#|\*|(source|notes?)\b", words[0], re.IGNORECASE):
             length = back
     return length
 
@@ -181,7 +193,7 @@ def without_footer(pieces: Iterator[Piece], table: Table, hints: Hints) -> Itera
         last = piece
     if last is None:
         return
-    length = _footer_length(last, table.width) if hints.skip_footer is None else hints.skip_footer
+    length = _footer_length(last, table) if hints.skip_footer is None else hints.skip_footer
     if length:
         last, start = last.part(slice(-length)), last.where(-min(length, len(last)))
         table.note(f"Skipped totals or remarks from {start} on; --skip-footer overrides this.")

@@ -1,15 +1,19 @@
 """The variables of a MAT file, checked before SciPy or HDF5 reads them."""
 
+import io
 import struct
 import warnings
 import zlib
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from gaussmix.io.tables.guards import check_unpacked, undamaged
+from scipy.io import loadmat
 
-OCTAVE_STARTS = (b"# Create", b"Octave-1", b"\x89HDF")
+from gaussmix.io.tables.guards import OCTAVE_STARTS, check_unpacked, undamaged
+from gaussmix.io.tables.mat_values import Unread, from_hdf5, from_scipy
+
 _MATRIX, _COMPRESSED = 14, 15
 _PLAIN = {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18}  # the types of numbers and of characters
 # The parts of each class of array that holds values: flags, shape, name, and then its own.
@@ -17,14 +21,18 @@ _PARTS = {4: 4, 5: 6} | dict.fromkeys(range(6, 16), 4)
 _COMPLEX = 0x800
 
 
-def _elements(data: memoryview, order: str) -> Iterator[tuple[int, memoryview]]:
-    """The type and contents of each element."""
+def _elements(
+    data: memoryview, order: str, whole: bool = False
+) -> Iterator[tuple[int, memoryview]]:
+    """The type and contents of each element. With `whole`, the last must not be cut short."""
     at = 0
     while at + 8 <= len(data):
         kind, size = struct.unpack_from(order + "II", data, at)
         if kind >> 16:  # a small element shares its 8 bytes with its tag
             yield kind & 0xFFFF, data[at + 4 : at + 4 + (kind >> 16)]
             size = 0
+        elif whole and at + 8 + size > len(data):
+            raise EOFError
         else:
             yield kind, data[at + 8 : at + 8 + size]
         at += 8 + size + (0 if kind == _COMPRESSED else -size % 8)
@@ -51,40 +59,63 @@ def _inner_size(compressed: memoryview, order: str) -> int:
     return struct.unpack(order + "II", zlib.decompressobj().decompress(compressed[:999], 8))[1]
 
 
-def _check_version_5(path: Path, source: str, order: str) -> None:
+def _read_variable(head: bytes, kind: int, body: memoryview, order: str) -> dict[str, Any]:
+    """One alone, since SciPy can fail on one, such as Octave's accented text, in a sound file."""
+    alone = b"".join([head, struct.pack(order + "II", kind, len(body)), body])
+    try:
+        loaded = loadmat(io.BytesIO(alone))
+    except (TypeError, ValueError):
+        if kind == _COMPRESSED:
+            body = memoryview(zlib.decompressobj().decompress(body, 1000))[8:]
+        _, _, (_, name) = islice(_elements(body, order), 3)  # its flags, shape and name
+        return {str(name, "latin-1"): Unread("variable that SciPy cannot read")}
+    return from_scipy(loaded)
+
+
+def _read_version_5(path: Path, source: str) -> dict[str, Any]:
     check_unpacked(path.stat().st_size, source)
-    data = memoryview(path.read_bytes())[128:]
+    whole = path.read_bytes()
+    head, data = whole[:128], memoryview(whole)[128:]
+    order = "<" if head[126:] == b"IM" else ">"
     with undamaged(source, "a MAT file"):
+        elements = list(_elements(data, order, whole=True))
+        if head[126:] not in (b"IM", b"MI") or {k for k, _ in elements} - {_MATRIX, _COMPRESSED}:
+            raise ValueError("these are not variables")
         size = sum(
             _inner_size(body, order) if kind == _COMPRESSED else len(body)
-            for kind, body in _elements(data, order)
+            for kind, body in elements
         )
     check_unpacked(size, source)
+    variables: dict[str, Any] = {}
     with undamaged(source, "a MAT file"):
         _check_arrays(data, order)
+        for kind, body in elements:
+            variables |= _read_variable(head, kind, body, order)
+    return variables
 
 
-def _check_version_73(path: Path, source: str) -> None:
+def _read_version_73(path: Path, source: str) -> dict[str, Any]:
     import h5py
 
     sizes: list[int] = []
     with undamaged(source, "a MAT file"), h5py.File(path) as tree:
         tree.visititems(lambda _, node: sizes.append(getattr(node, "nbytes", 0)))
     check_unpacked(sum(sizes), source)
+    with undamaged(source, "a MAT file"), h5py.File(path) as tree:
+        return from_hdf5(tree)
 
 
 def read_variables(path: Path, source: str) -> dict[str, Any]:
-    """The variables of a MAT file of any version, without their axes of length 1."""
-    from pymatreader import read_mat
-
+    """The variables of a MAT file of any version, in the forms that `mat_values` describes."""
     with path.open("rb") as file:
         head = file.read(128)
     if head.startswith(OCTAVE_STARTS):
         raise ValueError(f"{source} is in Octave's own format; save it again with save -v7.")
-    if head.startswith(b"MATLAB 7.3"):
-        _check_version_73(path, source)
-    elif 0 not in head[:4]:  # version 4 starts with zeros, and has no tags
-        _check_version_5(path, source, "<" if head[126:] == b"IM" else ">")
-    # The warnings are about MATLAB's objects, which we do not use.
-    with undamaged(source, "a MAT file"), warnings.catch_warnings(action="ignore"):
-        return read_mat(path)
+    if head.startswith(b"MATLAB 7"):  # earlier versions all call themselves 5.0
+        return _read_version_73(path, source)
+    # SciPy's warnings are about MATLAB's objects, which we do not use.
+    with warnings.catch_warnings(action="ignore"):
+        if 0 not in head[:4]:  # version 4 starts with zeros, and has no tags
+            return _read_version_5(path, source)
+        with undamaged(source, "a MAT file"), path.open("rb") as file:
+            return from_scipy(loadmat(file))

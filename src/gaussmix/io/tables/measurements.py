@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gaussmix import progress
-from gaussmix.io.tables import cells, columns
+from gaussmix.io.tables import cells, columns, totals
 from gaussmix.io.tables.numbers import Column, NumberReader
 from gaussmix.io.tables.spool import Spool
 from gaussmix.io.tables.table import PIECE_CELLS, Hints, Piece, Table, listed
@@ -38,11 +38,18 @@ class Measurements:
     gaps: Array  # each column's count of missing cells
     styles: list[Column]
     key: int | None  # the position of a column that identifies the rows
+    totals: Array  # the places, among all the table's rows, of those that were skipped as totals
+    last_rows: dict[str, int]  # the number of each file's last row of data
 
     def pieces(self, table: Table) -> Iterator[tuple[Piece, Array]]:
         """The table's rows again, each piece with the numbers already read from it."""
-        done = 0
+        done = seen = 0
         for rows in table.pieces():
+            start, seen = seen, seen + len(rows)
+            if len(skipped := self.totals[slice(*np.searchsorted(self.totals, [start, seen]))]):
+                rows = rows.without((skipped - start).tolist())
+            if not len(rows):
+                continue
             if (done := done + len(rows)) > len(self.values):
                 break
             yield rows, np.asarray(self.values[done - len(rows) : done])
@@ -50,12 +57,37 @@ class Measurements:
             raise ValueError(f"{table.source} changed while it was being read.")
 
 
-def parsed(pieces: Iterator[Piece], reader: NumberReader) -> Iterator[tuple[Piece, Array]]:
-    """Each piece with its numbers. A few pieces are parsed at a time, one on each thread."""
-    count = min(threads.thread_count(None), 8)
+def _seeks_totals(table: Table, hints: Hints) -> bool:
+    return table.kind in ("text", "workbook") and hints.skip_footer != 0
+
+
+def _parsed(
+    pieces: Iterator[Piece], reader: NumberReader, hints: Hints, skipped: list[int]
+) -> Iterator[tuple[Piece, Array]]:
+    """Each piece with its numbers, less its totals, whose places are added to `skipped`.
+
+    A few pieces are parsed at a time, one on each thread.
+    """
+    count, table = min(threads.thread_count(None), 8), reader.table
+    finder, seen = totals.LabelledTotals(), 0
     while group := list(islice(pieces, count)):
         for rows, parts in zip(group, threads.run(reader.split, group, count), strict=True):
-            yield rows, reader.read(rows, parts)
+            before = [(column.words, column.fault) for column in reader.columns]
+            values, start, seen = reader.read(rows, parts), seen, seen + len(rows)
+            if _seeks_totals(table, hints) and (found := finder.find(rows, values)):
+                if not skipped:
+                    table.note(
+                        f"Skipped rows of totals, the first at {rows.where(found[0])}; "
+                        "--skip-footer 0 keeps them."
+                    )
+                skipped += [start + i for i in found]
+                # A label such as "5 Total" in a column of numbers is no fault of the data.
+                for column, state in zip(reader.columns, before, strict=True):
+                    column.words, column.fault = state
+                if not len(rows := rows.without(found)):
+                    continue
+                values = reader.read(rows)
+            yield rows, values
 
 
 def _first_piece(table: Table) -> tuple[Piece, Iterator[Piece]]:
@@ -73,6 +105,7 @@ def _plainly_not_numbers(table: Table, rows: Piece) -> dict[int, str]:
         for j, column in enumerate(zip(*some, strict=True))
     }
     reasons |= dict.fromkeys(columns.earlier_results(table.names), "earlier result")
+    reasons |= dict.fromkeys(table.row_index, "row index")
     return {j: reason for j, reason in reasons.items() if reason}
 
 
@@ -138,24 +171,31 @@ def checked_pieces(
 ) -> Iterator[tuple[Piece, Array]]:
     """Each piece with the numbers in these columns, in constant memory."""
     reader = NumberReader(table, positions, hints)
-    for rows, values in parsed(_first_piece(table)[1], reader):
+    for rows, values in _parsed(_first_piece(table)[1], reader, hints, []):
         reader.check()
         _require_positive(reader, rows, values, positive)
         yield rows, values
 
 
-def _judge(reader: NumberReader, values: Array, tally: _Tally, named: bool) -> dict[int, str]:
+def _judge(
+    reader: NumberReader, values: Array, tally: _Tally, named: bool, weighted: bool
+) -> dict[int, str]:
     """The numeric columns that are not measurements, by their position in the table."""
     reasons, head = {}, np.asfortranarray(values[:_JUDGED_ROWS])
+    table = reader.table
+    first_named = min({*range(table.width)} - table.unnamed, default=0)
     for i, column in enumerate(reader.columns[: values.shape[1]]):
         if column.words > tally.count[i]:
             reasons[reader.positions[i]] = "text" if not tally.count[i] else "mostly text"
         elif named:
-            reason = columns.reason_in_values(column.name, head[:, i], tally.low[i], tally.high[i])
+            low, high, leading = tally.low[i], tally.high[i], reader.positions[i] < first_named
+            reason = columns.reason_in_values(column.name, head[:, i], low, high, leading)
             if reason and not (column.fault and reason in ("constant", "empty", "two values")):
                 reasons[reader.positions[i]] = reason
     if len(reasons) == values.shape[1]:
-        reasons = {j: reason for j, reason in reasons.items() if reason != "two values"}
+        # The values of a histogram, which has weights, are all different, as keys are.
+        spared = {"two values", "identifier"} if weighted and len(reasons) == 1 else {"two values"}
+        reasons = {j: reason for j, reason in reasons.items() if reason not in spared}
     return reasons
 
 
@@ -196,9 +236,14 @@ def read_measurements(
     ready = table.matrix is not None and table.matrix.dtype in (np.float32, np.float64)
     in_place = ready and positions == [*range(table.width)] and not reader.codes
     spool, weights, tally = Spool(scratch), Spool(scratch), _Tally(d)
+    skipped: list[int] = []
+    last_rows: dict[str, int] = {}
     with progress.track("Reading rows") as advance:
-        for rows, values in parsed(pieces if d else iter(()), reader):
+        for rows, values in _parsed(pieces if d else iter(()), reader, hints, skipped):
+            if not tally.n:
+                opening = rows, values
             tally.add(values[:, :d])
+            last_rows[rows.source] = int(rows.numbers[-1])
             if not in_place:
                 spool.append(values[:, :d])
             if weight is not None:
@@ -211,7 +256,7 @@ def read_measurements(
     if d:
         whole = table.matrix if in_place and table.matrix is not None else spool.finish()
         if chosen is None:
-            judged = _judge(reader, whole, tally, named=not bare)
+            judged = _judge(reader, whole, tally, not bare, weight is not None)
             reasons |= {j: why for j, why in judged.items() if j not in positive}
     left_out = {
         table.names[j]: reasons[j]
@@ -225,12 +270,19 @@ def read_measurements(
             "--columns, or check --delimiter and --header-row."
         )
     reader.check(kept)
-    named = table.kind in ("text", "workbook")
-    if named and hints.skip_footer is None and tally.ends_with_totals(kept):
+    seeking = _seeks_totals(table, hints)
+    if seeking and (i := totals.unlabelled_subtotal(opening[1][:_JUDGED_ROWS, kept])) is not None:
+        raise ValueError(
+            f"{opening[0].where(i)} is the sum of the rows beside it, and so are later rows; "
+            "delete these subtotals, label them as Total, or keep them with --skip-footer 0."
+        )
+    if seeking and hints.skip_footer is None and tally.ends_with_totals(kept):
         raise ValueError(
             f"{rows.where(-1)} holds the totals of the rows above; leave it out with "
             "--skip-footer 1, or keep it with --skip-footer 0."
         )
+    keys = [j for j, reason in reasons.items() if reason == "identifier"]
+    keys = keys or [j for j, reason in reasons.items() if reason == "row index"]
     return Measurements(
         [positions[i] for i in kept],
         [table.names[positions[i]] for i in kept],
@@ -240,26 +292,30 @@ def read_measurements(
         {label.position: label.finish() for label in labels},
         tally.n - tally.count[kept],
         [reader.columns[i] for i in kept],
-        min((j for j, reason in reasons.items() if reason == "identifier"), default=None),
+        min(keys, default=None),
+        np.array(skipped, int),
+        last_rows,
     )
 
 
 def match_columns(table: Table, names: Sequence[str] | None, d: int) -> list[int]:
     """Where a model's columns are: by name or, if either side has no names, in order."""
-    found = table.find(names or [])
-    if names is not None and None not in found:
-        return [j for j in found if j is not None]
+    places = table.find(names or [])
+    if names is not None and None not in places:
+        return [j for j in places if j is not None]
     if names is None or table.header is None or list(names) == [f"x{j + 1}" for j in range(d)]:
         if table.width == d:
             return list(range(d))
         others = _plainly_not_numbers(table, _first_piece(table)[0])
-        if len(numeric := [j for j in range(table.width) if j not in others]) == d:
-            return numeric
+        numeric = [j for j in range(table.width) if j not in others]
+        for found in numeric, [j for j in numeric if j not in table.unnamed]:  # less an index
+            if len(found) == d:
+                return found
         raise ValueError(
             f"The model has {d} columns, and {table.source} has {len(numeric)} of numbers; "
             "name the ones to use, in the model's order, with --columns."
         )
-    absent = [name for name, j in zip(names, found, strict=True) if j is None]
+    absent = [name for name, j in zip(names, places, strict=True) if j is None]
     raise ValueError(
         f"{table.source} lacks the model's {listed(absent)}; it has {listed(table.names)}. "
         "If they go by other names, give those in the model's order with --columns."

@@ -1,6 +1,7 @@
 """Parquet files, in and out. They need the `parquet` extra."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ from gaussmix.kernels.compile import Array
 
 try:
     import pyarrow as pa
+    import pyarrow.dataset as ds
     import pyarrow.parquet as pq
 except ImportError:
     raise ModuleNotFoundError('Parquet needs an extra: pip install "gaussmix[parquet]".') from None
@@ -56,7 +58,9 @@ class Batch(Piece):
         for j, values, _, _ in fillings:
             kind = columns[j].type if pa.types.is_floating(columns[j].type) else pa.float64()
             columns[j] = pa.array(values).cast(kind)
-        return Batch(self.source, self.numbers, pa.record_batch(columns, self.batch.schema.names))
+        schema = self.batch.schema
+        batch = pa.record_batch(columns, schema.names, metadata=schema.metadata)
+        return Batch(self.source, self.numbers, batch)
 
 
 @contextmanager
@@ -65,18 +69,72 @@ def _opened(path: Path, source: str) -> Iterator[Any]:
         yield file
 
 
+def _index_names(schema: Any) -> list[str]:
+    """The columns that pandas or Dask saved as the index. A range is described, and not saved."""
+    described = (schema.pandas_metadata or {}).get("index_columns", [])
+    return [name for name in described if name in schema.names]
+
+
+def _index_metadata(schema: Any) -> dict[str, str] | None:
+    """What tells pandas to restore the index, and says nothing of the columns that we change."""
+    if not (names := _index_names(schema)):
+        return None
+    columns = [c for c in schema.pandas_metadata["columns"] if c.get("field_name") in names]
+    return {"pandas": json.dumps({"index_columns": names, "columns": columns})}
+
+
+def _batches(path: Path, source: str, schema: Any, keys: dict[str, Any]) -> Iterator[Piece]:
+    """A file's rows in the table's types, with the `keys` that are in its folders' names."""
+    done = 0
+    with _opened(path, source) as file:
+        for batch in file.iter_batches(max(PIECE_CELLS // max(len(schema), 1), 1)):
+            if not (n := len(batch)):
+                continue
+            columns = batch.columns
+            if batch.schema.names != schema.names:
+                own = dict(zip(batch.schema.names, columns, strict=True))
+                columns = [own[c] if c in own else pa.repeat(keys.get(c), n) for c in schema.names]
+            columns = [
+                column.cast(kind) for column, kind in zip(columns, schema.types, strict=True)
+            ]
+            numbers = np.arange(done, done := done + n) + 1
+            yield Batch(source, numbers, pa.record_batch(columns, schema=schema))
+
+
+def _table(source: str, schema: Any, pieces: Callable[[], Iterator[Piece]]) -> Table:
+    with _readable(source):
+        index = [schema.names.index(name) for name in _index_names(schema)]
+    return Table(source, "parquet", schema.names, len(schema), pieces, row_index=index)
+
+
 def open_parquet(path: Path, source: str, hints: Hints) -> Table:
     with _opened(path, source) as file:
         schema = file.schema_arrow
+    return _table(source, schema, lambda: _batches(path, source, schema, {}))
+
+
+def open_parts(folder: Path, parts: list[Path]) -> Table:
+    """A folder's files as one table. A subfolder such as `year=2024` gives its rows a column."""
+    schemas = []
+    for part in parts:
+        with _opened(part, str(part)) as file:
+            schemas.append(file.schema_arrow)
+        if {*schemas[-1].names} != {*schemas[0].names}:
+            raise ValueError(f"{part} and {parts[0]} have different columns.")
+    with _readable(str(folder)):
+        names = [part.absolute().as_posix() for part in parts]
+        base = folder.absolute().as_posix()
+        found = ds.dataset(names, partitioning="hive", partition_base_dir=base)
+        keys = [ds.get_partition_keys(each.partition_expression) for each in found.get_fragments()]
+        added = pa.schema([field for field in found.schema if field.name not in schemas[0].names])
+        # A column can be whole numbers in one part, fractions in another, and empty in a third.
+        schema = pa.unify_schemas([*schemas, added], promote_options="permissive")
 
     def pieces() -> Iterator[Piece]:
-        done = 0
-        with _opened(path, source) as file:
-            for batch in file.iter_batches(max(PIECE_CELLS // max(len(schema), 1), 1)):
-                if len(batch):
-                    yield Batch(source, np.arange(done, done := done + len(batch)) + 1, batch)
+        for part, own in zip(parts, keys, strict=True):
+            yield from _batches(part, str(part), schema, own)
 
-    return Table(source, "parquet", schema.names, len(schema), pieces)
+    return _table(str(folder), schema, pieces)
 
 
 class ParquetWriter:
@@ -100,7 +158,8 @@ class ParquetWriter:
         names = rows.batch.schema.names if isinstance(rows, Batch) else self.table.names
         part = pa.table(columns, names=[*names, *added])
         if self.file is None:
-            self.file = pq.ParquetWriter(self.path, part.schema)
+            index = _index_metadata(rows.batch.schema) if isinstance(rows, Batch) else None
+            self.file = pq.ParquetWriter(self.path, part.schema.with_metadata(index or {}))
         self.file.write_table(part.cast(self.file.schema))
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""Open a table of any kind, from one file, several, a pattern or stdin."""
+"""Open a table of any kind, from one file, several, a pattern, a folder or stdin."""
 
 import glob
 import re
@@ -10,17 +10,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from gaussmix.io.ordering import natural
-from gaussmix.io.tables.guards import check_archive
-from gaussmix.io.tables.mat import OCTAVE_STARTS
+from gaussmix.io.tables.guards import OCTAVE_STARTS, check_archive
 from gaussmix.io.tables.table import Hints, Piece, Table
 
 
 def expand(paths: Sequence[Path]) -> list[Path]:
-    """The files that paths and patterns name, with `part-2` before `part-10`."""
+    """The files and folders that paths and patterns name, with `part-2` before `part-10`."""
     files = []
     for path in paths:
-        if path.is_dir():
-            raise ValueError(f"{path} is a folder; name its tables, as in '{path / '*.csv'}'.")
         if path.exists() or not re.search(r"[*?[]", str(path)):
             files.append(path)
         elif found := [
@@ -30,6 +27,33 @@ def expand(paths: Sequence[Path]) -> list[Path]:
         else:
             raise ValueError(f"No file matches {path}.")
     return files
+
+
+def _is_parquet(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(8)
+    return start.startswith(b"PAR1") and not start[4:].decode("latin-1").isprintable()
+
+
+def _open_folder(folder: Path) -> Table:
+    """Parquet parts, as Spark and Dask write them. Their own records start with `_` or `.`."""
+    if (folder / "_delta_log").is_dir():
+        raise ValueError(f"{folder} is a Delta table, which keeps deleted rows; export it first.")
+    parts = [
+        path
+        for path in folder.rglob("*")
+        if not any(name[0] in "_." for name in path.relative_to(folder).parts)
+        and path.is_file()
+        and (path.suffix.lower() == ".parquet" or _is_parquet(path))
+    ]
+    if not parts:
+        raise ValueError(
+            f"{folder} is a folder without Parquet files; name its tables, as in "
+            f"'{folder / '*.csv'}'."
+        )
+    from gaussmix.io.tables.parquet import open_parts
+
+    return open_parts(folder, sorted(parts, key=lambda path: natural(str(path))))
 
 
 def _opener(path: Path, source: str) -> Callable[[Path, str, Hints], Table]:
@@ -49,7 +73,7 @@ def _opener(path: Path, source: str) -> Callable[[Path, str, Hints], Table]:
         from gaussmix.io.tables.workbooks import open_workbook
 
         return open_workbook
-    if start.startswith(b"PAR1") and not start[4:].decode("latin-1").isprintable():
+    if _is_parquet(path):
         from gaussmix.io.tables.parquet import open_parquet
 
         return open_parquet
@@ -61,12 +85,12 @@ def _opener(path: Path, source: str) -> Callable[[Path, str, Hints], Table]:
 def _open(path: Path, hints: Hints, copy: Path) -> Table:
     piped = str(path) == "-"
     source = "stdin" if piped else str(path)
-    if piped or not path.is_file():  # a pipe can be read only once
+    if piped or not (path.is_file() or path.is_dir()):  # a pipe can be read only once
         with nullcontext(sys.stdin.buffer) if piped else path.open("rb") as pipe:  # noqa: SIM117
             with copy.open("wb") as file:
                 shutil.copyfileobj(pipe, file)
         path = copy
-    table = _opener(path, source)(path, source, hints)
+    table = _open_folder(path) if path.is_dir() else _opener(path, source)(path, source, hints)
     if hints.sheet is not None and table.kind != "workbook":
         raise ValueError(f"--sheet is for workbooks, and {source} is not one.")
     if hints.variable is not None and table.kind != "array":
@@ -95,5 +119,6 @@ def open_table(paths: Sequence[Path], hints: Hints, scratch: Path) -> Table:
                 whole.note(note)
 
     source = f"{first.source} and {len(others)} more"
-    whole = replace(first, source=source, pieces=pieces, matrix=None, notes=[])
+    blank = {name: rows for table in [first, *others] for name, rows in table.blank_rows.items()}
+    whole = replace(first, source=source, pieces=pieces, matrix=None, notes=[], blank_rows=blank)
     return whole

@@ -66,6 +66,14 @@ class Piece:
     def part(self, part: slice) -> "Piece":
         return Cells(self.source, self.numbers[part], self.cells(part))
 
+    def without(self, places: Sequence[int]) -> "Piece":
+        rows, kept = self.cells(), np.delete(np.arange(len(self)), places)
+        return Cells(self.source, self.numbers[kept], [rows[i] for i in kept])
+
+    def words(self) -> set[str]:
+        """The text in the cells, without repeats. It may be split into its words."""
+        return {cell for row in self.cells() for cell in row if isinstance(cell, str)}
+
     def columns(self, positions: Sequence[int], decimal: str) -> list[Array]:
         """Each column as an array: numeric if that takes no judgement, and otherwise of cells."""
         rows = self.cells()
@@ -116,6 +124,9 @@ class Table:
     decimal: str | None = None  # None: nothing so far says which mark it is
     notes: list[str] = field(default_factory=list)
     matrix: Array | None = None  # the whole table, if it is one array
+    row_index: Sequence[int] = ()  # the columns that the file itself says are its index
+    # The numbers of each file's blank rows below the header, as far as `pieces` has read.
+    blank_rows: dict[str, set[int]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.width > TABLE_COLUMNS:

@@ -25,6 +25,8 @@ from gaussmix.limits import TABLE_LINE_CHARACTERS
 
 BLOCK_CHARACTERS = 4_000_000
 _COMMON_GAPS = ["", "NA", "NaN", "nan", "N/A", "NULL", "null"]
+_NOT_LETTERS = bytes(c for c in range(128) if not chr(c).isalpha())
+_AS_SPACES = bytes.maketrans(_NOT_LETTERS, b" " * len(_NOT_LETTERS))
 
 
 @dataclass
@@ -44,6 +46,10 @@ class Lines(Piece):
     def part(self, part: slice) -> Piece:
         text = "\n".join([*self.lines[part], ""])
         return Lines(self.source, self.numbers[part], text, self.dialect)
+
+    def words(self) -> set[str]:
+        letters = self.text.encode().translate(_AS_SPACES, b"0123456789")
+        return {word.decode() for word in set(letters.split())}
 
     def columns(self, positions: Sequence[int], decimal: str) -> list[Array]:
         if not positions or decimal == self.dialect.delimiter:
@@ -95,19 +101,23 @@ def _lines(file: TextIO, source: str) -> Iterator[str]:
 
 def _records(
     lines: Iterator[str], dialect: Dialect, source: str, start: int, stop: float
-) -> tuple[Cells, int]:
-    """The rows that begin on lines `start` to `stop`, and the number of the next line."""
+) -> tuple[Cells, dict[int, int], int]:
+    """The rows that begin on lines `start` to `stop`, each blank one's number with its count of
+    cells, and the number of the next line."""
+    blank = {}
     reader, rows, numbers, at = dialects.reader(lines, dialect), [], [], start
     try:
         while at < stop and (row := next(reader, None)) is not None:
             if "".join(row).strip(" \t\xa0\x1a"):
                 rows.append(row)
                 numbers.append(at)
+            else:
+                blank[at] = max(len(row), 1)
             at = start + reader.line_num
     except csv.Error as error:
         cause = "a quote is not closed" + " or a cell is too long" * ("limit" in str(error))
         raise ValueError(f"{source}, row {at}: {cause}; a quote in a cell is doubled.") from None
-    return Cells(source, np.array(numbers, int), rows), at
+    return Cells(source, np.array(numbers, int), rows), blank, at
 
 
 def _quotes_whole_cells(block: str, dialect: Dialect) -> bool:
@@ -158,6 +168,11 @@ def _squared(piece: Cells, table: Table) -> Cells:
     return Cells(piece.source, piece.numbers[kept], [piece.rows[i] for i in kept])
 
 
+def _blank_rows(blank: dict[int, int], table: Table) -> Iterator[int]:
+    """A blank row has its delimiters. An empty line is one only where there is one column."""
+    return (number for number, width in blank.items() if width >= table.width)
+
+
 def _pieces(path: Path, table: Table, at: int) -> Iterator[Piece]:
     source, dialect = table.source, table.dialect
     with _opened(path, source, dialect.encoding) as file:
@@ -171,7 +186,8 @@ def _pieces(path: Path, table: Table, at: int) -> Iterator[Piece]:
                 yield Lines(source, numbers, text, dialect)
             else:  # a quoted cell may run on past the block
                 own = io.StringIO(block, newline="").readlines()
-                piece, at = _records(chain(own, lines), dialect, source, at, at + len(own))
+                piece, blank, at = _records(chain(own, lines), dialect, source, at, at + len(own))
+                table.blank_rows[source].update(_blank_rows(blank, table))
                 yield _squared(piece, table)
 
 
@@ -200,7 +216,7 @@ def open_text(path: Path, source: str, hints: Hints) -> Table:
         if 4 * "".join(first).count("\0") > size:
             raise ValueError(_wrong_encoding(source, encoding))
         dialect = dialects.find_dialect(first, hints.delimiter, encoding)
-        head, _ = _records(chain(first, rest), dialect, source, 1, len(first) + 1)
+        head, blank, _ = _records(chain(first, rest), dialect, source, 1, len(first) + 1)
     quoted = dialect.delimiter in " \t" or first[0].startswith('"')
     layout = find_layout(head, hints, row_names=quoted)
     table = Table(
@@ -213,4 +229,6 @@ def open_text(path: Path, source: str, hints: Hints) -> Table:
         layout.decimal,
         layout.notes,
     )
+    top = max(head.numbers[head.numbers < layout.start], default=0)
+    table.blank_rows[source] = {number for number in _blank_rows(blank, table) if number > top}
     return table

@@ -1,74 +1,66 @@
 """xlsx, xls and ods workbooks."""
 
-import re
-import zipfile
+from bisect import bisect_left, bisect_right
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from xml.parsers import expat
 
 import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from gaussmix.io.tables import cells
-from gaussmix.io.tables.guards import undamaged
-from gaussmix.io.tables.layout import HEAD_ROWS, find_layout, without_footer
+from gaussmix.io.tables.layout import FAR, HEAD_ROWS, find_layout, without_footer
+from gaussmix.io.tables.sheet_xml import Merge, Survey, survey_workbook
 from gaussmix.io.tables.table import Cells, Hints, Table, listed
-from gaussmix.limits import SHEET_CELLS
 
 
-def _xlsx_span(xml: bytes) -> int:
-    """The cells in the rectangle around a sheet's values, or 0 if it is plainly small."""
-    far = set(re.findall(rb' r="([A-Z]{2,3})\d+"[^>/]*>', xml))
-    rows = re.findall(rb' r="[A-Z]+(\d{%d,10})"[^>/]*>' % (4 if far else 8), xml)
-    return max(map(_column_number, far), default=26) * max(map(int, rows), default=0)
+@dataclass
+class _Sheet(Cells):
+    blank: set[int]  # the numbers of the rows that hold nothing, which are not among `rows`
 
 
-def _ods_span(xml: bytes) -> int:
-    """The same for the largest sheet of an ods file, in which rows and cells can repeat."""
-    row = column = width = largest = 0
+def _spread(rows: dict[int, list[Any]], merges: list[Merge], left: int) -> None:
+    """Give a merged cell's value to each of its rows, and a number to each of its columns too.
 
-    def start(name: str, attributes: dict[str, str]) -> None:
-        nonlocal row, column, width, largest
-        if name == "table:table":
-            row = width = 0
-        elif name == "table:table-row":
-            row, column = row + int(attributes.get("table:number-rows-repeated", 1)), 0
-        elif name.endswith("table-cell"):
-            column += int(attributes.get("table:number-columns-repeated", 1))
-            if any(key.startswith("office:") for key in attributes):
-                width = max(width, column)
-                largest = max(largest, row * width)
-
-    parser = expat.ParserCreate()
-    parser.StartElementHandler = start
-    parser.Parse(xml, True)
-    return largest
-
-
-def _check_size(path: Path, source: str) -> None:
-    """Calamine fills in that rectangle, however few values it holds."""
-    with undamaged(source, "a workbook"), zipfile.ZipFile(path) as archive:
-        spans = [
-            (_ods_span if name == "content.xml" else _xlsx_span)(archive.read(name))
-            for name in archive.namelist()
-            if name == "content.xml" or name.startswith("xl/worksheets/")
-        ]
-    if max(spans, default=0) > SHEET_CELLS:
-        raise ValueError(f"{source} has a sheet that spans over {SHEET_CELLS:,} cells.")
+    Text stays in its first column, so that a title or a footnote is still one cell. A row or a
+    column that merges only make taller or wider, and that has nothing of its own, gets nothing.
+    """
+    if not merges or not rows:
+        return
+    width = len(next(iter(rows.values())))
+    used = [j for j in range(width) if not all(cells.is_blank(row[j]) for row in rows.values())]
+    last, tops = max(rows), {}
+    for (top, first), (bottom, end) in merges:
+        j = first - left
+        if top not in rows or not 0 <= j < width or cells.is_blank(value := rows[top][j]):
+            continue
+        across = used[bisect_left(used, j) : bisect_right(used, end - left)]
+        for i in range(top, min(bottom, last + FAR) + 1):
+            if i not in rows:
+                rows[i], tops[i] = [""] * width, top
+            elif i > top and not cells.is_blank(rows[i][j]) and rows[i][j] != value:
+                break  # in the ods files that pandas writes, a merge runs on over the next
+            for k in across if cells.kind(value) == "number" else [j]:
+                rows[i][k] = value if cells.is_blank(rows[i][k]) else rows[i][k]
+    rows.update({i: [] for i, top in tops.items() if rows[i] == rows[top]})
 
 
-def _column_number(letters: bytes) -> int:
-    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
+def _rows(book: Any, name: str, source: str, survey: Survey) -> _Sheet:
+    ods = survey.ods_merges
+    sheet = book.get_sheet_by_name(name, load_merged_cells=ods is None)
+    top, left = sheet.start or (0, 0)
+    rows = {i: row for i, row in enumerate(sheet.to_python(), top) if not _is_blank(row)}
+    _spread(rows, sheet.merged_cell_ranges if ods is None else ods[name], left)
+    kept = sorted(i for i in rows if rows[i])
+    blank = {i + 1 for i in range(max(rows, default=0)) if i not in rows}
+    return _Sheet(source, np.array(kept, int) + 1, [rows[i] for i in kept], blank)
 
 
-def _rows(book: Any, name: str, source: str) -> Cells:
-    sheet = book.get_sheet_by_name(name)
-    rows, top = sheet.to_python(), (sheet.start or (0, 0))[0]
-    kept = [i for i, row in enumerate(rows) if not all(map(cells.is_blank, row))]
-    return Cells(source, np.array(kept, int) + top + 1, [rows[i] for i in kept])
+def _is_blank(row: list[Any]) -> bool:
+    return row.count("") == len(row) or all(map(cells.is_blank, row))
 
 
-def _choose(book: Any, source: str, asked: str | None) -> tuple[Cells, list[str]]:
+def _choose(book: Any, source: str, asked: str | None, survey: Survey) -> tuple[_Sheet, list[str]]:
     """The sheet asked for, or else the first that holds a table rather than a few notes."""
     names = book.sheet_names
     if asked is not None:
@@ -76,9 +68,9 @@ def _choose(book: Any, source: str, asked: str | None) -> tuple[Cells, list[str]
         known |= {name.strip().casefold(): name for name in names}
         if (name := known.get(asked.strip().casefold())) is None:
             raise ValueError(f"--sheet: {source} has no sheet {asked!r}; it has {listed(names)}.")
-        return _rows(book, name, source), []
+        return _rows(book, name, source, survey), []
     shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-    sheets = {name: _rows(book, name, source) for name in shown or names}
+    sheets = {name: _rows(book, name, source, survey) for name in shown or names}
     sizes = {
         name: sum(any(cells.kind(c) == "number" for c in row) for row in sheet.rows[:100])
         for name, sheet in sheets.items()
@@ -91,16 +83,21 @@ def _choose(book: Any, source: str, asked: str | None) -> tuple[Cells, list[str]
 
 
 def open_workbook(path: Path, source: str, hints: Hints) -> Table:
+    survey = survey_workbook(path, source)
     try:
-        if zipfile.is_zipfile(path):
-            _check_size(path, source)
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            sheet, notes = _choose(book, source, hints.sheet)
+        with (
+            survey.trimmed or path.open("rb") as file,
+            CalamineWorkbook.from_filelike(file) as book,
+        ):
+            sheet, notes = _choose(book, source, hints.sheet, survey)
     except CalamineError as error:
         raise ValueError(f"{source} cannot be read as a workbook: {error}.") from None
+    if survey.strays:
+        notes.append(f"Skipped stray cells, far from any table: {listed(survey.strays)}.")
     layout = find_layout(sheet.part(slice(HEAD_ROWS + max(hints.header_row or 0, 0))), hints)
     start = int(np.searchsorted(sheet.numbers, layout.start))
     body = Cells(source, sheet.numbers[start:], sheet.rows[start:])
+    top = sheet.numbers[start - 1] if start else layout.start
     table = Table(
         source,
         "workbook",
@@ -109,5 +106,6 @@ def open_workbook(path: Path, source: str, hints: Hints) -> Table:
         lambda: without_footer(iter([body]), table, hints),
         decimal=layout.decimal,
         notes=notes + layout.notes,
+        blank_rows={source: {number for number in sheet.blank if number > top}},
     )
     return table
