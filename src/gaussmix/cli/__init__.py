@@ -2,15 +2,17 @@
 
 import gc
 import os
-import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from cyclopts import App, CycloptsError, Parameter
 
 from gaussmix import __version__
+from gaussmix.cli import outputs
+from gaussmix.cli.interrupts import Interrupts
 
 # Each is a function of the same name, in `command.py` of a folder of that name.
 _COMMANDS = {
@@ -48,6 +50,8 @@ def describe(error: Exception) -> str:
     """What went wrong, in the user's terms."""
     if isinstance(error, MemoryError):
         return "There is not enough memory for this job."
+    if isinstance(error, FileExistsError) and error.filename:
+        return f"{error.filename} already exists; add --force to replace it, or choose -o."
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     return str(error)
@@ -61,10 +65,10 @@ def _warn(message: Any, *_: Any, **__: Any) -> None:
     complain(message, "warning")
 
 
-def run(arguments: Sequence[str]) -> int:
-    """Run a command, and return its exit code."""
+def run(arguments: Sequence[str], watch: AbstractContextManager[None] | None = None) -> int:
+    """Run a command, inside `watch` if one is given, and return its exit code."""
     try:
-        with warnings.catch_warnings():
+        with watch or nullcontext(), warnings.catch_warnings():
             warnings.showwarning = _warn
             code = _app()(list(arguments), exit_on_error=False, print_error=False)
         sys.stdout.flush()
@@ -80,15 +84,16 @@ def run(arguments: Sequence[str]) -> int:
     except KeyboardInterrupt:
         complain("Interrupted.")
         return 130
+    finally:
+        outputs.release_folders()
     return code or 0
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are cleared away
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
     # Imports make a million objects that stay, and looking through them takes a tenth of a run.
     gc.set_threshold(200_000)
-    code = run(sys.argv[1:])
+    code = run(sys.argv[1:], Interrupts())
     gc.freeze()
     sys.exit(code)

@@ -7,7 +7,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
-from gaussmix.storage.atomic import replacing
+from gaussmix.storage.atomic import move, replacing
+
+_claimed: list[Path] = []  # the folders that `default_folder` has made
 
 
 def stem(source: Path) -> str:
@@ -23,7 +25,20 @@ def default_folder(source: Path, force: bool) -> Path:
     """`NAME-gaussmix` in the working folder; if that is taken, `NAME-gaussmix-2` and so on."""
     base = f"{stem(source)}-gaussmix"
     folders = (Path(base if number == 1 else f"{base}-{number}") for number in count(1))
-    return next(folder for folder in folders if force or not os.path.lexists(folder))
+    if force:
+        return next(folders)
+    while True:
+        with suppress(FileExistsError):
+            (folder := next(folders)).mkdir()  # so that a run beside this one takes the next
+            _claimed.append(folder.absolute())
+            return folder
+
+
+def release_folders() -> None:
+    """Take away the default folders that got no results."""
+    while _claimed:
+        with suppress(OSError):
+            _claimed.pop().rmdir()
 
 
 def check_replaceable(earlier: Sequence[Path], inputs: Iterable[Path], force: bool) -> None:
@@ -69,18 +84,18 @@ def scratch(folder: Path, prefix: str = ".scratch-") -> Iterator[Path]:
 
 def _moves(new: Path, folder: Path, going: Sequence[Path]) -> Iterator[tuple[Path, Path]]:
     """Where each new entry belongs. A folder that stays is added to."""
-    for path in new.iterdir():
+    for path in sorted(new.iterdir()):
         if path.is_dir() and (folder / path.name).is_dir() and folder / path.name not in going:
             yield from _moves(path, folder / path.name, going)
         else:
             yield path, folder / path.name
 
 
-def _move_all(moves: Sequence[tuple[Path, Path]]) -> None:
+def _move_all(moves: Sequence[tuple[Path, Path]], force: bool) -> None:
     """Make every move or, if one fails, as when a spreadsheet holds a file open, none."""
     with ExitStack() as undo:
         for source, target in moves:
-            source.replace(target)
+            move(source, target, overwrite=force)
             undo.callback(target.replace, source)
         undo.pop_all()
 
@@ -92,16 +107,24 @@ def results_folder(
     """Yield an empty draft folder, whose contents move into `folder` if the work succeeds.
 
     `patterns` are globs for what the command writes. Entries that match them are earlier results:
-    without `force` they stop the command before it starts, and with it they all go.
+    without `force` they stop the command, and with it they all go. They are looked for before
+    the work and again after it, since another run may have finished in between.
     """
-    earlier = sorted({path for pattern in patterns for path in folder.glob(pattern)})
-    check_replaceable(earlier, inputs, force)
+    sources = list(inputs)
+
+    def find_earlier() -> list[Path]:
+        found = sorted({path for pattern in patterns for path in folder.glob(pattern)})
+        check_replaceable(found, sources, force)
+        return found
+
+    find_earlier()
     with scratch(folder, ".draft-") as draft:
         try:
             (new := draft / "new").mkdir()
             yield new
+            earlier = find_earlier()
             aside = [(path, draft / f"old-{i}") for i, path in enumerate(earlier)]
-            _move_all([*aside, *_moves(new, folder, earlier)])
+            _move_all([*aside, *_moves(new, folder, earlier)], force)
         except OSError as error:  # name the result, and not its draft
             if error.filename and str(draft) in str(error.filename):
                 error.filename = folder / Path(error.filename).name
@@ -118,5 +141,5 @@ def check_file(path: Path, inputs: Iterable[Path], force: bool) -> None:
 def result_file(path: Path, inputs: Iterable[Path], force: bool) -> Iterator[Path]:
     """Yield a draft path with the same suffix, which becomes `path` if the work succeeds."""
     check_file(path, inputs, force)
-    with _made(path.parent), replacing(path) as draft:
+    with _made(path.parent), replacing(path, overwrite=force) as draft:
         yield draft

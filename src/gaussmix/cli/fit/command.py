@@ -108,7 +108,7 @@ def fit(
     folder = output or outputs.default_folder(tables[0], force)
     command = work.command_line(tables, groups, seed)
     with (
-        table_files.open_files(files, reading, folder, threads) as opened,
+        table_files.open_files(files, reading, folder, results.format, threads) as opened,
         task.drafts(opened, folder, force) as (draft, film),
     ):
         said = task.run(opened, draft, film, command)

@@ -241,7 +241,6 @@ class FitCommand:
         """Write the results into `draft`, and return their summary."""
         roles, known = self.roles, self.knowledge.known
         data = opened.measure(self.choosing, weight=roles.weight, truth=roles.truth, known=known)
-        writing.check_room(self._form(opened), len(data.values))
         truth = self._classes(opened, data, roles.truth, "--truth")
         given = self._classes(opened, data, known, "--known")
         labels, classes = modelling.known_labels(given) if given else (None, [])

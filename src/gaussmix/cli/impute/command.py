@@ -42,6 +42,6 @@ def impute(
         raise ValueError("A saved model settles -k, --covariance, --exclude and --log.")
     saved = model and mixtures.load(model, seed, threads)
     result = table_files.OneResult(output, "imputed", [*files, *filter(None, [model])], force)
-    with table_files.open_files(files, reading, result.folder, threads) as opened:
+    with table_files.open_files(files, reading, result.folder, result.form, threads) as opened:
         said = work.run(opened, choosing, saved, plan, draw, result)
     console.say_json(said) if json else work.say_summary(said, draw)

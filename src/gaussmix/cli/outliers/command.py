@@ -37,6 +37,6 @@ def outliers(
     detector = MixtureAnomalyDetector(
         contamination=contamination, novelty=False, random_state=seed, n_jobs=threads
     )
-    with table_files.open_files(files, reading, result.folder, threads) as opened:
+    with table_files.open_files(files, reading, result.folder, result.form, threads) as opened:
         said = work.run(opened, choosing, detector, top, result)
     console.say_json(said) if json else work.say_summary(said)

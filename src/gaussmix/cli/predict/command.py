@@ -39,7 +39,7 @@ def predict(
     clusters, formats = mixtures.cluster_names(fitted), (*table_files.ROW_FORMATS, "npy")
     result = table_files.OneResult(output, "predictions", [*files, model], force, formats)
     sizes, log_likelihood = np.zeros(len(clusters), int), 0.0
-    with table_files.open_files(files, reading, result.folder, threads) as opened:
+    with table_files.open_files(files, reading, result.folder, result.form, threads) as opened:
         table = opened.table
         used, logs = mixtures.find_columns(fitted, table, columns)
         names = [table.names[j] for j in used]

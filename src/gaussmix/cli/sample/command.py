@@ -36,7 +36,7 @@ def sample(
     table = array_table(np.zeros((1, d)), str(model), None if names is None else list(names))
     (cluster,), step = our_names(table, ["cluster"]), max(PIECE_CELLS // d, 1)
     result = table_files.OneResult(output, "samples", [model], force)
-    check_room(result.form or "csv", rows)
+    check_room(result.form, d, [rows])
     with outputs.scratch(result.folder) as near, console.progress_bars():
         if 4 * rows * d > shutil.disk_usage(near).free:
             raise ValueError(f"There is no room on the disk for {rows:,} rows.")

@@ -63,11 +63,14 @@ class OpenTable:
 
 @contextmanager
 def open_files(
-    files: list[Path], reading: Reading, folder: Path, threads: int | None
+    files: list[Path], reading: Reading, folder: Path, form: str | None, threads: int | None
 ) -> Iterator[OpenTable]:
-    """The table, with scratch space in the folder of the results."""
+    """The table, with scratch space in the folder of the results, whose format is `form`."""
     if (reading.skip_footer or 0) < 0:
         raise ValueError("--skip-footer cannot be negative.")
+    for file in files:  # a result there would be read as one of the parts next time
+        if file.is_dir() and folder.resolve().is_relative_to(file.resolve()):
+            raise ValueError(f"{file} is an input; choose a place outside it with -o.")
     decimal = {"point": ".", "comma": ","}.get(reading.decimal or "", reading.decimal)
     hints = replace(Hints(**asdict(reading)), decimal=decimal)
     with (
@@ -75,7 +78,10 @@ def open_files(
         threadpool_limits(threads) if threads else nullcontext(),
         progress_bars(),
     ):
-        yield OpenTable(files, open_table(files, hints, scratch), hints, scratch)
+        table = open_table(files, hints, scratch)
+        form = form or writing.usual_format(table, files[0])
+        writing.check_room(form, table.width, map(len, table.pieces()))
+        yield OpenTable(files, table, hints, scratch)
 
 
 class OneResult:

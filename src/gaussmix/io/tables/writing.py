@@ -3,9 +3,10 @@
 import csv
 import gzip
 import re
-from collections.abc import Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, closing
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, Protocol
@@ -16,7 +17,7 @@ from gaussmix.io.tables import cells, digits
 from gaussmix.io.tables.table import Dialect, Piece, Table
 from gaussmix.io.tables.text import Lines
 from gaussmix.kernels.compile import Array
-from gaussmix.limits import SHEET_ROWS
+from gaussmix.limits import SHEET_COLUMNS, SHEET_ROWS
 
 TEXT_FORMATS = ("csv", "tsv", "txt")
 
@@ -24,8 +25,6 @@ TEXT_FORMATS = ("csv", "tsv", "txt")
 class Writer(Protocol):
     def write(self, rows: Piece, values: Array, added: Mapping[str, Array]) -> None:
         """Add rows. `values` are their measurements, and `added` our columns."""
-
-    def close(self) -> None: ...
 
 
 def usual_format(table: Table, path: Path) -> str:
@@ -47,10 +46,18 @@ def format_of(path: Path, formats: Sequence[str]) -> str:
     return suffix
 
 
-def check_room(form: str, rows: int) -> None:
-    """Refuse, before the work is done, a result that its format cannot hold."""
-    if form == "xlsx" and rows >= SHEET_ROWS:
-        raise ValueError(f"A sheet holds {SHEET_ROWS:,} rows, which is too few; write it as csv.")
+def check_room(form: str | None, width: int, lengths: Iterable[int]) -> None:
+    """Refuse, before the work is done, a result that its format cannot hold.
+
+    `lengths` are those of the table's pieces, and are counted no further than the limit.
+    """
+    if form != "xlsx":
+        return
+    if width >= SHEET_COLUMNS or any(n >= SHEET_ROWS for n in accumulate(lengths)):
+        raise ValueError(
+            f"A sheet holds {SHEET_ROWS:,} rows and {SHEET_COLUMNS:,} columns, "
+            "which is too few for this table; write it as csv."
+        )
 
 
 def our_names(table: Table, names: Sequence[str]) -> list[str]:
@@ -154,25 +161,21 @@ class LabelWriter:
             self._header()
 
 
-def _writer(path: Path, form: str, table: Table, used: Sequence[int], asked: bool) -> Writer:
+def open_writer(
+    path: Path, form: str, table: Table, used: Sequence[int], source: Path
+) -> AbstractContextManager[Writer]:
+    """A writer for a `with` block. `used` are the positions of the measurements."""
     if form == "xlsx":
-        from gaussmix.io.tables.xlsx import SheetWriter
+        from gaussmix.io.tables.xlsx import open_sheet
 
-        return SheetWriter(path, table)
+        return open_sheet(path, table)
     if form == "parquet":
         from gaussmix.io.tables.parquet import ParquetWriter
 
-        return ParquetWriter(path, table, used)
+        return closing(ParquetWriter(path, table, used))
     if form == "npy":
-        return LabelWriter(path)
-    dialect = table.dialect
+        return closing(LabelWriter(path))
+    dialect, asked = table.dialect, form != usual_format(table, source)
     if form == "tsv" or (form == "csv" and asked and dialect.delimiter in "\t "):
         dialect = replace(dialect, delimiter="\t" if form == "tsv" else ",")
-    return TextWriter(path, table, used, dialect)
-
-
-def open_writer(
-    path: Path, form: str, table: Table, used: Sequence[int], source: Path
-) -> "closing[Any]":
-    """A writer for a `with` block. `used` are the positions of the measurements."""
-    return closing(_writer(path, form, table, used, form != usual_format(table, source)))
+    return closing(TextWriter(path, table, used, dialect))

@@ -3,7 +3,9 @@
 import datetime
 import math
 import re
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ from gaussmix.io.tables.cells import as_text
 from gaussmix.io.tables.digits import rounded
 from gaussmix.io.tables.table import Piece, Table
 from gaussmix.kernels.compile import Array
-from gaussmix.limits import SHEET_ROWS
+from gaussmix.limits import SHEET_COLUMNS, SHEET_ROWS
 
 _DATES = {
     datetime.datetime: "yyyy-mm-dd hh:mm:ss",
@@ -25,9 +27,8 @@ _DATES = {
 
 
 class SheetWriter:
-    def __init__(self, path: Path, table: Table) -> None:
-        options = {"constant_memory": True, "tmpdir": str(path.parent), "remove_timezone": True}
-        self.book = xlsxwriter.Workbook(path, options)
+    def __init__(self, book: Any, table: Table) -> None:
+        self.book = book
         self.sheet, self.table, self.row = self.book.add_worksheet(), table, 0
         self.dates = {kind: self.book.add_format({"num_format": f}) for kind, f in _DATES.items()}
         # Text becomes a number only if nothing is lost: not 007, nor a 16-digit card number.
@@ -57,8 +58,8 @@ class SheetWriter:
     def _line(self, row: list[Any], style: Any = None) -> None:
         if any([self._put(j, cell, style) for j, cell in enumerate(row)]):  # noqa: C419
             raise ValueError(
-                f"A sheet holds {SHEET_ROWS:,} rows, 16,384 columns and 32,767 characters a cell, "
-                "which is too few for this table; write it as csv."
+                f"A sheet holds {SHEET_ROWS:,} rows, {SHEET_COLUMNS:,} columns and 32,767 "
+                "characters a cell, which is too few for this table; write it as csv."
             )
         self.row += 1
 
@@ -72,8 +73,16 @@ class SheetWriter:
         for row, *rest in zip(rows.cells(), *map(rounded, added.values()), strict=True):
             self._line([*row, *rest])
 
-    def close(self) -> None:
-        try:
-            self.book.close()
-        except FileCreateError as error:
-            raise error.args[0] from None
+
+@contextmanager
+def open_sheet(path: Path, table: Table) -> Iterator[SheetWriter]:
+    """The workbook is put together only if the work succeeds. Its parts are always removed."""
+    with tempfile.TemporaryDirectory("", ".scratch-", path.parent) as parts:
+        options = {"constant_memory": True, "remove_timezone": True, "use_zip64": True}
+        writer = SheetWriter(xlsxwriter.Workbook(path, options | {"tmpdir": parts}), table)
+        with closing(writer.sheet.row_data_fh):
+            yield writer
+            try:
+                writer.book.close()
+            except FileCreateError as error:
+                raise error.args[0] from None
