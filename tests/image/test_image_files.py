@@ -12,6 +12,7 @@ from PIL import Image, ImageOps
 from pydicom import dcmread, examples
 from skimage.color import rgb2xyz
 
+from gaussmix.io.dicom_series import list_series
 from gaussmix.io.images import read_image
 from gaussmix.io.layers import read_labels, read_mask
 
@@ -150,6 +151,89 @@ def test_tiff_axes_come_from_metadata(tmp_path):
         read_image(path)
 
 
+@pytest.mark.parametrize(
+    ("notes", "spacing", "unit"),
+    [
+        ({"spacing": 300, "unit": "micron", "zunit": "nm"}, (0.3, 0.25, 0.5), "um"),
+        ({"spacing": -2, "unit": "\\u00B5m"}, (2, 0.25, 0.5), "um"),
+        (
+            {"spacing": 2, "unit": "nm", "yunit": "\\u00C5", "zunit": "Microns"},
+            (2e3, 0.025, 0.5),
+            "nm",
+        ),
+        ({"spacing": 2, "unit": "millimeters", "zunit": "inch"}, (50.8, 0.25, 0.5), "mm"),
+        ({"spacing": 2, "unit": "pixel"}, (2, 0.25, 0.5), None),
+        ({"spacing": 2, "unit": "um", "zunit": "sec"}, None, None),
+    ],
+)
+def test_imagej_spacing(tmp_path, notes, spacing, unit):
+    options = {"imagej": True, "resolution": (2, 4), "metadata": {"axes": "ZYX", **notes}}
+    tifffile.imwrite(tmp_path / "a.tif", np.stack([GREY] * 5), **options)
+    file = read_image(tmp_path / "a.tif")
+    assert (file.spacing, file.unit) == (pytest.approx(spacing), unit)
+
+
+@pytest.mark.parametrize(
+    ("function", "terms", "wanted"),
+    [
+        (0, [-32768, 1], -32758),
+        (1, [1, 2, 3], 321),
+        (2, [1, 2, 3, 4], 4321),
+        (3, [1, 2, 3, 4, 5], 54321),
+        (4, [2, 0.1], 2 * np.e),
+        (5, [3, 2], 300),
+        (6, [2, np.e / 10], 2),
+        (7, [1, 2, 5, 11], 9),
+        (8, [6, 3, 2, 4], 48 / np.e),
+        (9, [1, 2, 10 - np.e], 3),
+        (10, [1, 2, 5, 11], 15),
+        (11, [2, 0.1, 1], 2 / np.e + 1),
+        (12, [1, 3, 6, 2], 1 + 2 / np.e**2),
+        (13, [2, 0.1, 1], 3 - 2 / np.e),
+        (20, [], 10),
+        (21, [], np.log10(25.5)),
+    ],
+)
+def test_imagej_calibration(tmp_path, function, terms, wanted):
+    notes = {"cf": function} | {f"c{i}": term for i, term in enumerate(terms)}
+    tifffile.imwrite(path := tmp_path / "a.tif", 0 * GREY + 10, imagej=True, metadata=notes)
+    np.testing.assert_allclose(read_image(path).pixels, wanted, rtol=1e-6)
+    assert (read_image(path, calibrate=False).pixels == 10).all()
+
+
+def test_imagej_keeps_signed_labels_and_clips_on_request(tmp_path):
+    path, notes = tmp_path / "a.tif", {"cf": 0, "c0": -32768, "c1": 1}
+    stored = (TRUTH + 32767).astype(np.uint16)
+    tifffile.imwrite(path, stored, imagej=True, metadata=notes)
+    assert np.array_equal(read_labels("truth", path, read_image(path)), TRUTH - 1)
+    tifffile.imwrite(path, stored, imagej=True, metadata=notes | {"zeroclip": "true"})
+    assert np.array_equal(read_image(path).pixels[..., 0], (TRUTH - 1).clip(0))
+
+
+@pytest.mark.parametrize("greatest", [3, 255, 256, 4095, 65535])
+@pytest.mark.parametrize("kind", [2, 3, 5, 6])
+def test_netpbm_keeps_its_values(tmp_path, kind, greatest):
+    values = np.random.default_rng(0).integers(0, greatest + 1, (4, 5, 3 if kind in (3, 6) else 1))
+    values[0, 0, 0] = min(ord("\n"), greatest)
+    text = "\n# 7\n".join(map(str, values.ravel())).encode()
+    body = text if kind < 4 else values.astype("u1" if greatest < 256 else ">u2").tobytes()
+    head = f"P{kind}\r\n# made in 2024\n5\t4 # size\n{greatest}\n".encode()
+    (path := tmp_path / "a.pnm").write_bytes(head + body)
+    file = read_image(path)
+    assert np.array_equal(file.pixels, values) and file.rgb == (kind in (3, 6))
+    path.write_bytes(head + body[: len(body) // 2])
+    with pytest.raises(ValueError, match="cut short"):
+        read_image(path)
+
+
+@pytest.mark.parametrize("lossless", [True, False])
+@pytest.mark.parametrize("extras", [{}, {"icc_profile": ADOBE + b"\0"}, {"xmp": b"VP8L"}])
+def test_webp_is_lossy_only_if_its_pixels_are(tmp_path, lossless, extras):
+    for pixels in RGB, np.dstack([RGB, GREY]):
+        Image.fromarray(pixels).save(tmp_path / "a.webp", lossless=lossless, **extras)
+        assert read_image(tmp_path / "a.webp").lossy != lossless
+
+
 def test_ome_spacing(tmp_path):
     sizes = {"PhysicalSizeX": 250, "PhysicalSizeXUnit": "nm", "PhysicalSizeY": 0.5}
     notes = {"axes": "ZCYX", "PhysicalSizeZ": 2, **sizes}
@@ -206,8 +290,59 @@ def test_an_exported_study_is_searched_for_its_series(tmp_path):
     assert np.array_equal(read_image(tmp_path).pixels[..., 0], VOLUME)
     (second := first.with_name("SE0")).mkdir()
     examples.mr.save_as(second / "IM0")
-    with pytest.raises(ValueError, match=r"2 series; name one folder, such as .*SE1"):
+    with pytest.raises(ValueError, match=r"2 series; .*1.1 \(MR, 1 x 64 x 64\), 1.2 \(CT, 5 x"):
         read_image(tmp_path)
+    assert np.array_equal(read_image(tmp_path, series="1.2").pixels[..., 0], VOLUME)
+
+
+def test_a_series_is_chosen_by_number_description_or_uid(tmp_path):
+    for number, description in (10, "Bone"), (2, "Lung"), (3, "Lung"):
+        for path in write_series(tmp_path, VOLUME + number):
+            image = dcmread(path)
+            image.SeriesNumber, image.SeriesDescription = number, description
+            image.SeriesInstanceUID = f"1.2.{number}"
+            image.save_as(f"{path}-{number}")
+            path.unlink()
+    found = list_series(tmp_path)
+    assert [(each.number, each.shape) for each in found] == [
+        (n, VOLUME.shape) for n in ("2", "3", "10")
+    ]
+    assert "Doe" not in repr(found)
+    for wanted, number in (2, 2), ("bone", 10), ("1.2.3", 3):
+        assert np.array_equal(read_image(tmp_path, series=wanted).pixels[..., 0], VOLUME + number)
+    for wanted, words in ("Lung", "2 series called Lung"), (7, r"no series called 7.* 10 \(Bone"):
+        with pytest.raises(ValueError, match=words):
+            read_image(tmp_path, series=wanted)
+
+
+@pytest.mark.parametrize(("start", "step"), [(0, 2.5), (0, -2.5), (-40, 2.5)])
+def test_a_dose_grid_has_its_own_step_and_scale(tmp_path, start, step):
+    dose = examples.rt_dose
+    dose.ImagePositionPatient, dose.SliceThickness = [1, 2, -40], 9
+    dose.GridFrameOffsetVector = (start + step * np.arange(15)).tolist()
+    dose.save_as(tmp_path / "a.dcm")
+    file, grays = read_image(tmp_path / "a.dcm"), dose.pixel_array * float(dose.DoseGridScaling)
+    np.testing.assert_allclose(file.pixels[..., 0], grays[:: int(np.sign(step))], rtol=1e-6)
+    assert file.spacing == (2.5, 10, 10)
+    assert file.affine[:3, 3].tolist() == [-1, -2, -40 + min(14 * step, 0)]
+
+
+@pytest.mark.parametrize(
+    ("slope", "intercept", "unit", "wanted"),
+    [
+        (2, -1024, "HU", lambda stored: 2.0 * stored - 1024),
+        (1, 0, None, lambda stored: stored),
+        (1, 0, "US", lambda stored: 4095 - stored),
+        (None, None, None, lambda stored: 4095 - stored),
+    ],
+)
+def test_monochrome1_changes_no_measurement(tmp_path, slope, intercept, unit, wanted):
+    image = examples.ct
+    image.set_pixel_data(VOLUME[0], "MONOCHROME1", 12)
+    del image.PixelPaddingValue
+    image.RescaleSlope, image.RescaleIntercept, image.RescaleType = slope, intercept, unit
+    image.save_as(tmp_path / "a.dcm")
+    assert np.array_equal(read_image(tmp_path / "a.dcm").pixels[..., 0], wanted(VOLUME[0]))
 
 
 def test_a_tilted_gantry_adds_no_volume(tmp_path):
@@ -257,6 +392,28 @@ def test_masks_as_people_paint_them(tmp_path):
     for name, pixels in painted.items():
         Image.fromarray(pixels).save(tmp_path / name)
         assert np.array_equal(read_mask(tmp_path / name, image), wanted), name
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        tifffile.imwrite,
+        lambda path, mask: tifffile.imwrite(path, mask, metadata=None),
+        lambda path, mask: tifffile.imwrite(path, mask, software="mine"),
+        lambda path, mask: tifffile.imwrite(path, mask, ome=True),
+        lambda path, mask: tifffile.imwrite(path, mask, photometric="minisblack"),
+        lambda path, mask: Image.fromarray(mask).save(path),
+        # A paint program or a scanner that writes white for zero means it.
+        lambda path, mask: Image.fromarray(mask).save(path, tiffinfo={262: 0}),
+        # ImageJ shows a mask's 255 as black.
+        lambda path, mask: tifffile.imwrite(path, as_bytes(255 * mask), imagej=True, photometric=0),
+    ],
+)
+def test_a_tiff_mask_keeps_its_sense(tmp_path, save):
+    save(path := tmp_path / "a.tif", TRUTH > 0)
+    image = read_image(path)
+    assert np.array_equal(read_mask(path, image), TRUTH > 0)
+    assert np.array_equal(read_labels("truth", path, image) > 0, TRUTH > 0)
 
 
 def test_label_images(tmp_path):

@@ -13,6 +13,7 @@ import tifffile
 from image_scenes import as_bytes, coloured, grey, regions, write_series
 from matplotlib.figure import Figure
 from PIL import Image
+from pydicom import examples
 
 import gaussmix
 from gaussmix.cli import run
@@ -122,6 +123,23 @@ def test_a_dicom_series_becomes_nifti_in_the_same_place(capsys, unplotted):
     assert b"Doe" not in gzip.decompress(Path("out/labels.nii.gz").read_bytes())
 
 
+def test_a_folders_series_are_listed_and_one_is_chosen(capsys, unplotted):
+    (folder := Path("study")).mkdir()
+    write_series(folder, 500 * SOLID)
+    other = examples.mr
+    other.SeriesNumber, other.SeriesDescription = 4, "Scout"
+    other.save_as(folder / "scout")
+    assert command("study") == 1
+    assert "--series: 1 (CT, 6 x 20 x 30), 4 (Scout, 1 x 64 x 64)." in capsys.readouterr().err
+    assert command("study --list-series") == 0
+    assert capsys.readouterr().out.split()[-8:] == ["4", "MR", "1", "x", "64", "x", "64", "Scout"]
+    assert command("study --list-series --json") == 0
+    assert [row["number"] for row in json.loads(capsys.readouterr().out)] == ["1", "4"]
+    assert not Path("study-gaussmix").exists()
+    assert command("study --series 1 -o out") == 0
+    assert np.array_equal(nibabel.load("out/labels.nii.gz").dataobj, SOLID.T)
+
+
 def test_several_images_go_on_past_a_bad_one(capsys, unplotted):
     Path("other").mkdir()
     Image.fromarray(as_bytes(grey(regions(2)))).save("other/Photo.png")
@@ -144,6 +162,7 @@ def test_several_images_go_on_past_a_bad_one(capsys, unplotted):
         ("photo.png photo.png --smoothing -1", "smoothing"),
         ("photo.png --model photo.png", "not a gaussmix model"),
         ("scan.nii", "gaussmix[medical]"),
+        ("photo.png --series 2", "not DICOM"),
     ],
 )
 def test_bad_input_gets_one_line_and_leaves_nothing(capsys, monkeypatch, line, words):

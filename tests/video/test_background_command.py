@@ -103,6 +103,51 @@ def test_rotation_tags(tmp_path, degrees, mirrored):
         assert np.array_equal(next(video.frames).pixels, wanted[:, ::-1] if mirrored else wanted)
 
 
+def times_of(path):
+    with open_video(path) as video:
+        return [frame.time for frame in video.frames]
+
+
+@pytest.mark.parametrize("suffix", ["avi", "asf", "mp4", "mkv", "ts"])
+@pytest.mark.parametrize(("codec", "b_frames"), [("libx264", 0), ("libx264", 3), ("mpeg4", 2)])
+def test_b_frames_and_dropped_frames_keep_their_times(tmp_path, suffix, codec, b_frames):
+    places = [*range(20), *range(30, 50)]
+    with av.open(name := f"a.{suffix}", "w") as file:
+        stream = file.add_stream(codec, 25, {"bf": str(b_frames)}, width=86, height=64)
+        for place in places:
+            frame = av.VideoFrame.from_ndarray(FRAMES[place], "rgb24")
+            frame.pts = place
+            file.mux(stream.encode(frame))
+        file.mux(stream.encode())
+    assert times_of(tmp_path / name) == pytest.approx(np.divide(places, 25))
+
+
+def test_a_copy_of_an_avi_keeps_its_times(tmp_path):
+    film("a.avi", codec="libx264", pixels="yuv444p")
+    with av.open("a.avi") as source, av.open("a.mp4", "w") as copy:
+        stream = copy.add_stream_from_template(source.streams.video[0])
+        for packet in filter(lambda packet: packet.size, source.demux()):
+            packet.stream, packet.pts = stream, packet.dts
+            copy.mux(packet)
+    assert times_of(tmp_path / "a.mp4") == pytest.approx(np.arange(50) / 25)
+
+
+@pytest.mark.parametrize(
+    ("kind", "notes"),
+    [
+        ("imagej", {"finterval": 1.5, "tunit": "min", "cf": 0, "c0": -5, "c1": 0.5}),
+        ("ome", {"TimeIncrement": 90_000, "TimeIncrementUnit": "ms"}),
+    ],
+)
+def test_a_time_lapse_keeps_its_interval_and_plays_fast(tmp_path, capsys, kind, notes):
+    frames = FRAMES[:5, ..., 1]
+    tifffile.imwrite("a.tif", frames, metadata={"axes": "TYX", **notes}, **{kind: True})
+    assert np.array_equal(frames_of(tmp_path / "a.tif"), frames)
+    assert command(capsys, "a.tif", "-o", "out")[1]["seconds"] == pytest.approx(360)
+    assert decoded("out/masks.mkv")[1] == pytest.approx(90 * np.arange(5))
+    assert decoded("out/overlay.mp4")[1] == pytest.approx(np.arange(5) / 25)
+
+
 def test_a_folder_in_natural_order_with_png_masks(tmp_path, capsys):
     name = folder_of(tmp_path / "frames", FRAMES)
     (tmp_path / name / "._f1.png").write_text("left by macOS")

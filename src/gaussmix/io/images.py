@@ -5,14 +5,15 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from os import PathLike
+from os import SEEK_CUR, PathLike
 from pathlib import Path
 
 import numpy as np
 from imagecodecs import png_decode
 from PIL import Image, ImageOps
 
-from gaussmix.io import medical, tiff
+from gaussmix.io import dicom, netpbm, nifti, tiff
+from gaussmix.io.dicom_series import is_dicom
 from gaussmix.io.image_file import ImageFile, Refused, check_size, decoding
 from gaussmix.io.profiles import in_srgb
 from gaussmix.kernels.compile import Array
@@ -26,7 +27,7 @@ _SIGNATURES = {
     "AVIF": rb"....ftypavi[fs]",
     "GIF": rb"GIF8",
     "BMP": rb"BM",
-    "PPM": rb"P[1-6]\s",
+    "PPM": rb"P[1-6][\s#]",
     "TIFF": rb"II[*+]\0|MM\0[*+]",
 }
 _HEIC = rb"....ftyp(hei|hev|mif1)"
@@ -59,6 +60,16 @@ def _decode(path: Path, image: Image.Image, head: bytes, profile: bytes | None) 
     return np.atleast_3d(np.asarray(image if image.mode == mode else image.convert(mode)))
 
 
+def _is_lossless_webp(path: Path) -> bool:
+    """Whether the pixels are in a VP8L chunk, which a profile or other chunks may precede."""
+    with path.open("rb") as file:
+        file.seek(12)
+        while (chunk := file.read(8)) and not chunk.startswith(b"VP8L"):
+            size = int.from_bytes(chunk[4:], "little")
+            file.seek(size + size % 2, SEEK_CUR)
+    return bool(chunk)
+
+
 def _read_picture(path: Path, kind: str, head: bytes, srgb: bool, most: int) -> ImageFile:
     with decoding(path, kind), Image.open(path, formats=[kind.upper()]) as image:
         check_size(path, image.size, len(image.getbands()), most)
@@ -70,36 +81,48 @@ def _read_picture(path: Path, kind: str, head: bytes, srgb: bool, most: int) -> 
     rgb, alpha = pixels.shape[-1] > 2, pixels.shape[-1] in (2, 4)
     if (shown := in_srgb(pixels[..., :3], profile)) is not None:
         pixels = np.dstack([shown, pixels[..., 3]]) if alpha else shown
-    lossy = kind in ("JPEG", "AVIF") or (kind == "WebP" and head[12:16] != b"VP8L")
+    lossy = kind in ("JPEG", "AVIF") or (kind == "WebP" and not _is_lossless_webp(path))
     return ImageFile(pixels, rgb, alpha, indices=indices, lossy=lossy)
 
 
 def read_image(
-    path: str | PathLike[str], *, srgb: bool = True, max_pixels: int = IMAGE_PIXELS
+    path: str | PathLike[str],
+    *,
+    series: int | str | None = None,
+    srgb: bool = True,
+    calibrate: bool = True,
+    max_pixels: int = IMAGE_PIXELS,
 ) -> ImageFile:
     """Read a picture, a TIFF stack, a NIfTI or DICOM file, or the folder of a DICOM series.
 
+    Where a folder holds several series, `series` is the number, description or UID of one.
+
     A picture comes as a viewer shows it: upright, and turned from its colour profile into sRGB
-    unless `srgb` is False. One of over `max_pixels` is refused before it is decoded. Raises
-    `ValueError` for any other file.
+    unless `srgb` is False. A TIFF from ImageJ has its calibrated values, unless `calibrate` is
+    False. One of over `max_pixels` is refused before it is decoded. Raises `ValueError` for any
+    other file.
     """
     path = Path(path)
     if path.is_dir():
-        return medical.read_dicom(path)
+        return dicom.read_dicom(path, series)
     with path.open("rb") as file:
         head = file.read(132)
-    if medical.is_dicom(head):
-        return medical.read_dicom(path)
+    if is_dicom(head):
+        return dicom.read_dicom(path, series)
+    if series is not None:
+        raise Refused(f"{path} is not DICOM, so it has no series to choose from.")
     if path.name.lower().endswith((".nii", ".nii.gz")):
-        return medical.read_nifti(path)
+        return nifti.read_nifti(path)
     kind = next((kind for kind, start in _SIGNATURES.items() if re.match(start, head, re.S)), None)
     if kind is None and re.match(_HEIC, head, re.S):
         raise Refused(f"{path} is HEIC, which cannot be decoded here; export it as JPEG or PNG.")
     if kind is None:
         raise Refused(f"{path} is not a {', '.join(_SIGNATURES)}, NIfTI or DICOM image.")
+    if re.match(netpbm.SIGNATURE, head):
+        return netpbm.read_netpbm(path, max_pixels)
     with _our_rules():
         if kind == "TIFF":
-            return tiff.read_tiff(path, srgb, max_pixels)
+            return tiff.read_tiff(path, srgb, calibrate, max_pixels)
         return _read_picture(path, kind, head, srgb, max_pixels)
 
 
@@ -125,7 +148,7 @@ def write_labels(folder: Path, labels: Array, source: ImageFile, palette: Array)
     """Write labels with their source's geometry and nothing else of it."""
     name = labels_name(source)
     if name.endswith(".nii.gz"):
-        medical.write_nifti(folder / name, labels, source)
+        nifti.write_nifti(folder / name, labels, source)
     elif name.endswith(".tif"):
         tiff.write_tiff(folder / name, labels, source)
     else:

@@ -8,7 +8,7 @@ from gaussmix.image.features import intensity
 from gaussmix.image.picture import size_text
 from gaussmix.io.image_file import ImageFile
 from gaussmix.io.images import NO_LABEL, read_image
-from gaussmix.io.medical import reoriented
+from gaussmix.io.nifti import reoriented
 from gaussmix.kernels.compile import Array
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import tifffile
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
+from gaussmix.io import imagej, tiff_scales
 from gaussmix.io.image_file import (
     ImageFile,
     Refused,
@@ -24,7 +25,6 @@ from gaussmix.limits import IMAGE_SLICES
 
 _JPEG = (tifffile.COMPRESSION.OJPEG, tifffile.COMPRESSION.JPEG)
 _OPACITY = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
-_MICRONS = {"nm": 1e-3, "µm": 1.0, "mm": 1e3, "cm": 1e4, "m": 1e6}
 
 
 def upright(pixels: Array, orientation: int) -> Array:
@@ -73,23 +73,6 @@ def _stack(path: Path, file: tifffile.TiffFile, most: int) -> tuple[Array, str]:
     return pixels.reshape(depth, *(shape[a] for a in plane), width), "".join(long)
 
 
-def _spacing(file: tifffile.TiffFile) -> tuple[list[Any], str | None]:
-    """Steps along z, y and x, and their unit. Dots per inch are no measure of the subject."""
-    if file.is_ome:
-        image = tifffile.xml2dict(file.ome_metadata or "")["OME"]["Image"]
-        sizes = (image[0] if isinstance(image, list) else image)["Pixels"]
-        units = [_MICRONS.get(sizes.get(f"PhysicalSize{a}Unit", "µm"), math.nan) for a in "ZYX"]
-        steps = [sizes.get(f"PhysicalSize{a}", math.nan) for a in "ZYX"]
-        return list(np.multiply(steps, units)), "um"
-    across, down = file.pages.first.resolution
-    notes = file.imagej_metadata or {}
-    if not {"unit", "spacing"} & set(notes) or not across * down:
-        return [math.nan] * 3, None
-    unit = str(notes.get("unit", "")).replace("\\u00B5", "u").replace("micron", "um")
-    known = unit.isascii() and unit.isalpha() and not unit.startswith("pixel")
-    return [notes.get("spacing", 1.0), 1 / down, 1 / across], unit if known else None
-
-
 def _colours(
     path: Path, pixels: Array, page: Any, alpha: bool, profile: bytes | None
 ) -> tuple[Array, bool]:
@@ -121,29 +104,48 @@ def _colours(
     return np.concatenate([own, rest], axis=-1), True
 
 
-def _shown(path: Path, pixels: Array, page: Any, tinted: bool, srgb: bool) -> ImageFile:
-    """Stored pixels of shape (..., rows, columns, channels), as a page's tags say to see them.
+def _holds_measurements(file: tifffile.TiffFile, page: Any) -> bool:
+    """Whether the stored values are what the writer meant, whatever shades its tags give them.
 
-    ImageJ's files are `tinted`: it writes a palette only to colour a measurement.
+    ImageJ writes a palette, or white for zero, only to tint a measurement. tifffile marks every
+    boolean array as white for zero, yet stores True as 1.
     """
+    if file.is_imagej:
+        return page.photometric in (PHOTOMETRIC.PALETTE, PHOTOMETRIC.MINISWHITE)
+    from_array = file.is_shaped or file.is_ome or file.pages.first.software.startswith("tifffile")
+    return from_array and page.bitspersample == 1 and page.photometric == PHOTOMETRIC.MINISWHITE
+
+
+def _shown(path: Path, file: tifffile.TiffFile, pixels: Array, page: Any, srgb: bool) -> ImageFile:
+    """Stored pixels of shape (..., rows, columns, channels), as a page's tags say to see them."""
     pixels, rgb = upright(pixels, page.tags.valueof("Orientation", 1)), False
     alpha = bool(page.extrasamples) and page.extrasamples[-1] in _OPACITY
     indices = pixels[..., 0] if page.photometric == PHOTOMETRIC.PALETTE else None
-    if indices is None or not tinted:
+    if not _holds_measurements(file, page):
         pixels, rgb = _colours(path, pixels, page, alpha, page.iccprofile if srgb else None)
     return ImageFile(pixels, rgb, alpha, indices=indices, lossy=page.compression in _JPEG)
 
 
-def read_tiff(path: Path, srgb: bool, most: int) -> ImageFile:
+def read_tiff(path: Path, srgb: bool, calibrate: bool, most: int) -> ImageFile:
     """The whole file as one image or volume, of at most `most` pixels."""
     with decoding(path, "TIFF"), tifffile.TiffFile(path) as file:
         pixels, stacked = _stack(path, file, most)
-        page, (steps, unit) = file.series[0].keyframe, _spacing(file)
-        image = _shown(path, pixels if stacked else pixels[0], page, file.is_imagej, srgb)
+        page, (steps, unit) = file.series[0].keyframe, tiff_scales.spacing(file)
+        image = _shown(path, file, pixels if stacked else pixels[0], page, srgb)
+        pixels = image.pixels
+        if calibrate and not image.rgb:
+            zero_is_white = page.photometric == PHOTOMETRIC.MINISWHITE
+            pixels = imagej.measurements(pixels, file.imagej_metadata or {}, zero_is_white)
         if page.tags.valueof("Orientation", 1) in (5, 6, 7, 8):
             steps = [steps[0], steps[2], steps[1]]
         spacing = None if stacked == "T" else positive_steps(steps[0 if stacked else 1 :])
-    return replace(image, spacing=spacing, unit=unit if spacing else None)
+    return replace(image, pixels=pixels, spacing=spacing, unit=unit if spacing else None)
+
+
+def read_rate(path: Path) -> float | None:
+    """A stack's frames a second, if it says."""
+    with decoding(path, "TIFF"), tifffile.TiffFile(path) as file:
+        return tiff_scales.frame_rate(file)
 
 
 def _planes(path: Path, file: tifffile.TiffFile, most: int) -> Iterator[tuple[Array, Any]]:
@@ -177,7 +179,7 @@ def read_pages(path: Path, most: int) -> Iterator[ImageFile]:
         count = 0
         for plane, page in _planes(path, file, most):
             pixels = np.moveaxis(plane, 0, -1) if page.axes[0] == "S" else np.atleast_3d(plane)
-            yield _shown(path, pixels, page, file.is_imagej, srgb=False)
+            yield _shown(path, file, pixels, page, srgb=False)
             count += 1
         _check_whole(path, file, count)
 

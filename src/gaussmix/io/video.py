@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 import av
 import numpy as np
 
+from gaussmix.io.tiff import read_rate
+from gaussmix.io.video_clock import Clock
 from gaussmix.io.video_frames import from_folder, from_stack, image_files
 from gaussmix.kernels.compile import Array
 from gaussmix.limits import VIDEO_FRAME_PIXELS
@@ -47,7 +49,9 @@ class Video:
 def open_video(path: Path, rate: float | None = None) -> Iterator[Video]:
     """Open a video. A `rate` in frames a second overrides its own times."""
     if path.is_dir() or path.suffix.lower() in (".tif", ".tiff"):
-        files, even = image_files(path) if path.is_dir() else [], rate or USUAL_RATE
+        path.stat()  # or a missing file would be called damaged
+        files = image_files(path) if path.is_dir() else []
+        even = rate or (None if files else read_rate(path)) or USUAL_RATE
         images = from_folder(files) if files else from_stack(path)
         frames = (Frame(pixels, index / even) for index, pixels in enumerate(images))
         with closing(frames):
@@ -64,7 +68,7 @@ def open_video(path: Path, rate: float | None = None) -> Iterator[Video]:
         own = float(stream.average_rate or stream.guessed_rate or USUAL_RATE)
         count = stream.frames or round((container.duration or 0) / av.time_base * own) or None
         decoded = _decode(container, stream, path, own)
-        frames = _frames(decoded, rate or own, bool(rate), stream.sample_aspect_ratio)
+        frames = _frames(decoded, rate, stream.sample_aspect_ratio)
         with closing(frames):
             yield Video(frames, count, rate or own)
 
@@ -79,8 +83,9 @@ def _container(file: Any, path: Path) -> Any:
         ) from None
 
 
-def _decode(container: Any, stream: Any, path: Path, rate: float) -> Iterator[Any]:
-    """Every frame that decodes. Damage in the middle is passed over, as a player would."""
+def _decode(container: Any, stream: Any, path: Path, rate: float) -> Iterator[tuple[Any, float]]:
+    """Every frame that decodes, and its time. Damage in the middle is passed over."""
+    clock = Clock(stream, rate)
     packets, damaged, ends_badly, reached = 0, 0, False, 0.0
     try:
         for packet in container.demux():
@@ -90,11 +95,12 @@ def _decode(container: Any, stream: Any, path: Path, rate: float) -> Iterator[An
             if not ours or not packet.size:
                 continue
             packets, ends_badly = packets + 1, packet.is_corrupt
+            clock.note(packet)
             try:
-                yield from packet.decode()
+                yield from ((frame, clock.time(frame)) for frame in packet.decode())
             except av.FFmpegError:
                 damaged, ends_badly = damaged + 1, True
-        yield from stream.decode(None)
+        yield from ((frame, clock.time(frame)) for frame in stream.decode(None))
     except av.FFmpegError:
         ends_badly = True
     # The header's promise, in frames if it counts them, and otherwise in seconds.
@@ -106,22 +112,19 @@ def _decode(container: Any, stream: Any, path: Path, rate: float) -> Iterator[An
 
 
 def _frames(
-    decoded: Iterator[Any], rate: float, even: bool, aspect: Fraction | None
+    decoded: Iterator[tuple[Any, float]], rate: float | None, aspect: Fraction | None
 ) -> Generator[Frame, None, None]:
-    converter, last, time = av.video.reformatter.VideoReformatter(), None, 0.0
-    for index, frame in enumerate(decoded):
+    """Upright pixels, at their own times or else evenly at `rate`."""
+    converter = av.video.reformatter.VideoReformatter()
+    for index, (frame, time) in enumerate(decoded):
         if not index:
             kind, matrix = _pixel_format(frame.format), frame.side_data.get("DISPLAYMATRIX")
             turn = None if matrix is None else np.frombuffer(bytes(matrix), np.int32)[[0, 1, 3, 4]]
             if aspect and turn is not None and abs(turn[1]) > abs(turn[0]):
                 aspect = 1 / aspect
-        elif even or last is None or frame.time is None or frame.time <= last:
-            time += 1 / rate  # the clock is missing, or went back where two recordings join
-        else:
-            time += frame.time - last
-        last, pixels = frame.time, converter.reformat(frame, format=kind).to_ndarray()
+        pixels = converter.reformat(frame, format=kind).to_ndarray()
         pixels = pixels if turn is None else _upright(pixels, *turn)
-        yield Frame(np.ascontiguousarray(pixels), time, aspect)
+        yield Frame(np.ascontiguousarray(pixels), index / rate if rate else time, aspect)
 
 
 def _pixel_format(source: Any) -> str:

@@ -27,7 +27,7 @@ def image_files(folder: Path) -> list[Path]:
 def read_still(path: Path) -> ImageFile:
     """One image of a sequence. Its own trouble must not pass for a failure to write results."""
     try:
-        image = read_image(path, srgb=False, max_pixels=VIDEO_FRAME_PIXELS)
+        image = read_image(path, srgb=False, calibrate=False, max_pixels=VIDEO_FRAME_PIXELS)
     except OSError as error:
         raise ValueError(f"{path}: {error.strerror}.") from None
     if len(image.shape) != 2:
@@ -61,5 +61,4 @@ def from_folder(files: list[Path]) -> Iterator[Array]:
 
 
 def from_stack(path: Path) -> Iterator[Array]:
-    path.stat()  # or a missing file would be called damaged
     return (as_frame(page, path) for page in read_pages(path, VIDEO_FRAME_PIXELS))

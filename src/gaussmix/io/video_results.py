@@ -12,7 +12,7 @@ import av
 import numpy as np
 from PIL import Image
 
-from gaussmix.io.video import Frame, Video
+from gaussmix.io.video import USUAL_RATE, Frame, Video
 from gaussmix.kernels.compile import Array
 from gaussmix.video.kernels.types import OBJECT, SHADOW
 from gaussmix.video.objects import MovingObject
@@ -103,8 +103,9 @@ class ResultWriter(ExitStack):
             self._masks = VideoWriter(folder / "masks.mkv", video.rate, "ffv1", "gray")
             self.enter_context(closing(self._masks))
         settings = {"preset": "veryfast", "crf": "23", "bf": "0"}
+        self._speed = USUAL_RATE / video.rate if video.rate < 1 else 1.0  # a time-lapse plays fast
         self._overlay = VideoWriter(
-            folder / "overlay.mp4", video.rate, "libx264", "yuv420p", **settings
+            folder / "overlay.mp4", video.rate * self._speed, "libx264", "yuv420p", **settings
         )
         self.enter_context(closing(self._overlay))
         self._overlay.stream.codec_context.colorspace = _BT601
@@ -130,7 +131,7 @@ class ResultWriter(ExitStack):
             picture = np.pad(picture, [(0, height % 2), (0, width % 2), (0, 0)], "edge")
         if frame.aspect and not index:
             self._overlay.stream.codec_context.sample_aspect_ratio = frame.aspect
-        self._overlay.write(picture, frame.time)
+        self._overlay.write(picture, frame.time / self._speed)
         self._table.writerows(
             [index, round(frame.time, 6), track, *box, area, f"{x:.2f}", f"{y:.2f}"]
             for track, (box, area, (x, y)) in sorted(zip(tracks, objects, strict=True))

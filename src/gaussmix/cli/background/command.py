@@ -46,7 +46,7 @@ def background(
     roi
         An image of the frames' size, black or transparent where nothing is wanted.
     fps
-        Frames a second. By default the video's own times, or 25 for images.
+        Frames a second. By default the input's own times, or else 25.
     history
         About how many frames the background remembers (500).
     threshold

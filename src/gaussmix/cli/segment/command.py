@@ -61,6 +61,8 @@ def segment(
     /,
     *,
     segments: Annotated[str | None, Parameter(name=["--segments", "-k"])] = None,
+    series: str | None = None,
+    list_series: bool = False,
     mask: Path | None = None,
     truth: Path | None = None,
     scribbles: Path | None = None,
@@ -81,9 +83,13 @@ def segment(
     Parameters
     ----------
     images
-        Pictures, TIFF stacks, NIfTI or DICOM files, or folders that each hold a DICOM series.
+        Pictures, TIFF stacks, NIfTI or DICOM files, or DICOM folders.
     segments
         How many segments. By default, from 2 to 8 as the image suggests.
+    series
+        Which series of a DICOM folder: its number, description or UID.
+    list_series
+        List the series in each DICOM folder, and segment nothing.
     mask
         An image of the same size. Pixels where it is black or transparent are left out.
     truth
@@ -104,8 +110,12 @@ def segment(
         Correct for uneven lighting or MRI shading.
     """
     from gaussmix.cli import console
+    from gaussmix.cli.segment.listing import say_series
     from gaussmix.cli.segment.work import Segmenter, say_summary
 
+    if list_series:
+        say_series(images, json)
+        return 0
     given = {
         "n_segments": segments and _number("-k", segments, int),
         "features": features,
@@ -115,7 +125,9 @@ def segment(
         "bias_field": bias_field or None,
     }
     options = {name: value for name, value in given.items() if value is not None}
-    segmenter = Segmenter(images, options, model, mask, truth, scribbles, force, seed, threads)
+    segmenter = Segmenter(
+        images, options, series, model, mask, truth, scribbles, force, seed, threads
+    )
     if len(images) == 1:
         with console.progress_bars():
             summary = segmenter.run(images[0], output or outputs.default_folder(images[0], force))

@@ -68,6 +68,7 @@ class Segmenter:
 
     images: list[Path]
     options: dict[str, Any]
+    series: str | None
     model: Path | None
     mask: Path | None
     truth: Path | None
@@ -109,7 +110,7 @@ class Segmenter:
 
     def run(self, image: Path, folder: Path) -> dict[str, Any]:
         """Write one image's results, and return their summary."""
-        file = images.read_image(image)
+        file = images.read_image(image, series=self.series)
         names = [images.labels_name(file), *_RESULTS]  # labels of another kind may be the user's
         with outputs.results_folder(folder, names, self._inputs, self.force) as draft:
             try:
