@@ -285,7 +285,8 @@ def test_a_dicom_series_is_in_order_and_in_hounsfield_units(tmp_path):
 
 def test_an_exported_study_is_searched_for_its_series(tmp_path):
     (first := tmp_path / "DICOM" / "ST1" / "SE1").mkdir(parents=True)
-    (tmp_path / "DICOMDIR").write_bytes(examples.get_path("dicomdir").read_bytes())
+    for index in "DICOMDIR", "DICOMDIR.bak":
+        (tmp_path / index).write_bytes(examples.get_path("dicomdir").read_bytes())
     write_series(first, VOLUME)
     assert np.array_equal(read_image(tmp_path).pixels[..., 0], VOLUME)
     (second := first.with_name("SE0")).mkdir()

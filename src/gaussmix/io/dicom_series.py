@@ -66,17 +66,10 @@ def _dicom_among(folder: Path, listing: Iterable[Path]) -> list[Path]:
     return found
 
 
-def _dicom_files(folder: Path) -> list[Path]:
-    """A folder's own files or else, as on a disc or in an export, those further down."""
-    found = _dicom_among(folder, folder.iterdir()) or _dicom_among(folder, folder.rglob("*"))
-    if not found:
-        raise Refused(f"{folder} is a folder with no DICOM files; name each image in it instead.")
-    return found
-
-
-def _groups(source: Path) -> list[list[Member]]:
+def _groups(files: list[Path]) -> list[list[Member]]:
     """The files that hold images, by series and size, in the order of the series' numbers."""
-    files = _dicom_files(source) if source.is_dir() else [source]
+    if not files:
+        return []
     pydicom, groups = library("pydicom"), defaultdict(list)
     for path in files:
         with decoding(path, "DICOM"):
@@ -88,9 +81,23 @@ def _groups(source: Path) -> list[list[Member]]:
             size = int(header.Rows), int(header.Columns), header.get("SamplesPerPixel", 1)
             member = Member(path, header, int(header.get("NumberOfFrames") or 1))
             groups[str(header.get("SeriesInstanceUID")), size].append(member)
-    if not groups:
-        raise Refused(f"{source} is DICOM, but holds no image.")
     return sorted(groups.values(), key=lambda members: natural(_text(members, "SeriesNumber")))
+
+
+def _groups_in(source: Path) -> list[list[Member]]:
+    """A folder's own images or else, as on a disc or in an export, those further down."""
+    if source.is_dir():
+        groups = _groups(_dicom_among(source, source.iterdir()))
+        groups = groups or _groups(_dicom_among(source, source.rglob("*")))
+        trouble = "is a folder with no DICOM files of images; name each image in it instead"
+    else:
+        with source.open("rb") as file:
+            if not is_dicom(file.read(132)):
+                raise Refused(f"{source} is not DICOM, so it has no series.")
+        groups, trouble = _groups([source]), "is DICOM, but holds no image"
+    if not groups:
+        raise Refused(f"{source} {trouble}.")
+    return groups
 
 
 def _text(members: list[Member], name: str) -> str:
@@ -103,7 +110,7 @@ def list_series(source: str | PathLike[str]) -> list[Series]:
     source, found, seen = Path(source), [], Counter[str]()
     source.stat()  # or a missing file would be called damaged
     with without_pydicom_warnings(), decoding(source, "DICOM"):
-        groups = _groups(source)
+        groups = _groups_in(source)
         numbers = [_text(members, "SeriesNumber") or "0" for members in groups]
         for number, members in zip(numbers, groups, strict=True):
             seen[number] += 1

@@ -107,10 +107,8 @@ def read_image(
         return dicom.read_dicom(path, series)
     with path.open("rb") as file:
         head = file.read(132)
-    if is_dicom(head):
+    if is_dicom(head) or series is not None:
         return dicom.read_dicom(path, series)
-    if series is not None:
-        raise Refused(f"{path} is not DICOM, so it has no series to choose from.")
     if path.name.lower().endswith((".nii", ".nii.gz")):
         return nifti.read_nifti(path)
     kind = next((kind for kind, start in _SIGNATURES.items() if re.match(start, head, re.S)), None)
