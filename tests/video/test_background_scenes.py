@@ -78,10 +78,12 @@ def test_an_object_that_leaves_the_frame_joined_to_its_ghost_is_seen(reach, star
         assert (mask[truth] == 255).mean() > 0.7
 
 
-@pytest.mark.parametrize("event", ["cut", "black start", "knock"])
+@pytest.mark.parametrize("event", ["cut", "cut within borders", "black start", "knock"])
 def test_it_recovers_when_the_scene_changes_for_good(event):
     stage = Stage()
+    stage.ground *= (borders := (np.abs(stage.y - 60) < 45)[..., None] | ("borders" not in event))
     before = {
+        "cut within borders": Stage(seed=5).ground[::-1, :, ::-1] * borders,
         "cut": Stage(seed=5).ground[::-1, :, ::-1],
         "black start": np.zeros_like(stage.ground),
         "knock": np.roll(stage.ground, (4, -7), (0, 1)),
@@ -91,6 +93,65 @@ def test_it_recovers_when_the_scene_changes_for_good(event):
     assert not (masks[75:120] == 255).any()
     assert f_measure(masks[120:], truths[120:]) > 0.95
     assert np.abs(subtractor.background() - stage.ground).mean() < 3
+
+
+def after_learning(stage, pictures, grey):
+    """The foreground of each picture, once the stage's ground has been learned."""
+    frames = map(stage.film, [*[stage.ground] * 30, *pictures])
+    return watch((frame[..., 1] if grey else frame, None) for frame in frames)[0][30:] == 255
+
+
+@pytest.mark.parametrize("grey", [False, True])
+@pytest.mark.parametrize("ground", ["textured", "plain"])
+@pytest.mark.parametrize(("colour", "pattern"), [((40, 45, 25), 6), ((225, 225, 225), 0)])
+@pytest.mark.parametrize("way", ["half", "most", "sliding", "middle"])
+def test_an_object_may_fill_most_of_the_frame(way, colour, pattern, ground, grey):
+    stage = Stage()
+    if ground == "plain":
+        stage.ground[:] = 140, 130, 118
+    coat = colour + pattern * stage.blur(2.0)[..., None]
+    places = {
+        "half": [stage.x < 84] * 18,
+        "most": [stage.y > 20] * 18,
+        "sliding": [stage.x < min(10 * t, 130) for t in range(1, 19)],
+        "middle": [(np.abs(stage.x - 80) < 66) & (np.abs(stage.y - 60) < 48)] * 18,
+    }[way]
+    pictures = [np.where(place[..., None], coat, stage.ground) for place in places]
+    found = after_learning(stage, [*pictures, stage.ground, stage.ground], grey)
+    assert min(map(f_measure, 255 * found[:18], places)) > 0.7  # some of a dark coat is shadow
+    assert not found[18:].any()
+
+
+@pytest.mark.parametrize("grey", [False, True])
+@pytest.mark.parametrize("light", ["dim", "bright", "half", "window", "haze", "soft on plain"])
+def test_light_on_most_of_the_frame_is_no_object(light, grey):
+    stage = Stage()
+    if "plain" in light:
+        stage.ground[:] = 140, 130, 118
+    x, y, ground = stage.x[..., None], stage.y[..., None], stage.ground
+    picture = {
+        "dim": 0.25 * ground,
+        "bright": 1.9 * ground,
+        "half": np.where(x < 100, 1.4, 1) * ground,
+        "window": np.where((x > 100) & (y < 50), 1, 0.5) * ground,
+        "haze": 0.6 * ground + 80,
+        "soft on plain": (1 + 0.5 / (1 + np.exp((x - 100) / 12))) * ground,
+    }[light]
+    assert after_learning(stage, [picture] * 8, grey).mean() < 0.01
+
+
+@pytest.mark.parametrize("width", [60, 120])
+def test_a_large_object_that_was_there_from_the_start_leaves_no_ghost(width):
+    stage = Stage()
+    ground, stage.ground = stage.ground, np.where(stage.x[..., None] < width, 40, stage.ground)
+    assert not after_learning(stage, [ground] * 10, grey=False)[5:].any()
+
+
+def test_a_moment_of_blindness_costs_nothing():
+    stage = Stage()
+    stage.walker(picture := stage.ground.copy(), 80)
+    found = after_learning(stage, [*[Stage(seed=5).ground[::-1] * 0.7] * 2, picture], grey=False)
+    assert f_measure(255 * found[-1], stage.oval(80, 70)) > 0.95
 
 
 def test_a_large_object_is_neither_light_nor_shake():

@@ -12,13 +12,13 @@ from gaussmix.video.kernels.masks import DEEPEST, box, discount_light
 from gaussmix.video.kernels.regions import fill_holes, judge
 from gaussmix.video.kernels.update import bare_update, update
 from gaussmix.video.model import HEAVY, LIGHT, PixelMixtures, shifted
-from gaussmix.video.scene import Camera, Light
+from gaussmix.video.scene import UPHEAVAL, Camera, Light
 
 MIN_WEIGHT = 0.08  # a colour seen in this share of the frames is background
 LUMA_FLOOR, HUE_FLOOR = 9.0, 3.0  # variances that compression and rounding alone can cause
 GHOST_RATE = 0.6  # above a half, so that the uncovered ground leads its mixture at once
 UNGUARDED = 4  # the first frames are learned whole, since the variances are still guesses
-# With this share of the frame changed for this many frames, the scene itself is new.
+# With this share of the frame changed for this many frames, and not by an object, it starts again.
 FLOOD, FLOOD_FRAMES = 0.6, 3
 
 
@@ -148,8 +148,12 @@ class Pipeline:
         fill_holes(model.planes, model.width, *model.runs(solid, False), self._small_hole)
         model.planes[at.VERDICT] = at.NOTHING
         arrays = frame, model.components, model.planes, model.floats
-        changed = judge(*arrays, step, *model.runs(solid, True), self._reach, self._min_area)
-        flood = changed > FLOOD * model.height * model.width or self.light.baffled
+        area, covered = model.height * model.width, self.light.covered
+        # A region that makes up much of a large object is a part of that object.
+        sure_area = covered * area / 3 if covered > UPHEAVAL else math.inf
+        regions = model.runs(solid, True)
+        changed = judge(*arrays, step, *regions, self._reach, self._min_area, sure_area)
+        flood = changed / area - covered > FLOOD or self.light.baffled
         self.flooded = self.flooded + 1 if flood and learning else 0
 
     def _discount_light(self) -> None:

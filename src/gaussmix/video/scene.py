@@ -3,12 +3,16 @@
 import numpy as np
 
 from gaussmix.kernels.compile import Array
-from gaussmix.video.kernels.light import BINS, measure_light
+from gaussmix.video.cover import background_points, is_object
+from gaussmix.video.kernels.light import BINS, SAMPLE_FIELDS, TRUST, measure_light, sample_light
 from gaussmix.video.kernels.shake import PATCH, find_shift
 from gaussmix.video.kernels.types import GAIN, UNREST, Step
 from gaussmix.video.model import PixelMixtures
 
 CELL_ROWS, CELL_COLUMNS, CELL_POINTS = 8, 10, 6
+# The light is a median, so it needs no help until this share of the frame has changed.
+UPHEAVAL = 0.25
+COVERED_TRUST = 0.01  # what is left of the trust in a point that an object covers
 
 
 def _grid(rows: Array, columns: Array) -> Array:
@@ -54,6 +58,7 @@ class Light:
         self.unrest = np.zeros(CELL_ROWS * CELL_COLUMNS)  # the size of each cell's recent changes
         self.noise = 0.0, 0.0  # of luma and of hue
         self.baffled = False  # no change of light explains the last frame
+        self.covered = 0.0  # the share of the last frame that a large object hid
         self.field = np.zeros((CELL_ROWS, 4, padded), np.float32)
         rows = (np.arange(CELL_ROWS * CELL_POINTS) + 0.5) * height / (CELL_ROWS * CELL_POINTS)
         columns = (
@@ -62,8 +67,11 @@ class Light:
         self._points = _grid(
             rows.reshape(-1, 1, CELL_POINTS, 1), columns.reshape(-1, 1, CELL_POINTS)
         )
+        # The points are listed cell by cell. This finds each one by its row and column.
+        order = np.arange(len(self._points)).reshape(CELL_ROWS, CELL_COLUMNS, CELL_POINTS, -1)
+        self._in_rows = order.swapaxes(1, 2).reshape(len(rows), len(columns))
         self._cells = np.zeros((len(self.unrest), 4))
-        self._scratch = np.zeros((5, len(self._points))), np.zeros(BINS)
+        self._samples, self._counts = np.zeros((SAMPLE_FIELDS, len(self._points))), np.zeros(BINS)
         places = np.clip(
             (np.arange(padded) + 0.5) / width * CELL_COLUMNS - 0.5, 0, CELL_COLUMNS - 1
         )
@@ -74,7 +82,17 @@ class Light:
         """Measure the light. If it is changing, fill `field` and return True."""
         cells = self._cells
         arrays = model.weights, model.components, model.planes
-        luma, hue = measure_light(frame, *arrays, step, self._points, *self._scratch, cells)
+        changed = sample_light(frame, *arrays, step, self._points, self._samples)
+        self.covered = 0.0
+        if changed > UPHEAVAL and not young:
+            samples = self._samples[:, self._in_rows]
+            shown = background_points(samples, self.noise[0] + 2)
+            if shown is None:  # the model stays as it is, in case the scene comes back
+                self.baffled = True
+                return False
+            self.covered = 1 - shown.mean() if is_object(samples, shown) else 0.0
+            self._samples[TRUST, self._in_rows[~shown]] *= COVERED_TRUST
+        luma, hue = measure_light(self._samples, self._counts, cells)
         self.baffled = not young and luma > 3 * self.noise[0] + 8
         if not young:  # a new scene looks like a burst of noise, which must not blind the model
             luma, hue = min(luma, 1.1 * self.noise[0] + 0.3), min(hue, 1.1 * self.noise[1] + 0.3)

@@ -24,6 +24,10 @@ from gaussmix.video.kernels.update import to_colour
 
 BINS = 512
 LOG_RANGE = 2.5  # gains are sought between exp(-LOG_RANGE) and exp(LOG_RANGE)
+# What is sampled at each point. The shifts are of hue, as a share of the luma.
+LOG_GAIN, BLUE_SHIFT, RED_SHIFT, TRUST = range(4)
+SEEN_LUMA, EXPECTED_LUMA = 4, 7  # each is followed by its blue and its red
+SAMPLE_FIELDS = 10
 
 
 @part
@@ -63,27 +67,35 @@ def _median(values: Array, weights: Array, low: float, high: float, counts: Arra
     return 0.0
 
 
-@part
-def _sample(
+@kernel
+def sample_light(
     frame: Array, weights: Array, components: Array, planes: Array, step: Step, points: Array,
     samples: Array,
-) -> None:  # fmt: skip
-    """At each point: the log gain, two colour casts, the trust in them, and the luma."""
+) -> float:  # fmt: skip
+    """Fill `samples` at each point, and return the share of them that plainly changed."""
+    changed = 0.0
     for i in range(len(points)):
         y, x = points[i, 0], points[i, 1]
         luma, blue, red = colour_at(frame, y, x, step)
         was, was_blue, was_red = mean_at(components, y, x)
         now, before = 1 / (max(luma, 0.0) + DARK), 1 / (max(was, 0.0) + DARK)
-        samples[0, i] = math.log(np.float32(before / now))
-        samples[1, i] = blue * now - was_blue * before
-        samples[2, i] = red * now - was_red * before
+        samples[LOG_GAIN, i] = math.log(np.float32(before / now))
+        samples[BLUE_SHIFT, i] = blue * now - was_blue * before
+        samples[RED_SHIFT, i] = red * now - was_red * before
         variance = components[0, y, x // TILE, LUMA_VARIANCE, x % TILE]
-        trust = weights[y, x // TILE, 0, x % TILE] ** 2 / (1 + 2500 * variance * before * before)
+        steady = weights[y, x // TILE, 0, x % TILE] ** 2  # low where colours take turns
+        trust = steady / (1 + 2500 * variance * before * before)
         if planes[VERDICT, y + 1, x] or planes[MASK, y + 1, x] or not planes[ROI, y + 1, x]:
             trust *= 0.05
         if max(luma, was) > 250 or min(luma, was) < 3:  # clipped values hide the gain
             trust *= 0.05
-        samples[3, i], samples[4, i] = trust, max(luma, 0.0)
+        samples[TRUST, i] = trust
+        samples[SEEN_LUMA, i], samples[EXPECTED_LUMA, i] = max(luma, 0.0), max(was, 0.0)
+        samples[SEEN_LUMA + BLUE, i], samples[EXPECTED_LUMA + BLUE, i] = blue, was_blue
+        samples[SEEN_LUMA + RED, i], samples[EXPECTED_LUMA + RED, i] = red, was_red
+        distance = (luma - was) ** 2 + (blue - was_blue) ** 2 + (red - was_red) ** 2
+        changed += steady * (distance > step.threshold * (variance + step.luma_floor))
+    return changed / len(points)
 
 
 @part
@@ -93,28 +105,24 @@ def _settle(
     """The mean gain and casts of the samples near `gain`, its error, and their share of trust."""
     count, total, squares, blue, red, everything = 1e-9, 0.0, 0.0, 0.0, 0.0, 1e-9
     for i in range(start, stop):
-        error = samples[0, i] - gain
-        trust = samples[3, i] * max(1 - error * error * (1 / reach**2), 0.0)
+        error = samples[LOG_GAIN, i] - gain
+        trust = samples[TRUST, i] * max(1 - error * error * (1 / reach**2), 0.0)
         count, total, squares = count + trust, total + trust * error, squares + trust * error**2
-        blue, red = blue + trust * samples[1, i], red + trust * samples[2, i]
-        everything += samples[3, i]
+        blue, red = blue + trust * samples[BLUE_SHIFT, i], red + trust * samples[RED_SHIFT, i]
+        everything += samples[TRUST, i]
     doubt = math.sqrt((squares + reach**2 / 16) / count / count)
     return gain + total / count, blue / count, red / count, doubt, count / everything
 
 
 @kernel
-def measure_light(
-    frame: Array, weights: Array, components: Array, planes: Array, step: Step, points: Array,
-    samples: Array, counts: Array, cells: Array,
-) -> tuple[float, float]:  # fmt: skip
+def measure_light(samples: Array, counts: Array, cells: Array) -> tuple[float, float]:
     """Fill `cells` with the light's change against the model; return the noise of luma and hue.
 
     The scene's gain is a median, of any size. A cell departs from it only by a little, when most
     of its points agree, so an object that fills a cell is not taken for light.
     """
-    _sample(frame, weights, components, planes, step, points, samples)
-    n, each = len(points), len(points) // len(cells)
-    gain = _median(samples[0], samples[3], -LOG_RANGE, LOG_RANGE, counts)
+    n, each = samples.shape[1], samples.shape[1] // len(cells)
+    gain = _median(samples[LOG_GAIN], samples[TRUST], -LOG_RANGE, LOG_RANGE, counts)
     gain, blue, red, doubt, _ = _settle(samples, 0, n, gain, 0.1)
     if abs(gain) < 0.004 + 3 * doubt:
         gain = 0.0
@@ -126,9 +134,11 @@ def measure_light(
         moved = own[4] > 0.6 and abs(own[0] - gain) > 0.01 + 3 * own[3]
         cells[c, GAIN] = own[0] if moved else gain
         cells[c, BLUE_CAST], cells[c, RED_CAST] = blue, red
+    # The samples are spent, so two of their rows can hold the errors that the light leaves.
+    lumas, hues, trust = samples[LOG_GAIN], samples[BLUE_SHIFT], samples[TRUST]
     for i in range(n):
-        luma = samples[4, i] + DARK
-        samples[0, i] = abs(samples[0, i] - cells[i // each, GAIN]) * luma
-        samples[1, i] = (abs(samples[1, i] - blue) + abs(samples[2, i] - red)) * luma / 2
-    luma_noise = _median(samples[0], samples[3], 0.0, 64.0, counts)
-    return 1.48 * luma_noise, 1.35 * _median(samples[1], samples[3], 0.0, 64.0, counts)
+        luma = samples[SEEN_LUMA, i] + DARK
+        lumas[i] = abs(samples[LOG_GAIN, i] - cells[i // each, GAIN]) * luma
+        hues[i] = (abs(samples[BLUE_SHIFT, i] - blue) + abs(samples[RED_SHIFT, i] - red)) * luma / 2
+    luma_noise = _median(lumas, trust, 0.0, 64.0, counts)
+    return 1.48 * luma_noise, 1.35 * _median(hues, trust, 0.0, 64.0, counts)

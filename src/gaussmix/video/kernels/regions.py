@@ -138,11 +138,13 @@ def _cross(
 
 
 @part
-def _verdict(sums: Array, reach: int, min_area: int) -> int:
+def _verdict(sums: Array, reach: int, min_area: int, sure_area: float) -> int:
     if sums[AREA] < min_area * (1 + 300 * min(sums[ALARMS] / sums[AREA], 0.03)):
         return NOTHING  # where false alarms are common, they also come in larger clumps
     if sums[STRONG] < 0.1 * sums[AREA]:  # hysteresis: it has no core
         return NOTHING
+    if sums[AREA] > sure_area:  # its outline is mostly that of its holes, which would mislead
+        return OBJECT
     if sums[EDGE_SEEN] < 0.7 * sums[EDGE_EXPECTED]:  # the outline is the model's: a thing left
         # Uncovered ground keeps its colour, so new colours mean that the thing is still joined on.
         return _HAUNTED if sums[NEW] > 0.3 * sums[AREA] else GHOST
@@ -159,9 +161,12 @@ def _verdict(sums: Array, reach: int, min_area: int) -> int:
 @kernel
 def judge(
     frame: Array, components: Array, planes: Array, floats: Array, step: Step, runs: Array,
-    sums: Array, reach: int, min_area: int,
+    sums: Array, reach: int, min_area: int, sure_area: float,
 ) -> int:  # fmt: skip
-    """Paint each region's verdict, and the objects on the mask. Return the area of all regions."""
+    """Paint each region's verdict, and the objects on the mask. Return the area of all regions.
+
+    A region of over `sure_area` is already known to be an object.
+    """
     sums[:] = 0.0
     for i in range(len(runs)):
         y, start, stop = np.intp(runs[i, Y]), np.intp(runs[i, START]), np.intp(runs[i, STOP])
@@ -187,7 +192,7 @@ def judge(
             _cross(frame, components, planes, step, point, reach, own)
     changed = 0
     for i in range(len(runs)):
-        verdict = _verdict(sums[runs[i, PARENT]], reach, min_area)
+        verdict = _verdict(sums[runs[i, PARENT]], reach, min_area, sure_area)
         if verdict != NOTHING:
             changed += runs[i, STOP] - runs[i, START]
             _paint(planes, VERDICT, runs, i, GHOST if verdict == _HAUNTED else verdict)
