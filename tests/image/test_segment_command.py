@@ -98,14 +98,18 @@ def test_nifti_keeps_geometry_and_no_details(unplotted):
     assert b"Doe" not in gzip.decompress(path.read_bytes())
 
 
-@pytest.mark.filterwarnings("default:brain.nii is")
-def test_a_stripped_scan_is_its_own_mask(capsys, unplotted):
+@pytest.mark.parametrize("zeros", ["around", "a label", "in noise"])
+def test_only_the_zeros_around_a_stripped_scan_are_left_out(unplotted, zeros):
     inside = np.broadcast_to(np.arange(30) >= 12, SOLID.shape)
-    nibabel.save(nibabel.Nifti1Image(grey(SOLID, 4) * inside, np.eye(4)), "brain.nii")
-    assert command("brain.nii") == 0
-    assert "40% zeros; to leave them out, add --mask brain.nii" in capsys.readouterr().err
-    assert command("brain.nii --mask brain.nii -k 3 -o out") == 0
-    assert np.array_equal(nibabel.load("out/labels.nii.gz").dataobj, np.where(inside, SOLID, -1))
+    air = np.random.default_rng(0).normal(-1, 2, SOLID.shape).clip(0)
+    scan, wanted = {
+        "around": (grey(SOLID, 4) * inside, np.where(inside, SOLID, -1)),
+        "a label": (grey(SOLID, 0) * inside, (SOLID + 1) * inside),
+        "in noise": (np.where(inside, grey(SOLID, 4), air), (SOLID + 1) * inside),
+    }[zeros]
+    nibabel.save(nibabel.Nifti1Image(scan, np.eye(4)), "brain.nii")
+    assert command(f"brain.nii -k {wanted.max() + 1} -o out") == 0
+    assert np.array_equal(nibabel.load("out/labels.nii.gz").dataobj, wanted)
 
 
 def test_a_dicom_series_becomes_nifti_in_the_same_place(capsys, unplotted):

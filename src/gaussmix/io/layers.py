@@ -10,6 +10,7 @@ from gaussmix.io.image_file import ImageFile
 from gaussmix.io.images import NO_LABEL, read_image
 from gaussmix.io.nifti import reoriented
 from gaussmix.kernels.compile import Array
+from gaussmix.limits import IMAGE_SEGMENTS
 
 
 def _over(name: str, layer: Array, file: ImageFile, image: ImageFile) -> Array:
@@ -36,6 +37,22 @@ def painted(file: ImageFile) -> Array:
 def read_mask(path: Path, image: ImageFile) -> Array:
     file = read_image(path, srgb=False)
     return _over("mask", painted(file), file, image)
+
+
+def stripped_mask(image: ImageFile) -> Array | None:
+    """What is left of a NIfTI scan whose surroundings were set to zero; None for other images.
+
+    Those zeros would take a segment, and hide the tissues' peaks. Zeros that are scattered through
+    noise, or that are one of a few labels, are values like any other.
+    """
+    if image.header is None:
+        return None
+    inside = np.asarray(image.pixels.any(axis=-1))
+    zeros = inside.size - np.count_nonzero(inside)
+    if zeros <= inside.size / 4 or np.count_nonzero(np.diff(inside)) > zeros / 5:
+        return None
+    values = image.pixels[inside]
+    return inside if len(np.unique(values[:: len(values) // 10_000 + 1])) > IMAGE_SEGMENTS else None
 
 
 def _by_colour(colours: Array, known: Array) -> Array:

@@ -1,7 +1,6 @@
 """The work of `gaussmix segment` on one image: read, segment, write and describe."""
 
 import csv
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -38,13 +37,6 @@ def _table(result: Segmentation, file: ImageFile, scores: Overlap | None) -> lis
         {"segment": c} | {name: column[c].item() for name, column in columns.items()}
         for c in range(result.n_segments)
     ]
-
-
-def _note_padding(path: Path, file: ImageFile) -> None:
-    """A skull-stripped scan is mostly zeros, which take a segment and hide the tissues' peaks."""
-    if file.header is not None and (blank := 1 - file.pixels.any(axis=-1).mean()) > 0.25:
-        message = f"{path} is {blank:.0%} zeros; to leave them out, add --mask {path}."
-        warnings.warn(message, stacklevel=1)
 
 
 def _write(folder: Path, result: Segmentation, file: ImageFile, table: list[dict]) -> None:
@@ -96,6 +88,8 @@ class Segmenter:
         given = file.options
         if self.mask:
             given["mask"] = layers.read_mask(self.mask, file)
+        elif not self.scribbles:
+            given["mask"] = layers.stripped_mask(file)
         if self.scribbles:
             given["scribbles"] = layers.read_labels("scribble image", self.scribbles, file, True)
         truth = layers.read_labels("truth image", self.truth, file) if self.truth else None
@@ -119,8 +113,6 @@ class Segmenter:
                 raise
             except ValueError as error:
                 raise ValueError(f"{image}: {error}") from None
-            if not (self.mask or self.model):
-                _note_padding(image, file)
             table = _table(result, file, scores)
             _write(draft, result, file, table)
             written = sorted(path.name for path in draft.iterdir())
@@ -155,7 +147,7 @@ def say_summary(summary: dict[str, Any], prefix: str = "") -> None:
     header = [{"iou": "IoU", "dice": "Dice"}.get(name, name.replace("_", " ")) for name in names]
     console.say_table(header, [[_cell(name, row[name]) for name in names] for row in table])
     if summary["left_out"]:
-        console.say(f"{summary['left_out']:,} pixels are masked out, transparent or NaN.")
+        console.say(f"{summary['left_out']:,} pixels are masked out, padding, transparent or NaN.")
     if missed := summary.get("missed"):
         console.say(f"Classes of the truth that no segment matches: {len(missed)}.")
     console.say(f"Results are in {summary['folder']}")
