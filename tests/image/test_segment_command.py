@@ -13,6 +13,7 @@ import tifffile
 from image_scenes import as_bytes, coloured, grey, regions, write_series
 from matplotlib.figure import Figure
 from PIL import Image
+from pydicom import examples
 
 import gaussmix
 from gaussmix.cli import run
@@ -97,14 +98,18 @@ def test_nifti_keeps_geometry_and_no_details(unplotted):
     assert b"Doe" not in gzip.decompress(path.read_bytes())
 
 
-@pytest.mark.filterwarnings("default:brain.nii is")
-def test_a_stripped_scan_is_its_own_mask(capsys, unplotted):
+@pytest.mark.parametrize("zeros", ["around", "a label", "in noise"])
+def test_only_the_zeros_around_a_stripped_scan_are_left_out(unplotted, zeros):
     inside = np.broadcast_to(np.arange(30) >= 12, SOLID.shape)
-    nibabel.save(nibabel.Nifti1Image(grey(SOLID, 4) * inside, np.eye(4)), "brain.nii")
-    assert command("brain.nii") == 0
-    assert "40% zeros; to leave them out, add --mask brain.nii" in capsys.readouterr().err
-    assert command("brain.nii --mask brain.nii -k 3 -o out") == 0
-    assert np.array_equal(nibabel.load("out/labels.nii.gz").dataobj, np.where(inside, SOLID, -1))
+    air = np.random.default_rng(0).normal(-1, 2, SOLID.shape).clip(0)
+    scan, wanted = {
+        "around": (grey(SOLID, 4) * inside, np.where(inside, SOLID, -1)),
+        "a label": (grey(SOLID, 0) * inside, (SOLID + 1) * inside),
+        "in noise": (np.where(inside, grey(SOLID, 4), air), (SOLID + 1) * inside),
+    }[zeros]
+    nibabel.save(nibabel.Nifti1Image(scan, np.eye(4)), "brain.nii")
+    assert command(f"brain.nii -k {wanted.max() + 1} -o out") == 0
+    assert np.array_equal(nibabel.load("out/labels.nii.gz").dataobj, wanted)
 
 
 def test_a_dicom_series_becomes_nifti_in_the_same_place(capsys, unplotted):
@@ -120,6 +125,23 @@ def test_a_dicom_series_becomes_nifti_in_the_same_place(capsys, unplotted):
     assert np.array_equal(labels.dataobj, SOLID.T)
     np.testing.assert_allclose(labels.affine @ [4, 2, 1, 1], [-13, -21, -2.5, 1])
     assert b"Doe" not in gzip.decompress(Path("out/labels.nii.gz").read_bytes())
+
+
+def test_a_folders_series_are_listed_and_one_is_chosen(capsys, unplotted):
+    (folder := Path("study")).mkdir()
+    write_series(folder, 500 * SOLID)
+    other = examples.mr
+    other.SeriesNumber, other.SeriesDescription = 4, "Scout"
+    other.save_as(folder / "scout")
+    assert command("study") == 1
+    assert "--series: 1 (CT, 6 x 20 x 30), 4 (Scout, 1 x 64 x 64)." in capsys.readouterr().err
+    assert command("study --list-series") == 0
+    assert capsys.readouterr().out.split()[-8:] == ["4", "MR", "1", "x", "64", "x", "64", "Scout"]
+    assert command("study --list-series --json") == 0
+    assert [row["number"] for row in json.loads(capsys.readouterr().out)] == ["1", "4"]
+    assert not Path("study-gaussmix").exists()
+    assert command("study --series 1 -o out") == 0
+    assert np.array_equal(nibabel.load("out/labels.nii.gz").dataobj, SOLID.T)
 
 
 def test_several_images_go_on_past_a_bad_one(capsys, unplotted):
@@ -144,6 +166,7 @@ def test_several_images_go_on_past_a_bad_one(capsys, unplotted):
         ("photo.png photo.png --smoothing -1", "smoothing"),
         ("photo.png --model photo.png", "not a gaussmix model"),
         ("scan.nii", "gaussmix[medical]"),
+        ("photo.png --series 2", "not DICOM"),
     ],
 )
 def test_bad_input_gets_one_line_and_leaves_nothing(capsys, monkeypatch, line, words):
