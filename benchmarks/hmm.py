@@ -36,7 +36,7 @@ def main() -> None:
         models = [GMMHMM(5, 3, **options).fit(*own) for own in training]
         scores = [model.score_sequences(*recordings(held_out)) for model in models]
         accuracy = np.mean(np.argmax(scores, axis=0) == digits[held_out])
-        print(f"{options or 'defaults'}: {accuracy:.1%} ({verdict(accuracy >= 0.975)})")
+        print(f"{options or 'defaults'}: {accuracy:.1%} ({verdict(accuracy >= 0.98)})")
 
     from hmmlearn import hmm
 

@@ -1,6 +1,7 @@
 """`GMMHMM` against enumeration of every path, and against hmmlearn."""
 
 import itertools
+import json
 import logging
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import adjusted_rand_score
 
 from gaussmix import GMMHMM, load
 
@@ -222,6 +224,168 @@ def test_an_unvisited_state_keeps_its_parameters():
     assert_array_equal(model.transmat_[2], before[0])
     assert_array_equal(model.covars_[2], before[1])
     assert np.isfinite(model.score(X))
+
+
+def test_the_chain_is_the_counts_with_a_prior():
+    # The states are so far apart that the path is certain, and can be counted by hand.
+    path = np.tile(np.repeat([0, 1, 2], 50), 4)
+    model = GMMHMM(3).fit(np.random.default_rng(0).normal(20.0 * path), [150] * 4)
+    assert_allclose(model.startprob_, np.array([5, 1, 1]) / 7, rtol=1e-6)
+    counts = np.array([[196, 4, 0], [0, 196, 4], [0, 0, 196]]) + 1 / 3
+    assert_allclose(model.transmat_, counts / counts.sum(axis=1, keepdims=True), rtol=1e-6)
+
+
+@pytest.mark.parametrize("options", [{}, {"n_mix": 2}, {"n_iter": 10}])
+@pytest.mark.parametrize("recordings", [1, 4])
+def test_new_sequences_may_start_and_move_as_no_training_one_did(recordings, options):
+    rng, path = np.random.default_rng(0), np.tile(np.repeat([0, 1, 2], 100), recordings)
+    model = GMMHMM(3, **options).fit(rng.normal(6.0 * path), [300] * recordings)
+    new = np.repeat([2, 1, 0, 2, 0], 4)
+    assert model.filter_proba(6.0 * new)[np.arange(20), new].min() > 0.9
+    assert_array_equal(model.predict(6.0 * new), new)
+
+
+def test_assigned_zeros_stay_zeros():
+    model, X = GMMHMM(3, init_params="mcw"), sequences(random_model(), [300])
+    model.startprob_ = [0.5, 0.5, 0]
+    model.transmat_ = moves = np.array([[0.9, 0.1, 0], [0, 0.9, 0.1], [0.1, 0, 0.9]])
+    model.fit(X)
+    assert_array_equal(model.startprob_ > 0, [True, True, False])
+    assert_array_equal(model.transmat_ > 0, moves > 0)
+
+
+def test_sequences_that_never_change_state_may_start_in_any():
+    path, model = np.repeat([0, 1, 1, 0], 50), GMMHMM(2, init_params="smcw")
+    model.transmat_, X = np.eye(2), np.random.default_rng(0).normal(4.0 * path)
+    assert agreement(model.fit(X, [50] * 4).predict(X, [50] * 4), path) == 1
+
+
+GLITCHES = [15, -20, 40, -300, 999, 1e4, -1e6, 1e30]
+
+
+def levels(states=2, columns=1, glitches=(), n=1500):
+    """Frames whose states are 3 apart in every column, with glitches in single cells."""
+    rng, path = np.random.default_rng(0), np.arange(n) // 75 % states
+    X = rng.normal(3.0 * path[:, None], 1, (n, columns))
+    places = np.linspace(20, n - 20, len(glitches)).astype(int)
+    X[places, places % columns] = glitches
+    return X, path
+
+
+@pytest.mark.parametrize(
+    ("states", "columns", "glitches", "options"),
+    [
+        (2, 1, [999], {}),
+        (2, 1, [-999] * 20, {}),
+        (2, 1, np.linspace(30, 900, 30), {}),
+        (2, 1, GLITCHES, {"n_mix": 2}),
+        (2, 1, GLITCHES, {"n_iter": 10}),
+        (3, 1, [-999, *GLITCHES[1:]], {"n_init": 2}),
+        *((3, 3, GLITCHES[1:], {"covariance_type": kind}) for kind in ["auto", *TYPES[1:]]),
+    ],
+)
+def test_glitches_take_no_state_and_bend_none(states, columns, glitches, options):
+    X, path = levels(states, columns, glitches)
+    model = GMMHMM(states, **options).fit(X)
+    assert np.mean(model.predict(X) == path) > 0.99
+    for state in range(states):
+        frames = model.distribution(state).project(np.eye(columns)[0])
+        assert_allclose([frames.mean(), frames.std()], [3 * state, 1], atol=0.15)
+    assert_allclose(model.log_likelihood_, model.score(X))
+
+
+def test_no_step_goes_downhill_among_glitches():
+    # Shrinking a small component is no step of EM, so it is turned off.
+    model = GMMHMM(3, 2, min_covar=0, n_iter=60).fit(levels(glitches=GLITCHES)[0])
+    assert np.diff(model.history_).min() > -1e-6
+
+
+def test_glitches_leave_regimes_of_spread_and_a_total_column_alone():
+    X, turbulent = market(0.8)
+    X = np.column_stack([X, X.sum(axis=1)])
+    X[100], X[400, 0], X[900, 3], X[5] = 9999, -500, 80, np.nan
+    assert agreement(GMMHMM(2).fit(X).predict(X), turbulent) > 0.97
+
+
+def test_a_glitch_is_no_stage_of_a_word():
+    stages, lengths = np.tile(np.repeat([0, 1, 2], 10), 20), [30] * 20
+    X = np.random.default_rng(0).normal(6.0 * stages)
+    X[[34, 215]] = 999, -60
+    model = GMMHMM(3, topology="left-to-right").fit(X, lengths)
+    assert np.mean(model.predict(X, lengths) == stages) > 0.99
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("size", [*GLITCHES, -1e300])
+def test_a_glitch_in_new_frames_moves_no_state(size, tmp_path):
+    GMMHMM(2).fit(levels(columns=2)[0]).save(tmp_path / "model.json")
+    model, path = load(tmp_path / "model.json"), np.repeat([0, 1], 20)
+    X = 3.0 * np.column_stack([path, path])
+    X[10, 0] = X[30] = size
+    assert_array_equal(model.predict(X), path)
+    assert model.filter_proba(X)[[10, 30], [0, 1]].min() > 0.9
+
+
+def test_a_long_run_of_far_frames_goes_to_the_nearest_state_and_scores_badly():
+    model = GMMHMM(2).fit(levels()[0])
+    assert_array_equal(model.predict(np.repeat([0, 40, 0], 30)), np.repeat([0, 1, 0], 30))
+    assert np.diff([model.score([0, size, 0]) for size in (0, 5, 40, 1e3, 1e9)]).max() < 0
+
+
+def test_without_glitches_a_fit_scores_as_its_copy_in_hmmlearn():
+    X = sequences(random_model(), [400])
+    model = GMMHMM(3, 2, covariance_type="diag", n_iter=5).fit(X)
+    assert_allclose(model.score(X), twin(model).score(X), rtol=0, atol=1e-8)
+
+
+def test_set_steps_from_a_given_start_take_glitches_as_hmmlearn_does():
+    ours = random_model(n_iter=3, tol=-np.inf, min_covar=0, init_params="", params="stmw")
+    X = sequences(ours, [300])
+    X[100] = 25
+    theirs = twin(ours, n_iter=3, tol=-np.inf, params="stmw").fit(X)
+    assert_allclose(ours.fit(X).score(X), theirs.score(X), rtol=1e-8)
+
+
+def test_a_given_start_far_from_the_frames_still_reaches_them():
+    model, (X, path) = GMMHMM(2, init_params="stw"), levels(glitches=[999])
+    model.means_, model.covars_ = [[[-20]], [[23]]], [[[1]], [[1]]]
+    assert np.mean(model.fit(X).predict(X) == path) > 0.99
+
+
+@pytest.mark.parametrize("glitches", [[], [999, -1e4] * 12])
+@pytest.mark.parametrize(
+    ("frames", "mean", "spread"),
+    [(slice(700, 720), 12, 1), (slice(700, 706), 200, 1), (slice(700, 740), 0, 30)],
+)
+def test_a_rare_or_wide_regime_keeps_its_state(frames, mean, spread, glitches):
+    X, path = levels(glitches=glitches)
+    X[frames], path[frames] = np.random.default_rng(1).normal(mean, spread, X[frames].shape), 2
+    found = GMMHMM(3).fit(X).predict(X)
+    rare = found == np.bincount(found[frames]).argmax()
+    assert adjusted_rand_score(path, found) > 0.95 and np.sum(rare != (path == 2)) <= 3
+
+
+def test_recurring_spikes_keep_their_state():
+    spikes = np.arange(2000) % 100 == 50
+    X = np.random.default_rng(0).normal(20.0 * spikes)
+    assert_array_equal(GMMHMM(2).fit(X).predict(X), spikes)
+
+
+def test_a_rare_state_is_not_lost_to_the_searchs_sample(monkeypatch):
+    monkeypatch.setattr("gaussmix.sequences.fit._SEARCH_FRAMES", 2000)
+    X = levels(glitches=[999], n=30_000)[0]
+    X[17_000:17_015] += 30
+    assert_array_equal(np.flatnonzero(GMMHMM(3).fit(X).predict(X) == 2), np.arange(17_000, 17_015))
+
+
+@pytest.mark.parametrize("usual", [[[1.0], [0.0]], [[0.0]], "text"])
+def test_a_damaged_usual_range_is_reported(usual, tmp_path):
+    GMMHMM(2).fit(levels()[0]).save(path := tmp_path / "model.json")
+    document = json.loads(path.read_text())
+    document["fitted"]["usual_range"] = usual
+    path.write_text(json.dumps(document))
+    with pytest.raises(ValueError, match="is damaged"):
+        load(path)
 
 
 def test_a_million_frames():

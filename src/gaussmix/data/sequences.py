@@ -54,11 +54,11 @@ class Sequences:
         ends = np.union1d(self.lengths.cumsum(), np.arange(0, len(self.block), longest))
         return replace(self, lengths=np.diff(ends))
 
-    def sample(self, frames: int, rng: np.random.Generator) -> "Sequences":
-        """Random sequences that hold about this many frames."""
-        if len(self.block) <= frames:
-            return self
+    def sample(self, frames: int, wanted: Array, rng: np.random.Generator) -> "Sequences":
+        """Random sequences of about this many frames, and the three with most `wanted` frames."""
         order, kept = rng.permutation(len(self.lengths)), np.zeros(len(self.lengths), bool)
         kept[order[: np.searchsorted(self.lengths[order].cumsum(), frames) + 1]] = True
+        counts = np.add.reduceat(wanted, self.lengths.cumsum() - self.lengths, dtype=np.intp)
+        kept[np.argsort(counts, kind="stable")[-3:]] = True
         rows = np.flatnonzero(np.repeat(kept, self.lengths))
         return Sequences(self.block[rows], self.lengths[kept], self.threads)

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass
 from types import SimpleNamespace
 from typing import Any, Self
@@ -11,21 +11,21 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from gaussmix.checks import check_choice, check_number, check_proportions
-from gaussmix.data.block import Block
 from gaussmix.data.sequences import Sequences
 from gaussmix.distribution import Mixture
-from gaussmix.estimators import hmm_fitting
 from gaussmix.estimators import hmm_parameters as parameters
 from gaussmix.estimators.common import Estimator
-from gaussmix.estimators.hmm_parameters import ATTRIBUTES, Shape
+from gaussmix.estimators.hmm_parameters import ATTRIBUTES, check_letters
+from gaussmix.estimators.options import ridge
 from gaussmix.estimators.saving import column_names
 from gaussmix.estimators.validation import check_rows, draw_seed, require_values
 from gaussmix.kernels.compile import Array
 from gaussmix.kernels.threads import thread_count
+from gaussmix.limits import COVARIANCE_CELLS
 from gaussmix.model.parts.structures import as_matrices
 from gaussmix.model.state import State
-from gaussmix.sequences.kernels import markov
-from gaussmix.sequences.model import ChainParams, Decoder, frame_cost
+from gaussmix.sequences.fit import Plan, fit
+from gaussmix.sequences.model import ChainParams, Decoder, Shape
 
 _ALGORITHMS = ("viterbi", "map")
 
@@ -80,8 +80,10 @@ class GMMHMM(Estimator):
         "spherical".
     covariance_type_ : str
         What was fitted or assigned.
+    usual_range_ : (2, d) or None
+        Each column's low and high. A frame outside them that no state explains is a glitch.
     log_likelihood_, history_, n_iter_, converged_
-        The total over the training sequences, and its value after each step.
+        The total over the training sequences, and each step's objective, shifted to end there.
 
     Examples
     --------
@@ -108,20 +110,61 @@ class GMMHMM(Estimator):
     def __sklearn_is_fitted__(self) -> bool:
         return all(hasattr(self, name) for name in ATTRIBUTES.values())
 
-    def _shape(self) -> Shape:
-        if absent := [name for name in ATTRIBUTES.values() if not hasattr(self, name)]:
+    def _shape(self, d: int, covariances: Any) -> Shape:
+        """Under "auto", any `covariances` settle the covariance type."""
+        kind = self.covariance_type
+        check_choice("covariance_type", kind, ("auto", "diag", "full", "tied", "spherical"))
+        check_choice("topology", self.topology, ("ergodic", "left-to-right"))
+        if kind == "auto" and covariances is not None:
+            kind = "full" if np.ndim(covariances) == 4 else "diag"
+        states = check_number("n_components", self.n_components, 1, whole=True)
+        n_mix = check_number("n_mix", self.n_mix, 1, whole=True)
+        return Shape(states, n_mix, d, kind, self.topology == "left-to-right")
+
+    def _fitted_shape(self) -> Shape:
+        if absent := [name for name in ATTRIBUTES.values() if getattr(self, name, None) is None]:
             raise NotFittedError(f"This GMMHMM has no {absent[0]}; call fit first, or assign it.")
         self.n_features_in_ = d = np.shape(np.atleast_1d(self.means_))[-1]
-        return Shape.of(self, d, self.covars_)
+        return self._shape(d, self.covars_)
+
+    def _fields(self, fields: Iterable[str], shape: Shape) -> dict[str, Array]:
+        names = {field: ATTRIBUTES[field] for field in fields}
+        return {f: parameters.to_field(n, getattr(self, n), shape) for f, n in names.items()}
 
     def _params(self) -> ChainParams:
-        shape = self._shape()
-        values = {letter: getattr(self, name) for letter, name in ATTRIBUTES.items()}
-        return parameters.to_params(values, shape)
+        return ChainParams(**self._fields(ATTRIBUTES, self._fitted_shape()))
+
+    def _usual_range(self) -> Array | None:
+        return parameters.check_range(getattr(self, "usual_range_", None), self.n_features_in_)
 
     @property
     def covariance_type_(self) -> str:
-        return self._shape().covariance_type
+        return self._fitted_shape().covariance_type
+
+    def _plan(self, frames: int, d: int) -> Plan:
+        fresh = check_letters("init_params", self.init_params)
+        kept = [f for f, name in ATTRIBUTES.items() if f not in fresh and hasattr(self, name)]
+        shape = self._shape(d, self.covars_ if "covariances" in kept else None)
+        s, k = shape.states, shape.states * shape.n_mix
+        if frames < k and "means" not in kept:
+            raise ValueError(f"X has {frames} frames, fewer than the model's {k} Gaussians.")
+        cells = s * s + k * (d * d if shape.covariance_type in ("full", "tied") else d)
+        if cells > COVARIANCE_CELLS:
+            raise ValueError(
+                f"The model would hold {cells:,} numbers, and the limit is {COVARIANCE_CELLS:,}; "
+                "use fewer states or columns, or diagonal covariances."
+            )
+        return Plan(
+            shape,
+            self._fields(kept, shape),
+            check_letters("params", self.params),
+            ridge("min_covar", self.min_covar),
+            check_number("n_iter", self.n_iter, 0, whole=True, auto=True),
+            # hmmlearn's users turn the test off with a tolerance of -inf.
+            0.0 if self.tol == -math.inf else check_number("tol", self.tol, 0),
+            check_number("n_init", self.n_init, 1, whole=True, auto=True),
+            draw_seed(self.random_state),
+        )
 
     def _sequences(self, X: Any, lengths: Any, fitting: bool) -> Sequences:
         if np.ndim(X) == 1:
@@ -134,18 +177,13 @@ class GMMHMM(Estimator):
         """Fit by Baum-Welch. Ergodic states are sorted by their means, unless a start is given."""
         check_choice("algorithm", self.algorithm, _ALGORITHMS)
         with self._fitting():
-            data, given = self._sequences(X, lengths, True), hmm_fitting.assigned(self)
+            data = self._sequences(X, lengths, True)
             require_values(self, data.block)
-            shape = hmm_fitting.shape_for(self, data)
-            fit = hmm_fitting.train(self, shape, data)
-            if not math.isfinite(fit.objective):
-                raise ValueError("A covariance became singular; leave min_covar at its default.")
-            values = parameters.from_params(fit.params, shape.covariance_type)
-            values = values if given or shape.left_to_right else parameters.in_order(values)
-        self.__dict__.update({ATTRIBUTES[letter]: value for letter, value in values.items()})
+            end, self.usual_range_ = fit(self._plan(*data.block.rows.shape), data)
+        self.__dict__.update(parameters.to_attributes(end.params, self.covariance_type))
         self.__dict__.pop("_stream", None)
-        self._record(fit.trace, fit.converged)
-        if self.n_iter == "auto" and not fit.converged:
+        self._record(end.trace, end.converged)
+        if self.n_iter == "auto" and not end.converged:
             message = f"The fit did not converge in {self.n_iter_} steps; raise tol."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
@@ -160,10 +198,9 @@ class GMMHMM(Estimator):
         history = self._trace[:-1].tolist()
         return SimpleNamespace(converged=self.converged_, iter=self.n_iter_, history=history)
 
-    def _each(self, task: Callable[[Decoder, Block], Any], X: Any, lengths: Any) -> list[Any]:
-        params = self._params()
-        decoder, data = Decoder(params), self._sequences(X, lengths, False)
-        return data.each(lambda block: task(decoder, block), frame_cost(params))
+    def _each(self, task: Callable[..., Any], X: Any, lengths: Any) -> list[Any]:
+        decoder = Decoder(self._params())
+        return decoder.each(task, self._sequences(X, lengths, False), self._usual_range())
 
     def score_sequences(self, X: Any, lengths: Any = None) -> Array:
         """The log-likelihood of each sequence."""
@@ -205,7 +242,7 @@ class GMMHMM(Estimator):
 
     @property
     def n_parameters_(self) -> int:
-        return parameters.count_free(self.params, self._shape())
+        return self._fitted_shape().n_parameters(check_letters("params", self.params))
 
     def aic(self, X: Any, lengths: Any = None) -> float:
         """Akaike's information criterion. Lower is better."""
@@ -217,12 +254,7 @@ class GMMHMM(Estimator):
 
     def get_stationary_distribution(self) -> Array:
         """The share of time that a very long sequence spends in each state."""
-        chain = self._params().chain
-        lazy = (chain[:-1] + np.eye(chain.shape[1])) / 2  # the same shares, and no cycles
-        for _ in range(64):
-            lazy = lazy @ lazy
-            lazy /= lazy.sum(axis=1, keepdims=True)
-        return chain[-1] @ lazy
+        return self._params().stationary()
 
     def distribution(self, state_probabilities: Any) -> Mixture:
         """The `Mixture` of one frame, given the probability of each state, or a state's number."""
@@ -253,31 +285,28 @@ class GMMHMM(Estimator):
             self._stream = np.random.default_rng([draw_seed(self.random_state), 1])
         rng = self._stream if random_state is None else np.random.default_rng(random_state)
         if currstate is not None:
-            params.chain[-1] = self._one_state("currstate", currstate)
-        cumulative, path = params.chain.cumsum(axis=1), np.empty(n, np.intp)
-        markov.walk(cumulative / cumulative[:, -1:], rng.random(n), path)
+            params = params._replace(first=self._one_state("currstate", currstate))
+        path = params.walk(n, rng)
         frames = np.empty((n, self.n_features_in_))
         for state, count in zip(*np.unique(path, return_counts=True), strict=True):
             frames[path == state] = self.distribution(state).rvs(count, rng).reshape(count, -1)
         return frames, path
 
     def to_state(self) -> dict[str, Any]:
-        self._params()
-        state = super().to_state() | {
-            name[:-1]: getattr(self, name) for name in ATTRIBUTES.values()
-        }
+        self._params()  # Assigned parameters are checked before they are saved.
+        state = super().to_state() | {n[:-1]: getattr(self, n) for n in ATTRIBUTES.values()}
+        if (usual := self._usual_range()) is not None:
+            state["usual_range"] = usual
         if hasattr(self, "history_"):
             state["training"] = {"trace": self._trace, "converged": self.converged_}
         return state
 
     def restore(self, state: State) -> Self:
-        d = state.array("means", None, None, None).shape[-1]
-        values = {letter: state.get(name[:-1], list) for letter, name in ATTRIBUTES.items()}
-        shape = Shape.of(self, max(d, 1), values["c"])
-        params = parameters.to_params(values, shape)
-        for letter, value in parameters.from_params(params, shape.covariance_type).items():
-            setattr(self, ATTRIBUTES[letter], value)
-        self.n_features_in_ = d
+        state.array("means", None, None, None)  # The number of columns is read from its shape.
+        self.__dict__.update({name: state.get(name[:-1], list) for name in ATTRIBUTES.values()})
+        self.__dict__.update(parameters.to_attributes(self._params(), self.covariance_type))
+        usual = state.fields.get("usual_range")
+        self.usual_range_ = parameters.check_range(usual, self.n_features_in_)
         if state.has("training"):
             training = state.group("training")
             if not len(trace := training.array("trace", None)):

@@ -10,21 +10,15 @@ from scipy.ndimage import uniform_filter1d
 from gaussmix.data.block import Block
 from gaussmix.fitting.starts import View
 from gaussmix.kernels.compile import Array
+from gaussmix.sequences.model import Shape
 
 _CLUSTERED = 2000  # frames that k-means sees
 _WINDOWS = (15, 5, 45)
-_COMPARED, _WIDEST = 50_000, 200  # frames and columns, at most, in the test for correlation
+_COMPARED, _WIDEST = 50_000, 200  # the most frames and columns in the test for correlation
 
 
-def allowed_moves(states: int, left_to_right: bool) -> Array:
-    """A chain of ones and zeros."""
-    if not left_to_right:
-        return np.ones((states + 1, states))
-    return np.vstack([np.eye(states) + np.eye(states, k=1), np.eye(1, states)])
-
-
-def counted_chain(path: Array, lengths: Array, allowed: Array) -> Array:
-    """The chain that a path of states suggests, with room left for every allowed move."""
+def _counted_chain(path: Array, lengths: Array, allowed: Array) -> Array:
+    """The chain that a path of states suggests, in which every allowed move is still possible."""
     states, before = allowed.shape[1], np.roll(path, 1)
     before[lengths.cumsum() - lengths] = states
     counts = np.bincount(before * states + path, minlength=allowed.size).reshape(allowed.shape)
@@ -32,12 +26,14 @@ def counted_chain(path: Array, lengths: Array, allowed: Array) -> Array:
     return counts / counts.sum(axis=1, keepdims=True)
 
 
-def _clusters(rows: Array, k: int, rng: np.random.Generator) -> Array:
+def _clusters(rows: Array, k: int, rng: np.random.Generator, extremes: int = 0) -> Array:
+    """Labels from k-means on a sample of the rows, to which some of the farthest are added."""
     if k == 1 or not len(rows):
         return np.zeros(len(rows), np.intp)
-    some = (
-        rows[rng.choice(len(rows), _CLUSTERED, replace=False)] if len(rows) > _CLUSTERED else rows
-    )
+    some = rows
+    if len(rows) > _CLUSTERED:
+        farthest = np.argsort(-(rows**2).sum(axis=1), kind="stable")[:extremes]
+        some = rows[np.r_[rng.choice(len(rows), _CLUSTERED, replace=False), farthest]]
     labels = View(some, np.ones(len(some))).kmeans(k, rng, 10)
     if some is rows:
         return labels
@@ -48,8 +44,8 @@ def _clusters(rows: Array, k: int, rng: np.random.Generator) -> Array:
 def _standard(rows: Array) -> Array:
     widths = np.nanstd(rows, axis=0)
     scaled = (rows - np.nanmean(rows, axis=0)) / np.where(widths > 0, widths, 1.0)
-    # Clipping keeps a wild frame from taking a state. Rounding keeps units from breaking ties.
-    return np.nan_to_num(scaled).clip(-5, 5).round(6)
+    # Rounding keeps a change of units from breaking ties between distances differently.
+    return np.nan_to_num(scaled).round(6)
 
 
 def move_together(rows: Array, states: int) -> bool:
@@ -91,9 +87,9 @@ def _share_a_course(rows: Array, stretches: Array, sequences: int) -> bool:
 
 
 def _free_paths(rows: Array, states: int, m: int, rng: np.random.Generator) -> Iterator[Array]:
-    """Without end: states that differ in level, in habits or in spread."""
+    """Endless paths of states, which differ in level, in habits or in spread."""
     for window in cycle(_WINDOWS):
-        yield _clusters(rows, states, rng)
+        yield _clusters(rows, states, rng, extremes=5)  # A sample alone could miss a rare state.
         if m > 1:
             yield _clusters(_habits(rows, 2 * states * m, rng), states, rng)
         sizes = uniform_filter1d(np.abs(rows).mean(axis=1, keepdims=True), window, axis=0)
@@ -102,19 +98,15 @@ def _free_paths(rows: Array, states: int, m: int, rng: np.random.Generator) -> I
 
 
 def partitions(
-    block: Block,
-    lengths: Array,
-    allowed: Array,
-    m: int,
-    rng: np.random.Generator,
-    varied: bool = False,
+    block: Block, lengths: Array, shape: Shape, rng: np.random.Generator, varied: bool
 ) -> Iterator[tuple[Array, Array]]:
-    """Starts, mostly without end: each frame's component, and the chain that goes with them.
+    """Starts, each of which is a component for every frame and the chain that goes with them.
 
-    Sequences that share a course get one start, from its stages, unless `varied` asks for more.
-    A search reaches a higher likelihood there, and recognises new sequences less well.
+    They never run out, except that sequences which share a course get one start, from its stages,
+    unless `varied` asks for more. A search there would recognise new sequences less well.
     """
-    rows, states = _standard(np.asarray(block.rows, float)), allowed.shape[1]
+    rows, allowed = _standard(np.asarray(block.rows, float)), shape.allowed_moves()
+    states, m = shape.states, shape.n_mix
     places = np.arange(len(rows)) - np.repeat(lengths.cumsum() - lengths, lengths)
     stretches = np.minimum(places * states // np.repeat(lengths, lengths), places)
     paths: Iterator[Array] = repeat(stretches)
@@ -124,6 +116,6 @@ def partitions(
         paths = chain([stretches] * (len(lengths) > 1), _free_paths(rows, states, m, rng))
     for path in paths:
         labels = path * m
-        for state in range(states):
-            labels[path == state] += _clusters(rows[path == state], m, rng)
-        yield labels, counted_chain(path, lengths, allowed)
+        for state in range(states):  # Clipping keeps a few far frames from taking a component.
+            labels[path == state] += _clusters(rows[path == state].clip(-5, 5), m, rng)
+        yield labels, _counted_chain(path, lengths, allowed)

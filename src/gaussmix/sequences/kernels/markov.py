@@ -15,9 +15,9 @@ from gaussmix.kernels.compile import Array, kernel, part
 from gaussmix.kernels.elementary import exp
 from gaussmix.kernels.vector import at, lanes, load, store
 
-_LOST = -500.0  # exp of less is taken as 0, well before slow subnormal numbers
-_EXACT = 1e-180  # a sum above this is not changed by what was lost
-_NEGLIGIBLE = 1e-100  # a posterior probability
+_LOST = -500.0  # The exponential of less is taken as 0, which avoids slow subnormal numbers.
+_EXACT = 1e-180  # A sum above this is not changed by the terms that were taken as 0.
+_NEGLIGIBLE = 1e-100  # A posterior probability below this is taken as 0.
 
 
 @kernel
@@ -46,6 +46,27 @@ def pool_components(joints: Array, emissions: Array) -> None:
         for c in range(m):
             flat[i * m + c] *= 1.0 / total
         pooled[i] += math.log(total)
+
+
+@kernel
+def admit_glitches(glitch: Array, lean: float, emissions: Array, shares: Array) -> None:
+    """Where a frame is likelier as a glitch than under a state, take it from the state's Gaussians.
+
+    A glitch is `lean` nats less likely in the states that do not fit it best.
+    """
+    states, m = emissions.shape[1], shares.shape[1] // emissions.shape[1]
+    for t in range(len(glitch)):
+        if glitch[t] == -np.inf:
+            continue
+        top = -np.inf
+        for j in range(states):
+            top = max(top, emissions[t, j])
+        for j in range(states):
+            least = glitch[t] - (0.0 if emissions[t, j] == top else lean)
+            if not emissions[t, j] >= least:  # An emission that overflowed is NaN.
+                emissions[t, j] = least
+                for c in range(j * m, (j + 1) * m):
+                    shares[t, c] = 0.0
 
 
 @part
