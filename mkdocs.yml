@@ -43,7 +43,10 @@ plugins:
             docstring_section_style: list
             heading_level: 3
             inherited_members: true
-            filters: ["!^_"]
+            # The second line names what the library's own modules call on an estimator.
+            filters:
+              - "!^_"
+              - "!^(adopt|holding|compare_models|join|fitted_?|result_|labelled_|roots|line|document|from_document|to_state|restore|check_matlab|matlab_variables)$"
             show_root_heading: true
             show_root_full_path: false
             show_source: false

@@ -67,8 +67,8 @@ def _confusion(line: Line) -> float:
     total = 0.0
     for node, height in zip((nodes + 1) / 2, heights / 2, strict=True):
         joints = line.joints(knots[:-1] + node * np.diff(knots))
-        doubt = special.entr(special.softmax(joints, axis=1)).sum(axis=1)
-        total += height * np.diff(knots) @ (np.exp(joints).sum(axis=1) * doubt)
+        entropies = special.entr(special.softmax(joints, axis=1)).sum(axis=1)
+        total += height * np.diff(knots) @ (np.exp(joints).sum(axis=1) * entropies)
     return total
 
 

@@ -1,1 +1,1 @@
-"""scikit-learn's surface: validate, call the core, set the fitted attributes."""
+"""scikit-learn's surface: check the input, build a model, call `fit`, expose the result."""

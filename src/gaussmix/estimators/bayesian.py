@@ -23,8 +23,8 @@ class BayesianGaussianMixture(EllipticalMixture):
     """A variational Bayesian mixture, which leaves unneeded components without rows.
 
     It takes the arguments of scikit-learn's class of the same name, and `tol`, `reg_covar`,
-    `max_iter` and `n_init` as `GaussianMixture` does. The default search merges, deletes and
-    splits components for as long as the evidence bound rises.
+    `max_iter`, `n_init` and fixed values as `GaussianMixture` does. The default search merges,
+    deletes and splits components for as long as the evidence bound rises.
 
     Scores, probabilities and samples come from the posterior predictive distribution, which is a
     mixture of Student-t distributions.
@@ -36,12 +36,12 @@ class BayesianGaussianMixture(EllipticalMixture):
     covariance_type : {"full", "tied", "diag", "spherical", "tied_diag", "tied_spherical"}
     weight_concentration_prior_type : {"dirichlet_process", "dirichlet_distribution"}
     weight_concentration_prior, degrees_of_freedom_prior : float, optional
-        By default 1 / n_components and d.
+        By default 1 / n_components, and the least that keeps a pilot fit's clusters apart.
     mean_prior : (d,), optional
         By default the mean of X.
     covariance_prior, mean_precision_prior : array and float, optional
-        By default the pooled covariance of the clusters in a pilot fit, and its share of the
-        covariance of X. If only `covariance_prior` is given, the mean precision is 1.
+        By default fitted to the pilot's clusters, and rescaled for each component.
+        If only `covariance_prior` is given, the mean precision is 1.
 
     Attributes
     ----------

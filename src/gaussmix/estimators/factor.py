@@ -34,7 +34,7 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseMixtu
     isotropic : bool
         Give a component the same noise in every column: a mixture of probabilistic PCA.
 
-    The other parameters are those of `GaussianMixture`.
+    The other parameters are those of `GaussianMixture`, among them the fixed weights and means.
 
     Attributes
     ----------

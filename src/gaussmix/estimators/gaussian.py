@@ -79,6 +79,8 @@ class GaussianMixture(OnlineMixture):
         What was fitted or chosen.
     log_likelihood_, bic_ : float
         On the training rows. The first is their total.
+    penalty_ : float
+        What the fit owes to small samples and tied values. Fits are ranked by the difference.
     history_ : (n_iter_,)
         The total after each step from the winning start.
     alternatives_ : list of GaussianMixture

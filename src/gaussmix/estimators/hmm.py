@@ -24,7 +24,7 @@ from gaussmix.kernels.threads import thread_count
 from gaussmix.limits import COVARIANCE_CELLS
 from gaussmix.model.parts.structures import as_matrices
 from gaussmix.model.state import State
-from gaussmix.sequences.fit import Plan, fit
+from gaussmix.sequences.fit import ChainOptions, fit
 from gaussmix.sequences.model import ChainParams, Decoder, Shape
 
 _ALGORITHMS = ("viterbi", "map")
@@ -45,8 +45,8 @@ class GMMHMM(Estimator):
     n_mix : int
         Gaussians in each state, M.
     covariance_type : {"auto", "diag", "full", "tied", "spherical"}
-        "tied" is one matrix for each state. "auto" is "full" if `n_mix` is 1 and the columns are
-        correlated, and otherwise "diag"; assigned `covars_` may be either.
+        "tied" is one matrix for each state. "auto" is "full" if the columns are correlated, and
+        otherwise "diag"; assigned `covars_` may be either.
     topology : {"ergodic", "left-to-right"}
         Left to right, a sequence starts in state 0, and at each frame stays or moves up one.
     n_iter : int or "auto"
@@ -141,7 +141,7 @@ class GMMHMM(Estimator):
     def covariance_type_(self) -> str:
         return self._fitted_shape().covariance_type
 
-    def _plan(self, frames: int, d: int) -> Plan:
+    def _plan(self, frames: int, d: int) -> ChainOptions:
         fresh = check_letters("init_params", self.init_params)
         kept = [f for f, name in ATTRIBUTES.items() if f not in fresh and hasattr(self, name)]
         shape = self._shape(d, self.covars_ if "covariances" in kept else None)
@@ -154,7 +154,7 @@ class GMMHMM(Estimator):
                 f"The model would hold {cells:,} numbers, and the limit is {COVARIANCE_CELLS:,}; "
                 "use fewer states or columns, or diagonal covariances."
             )
-        return Plan(
+        return ChainOptions(
             shape,
             self._fields(kept, shape),
             check_letters("params", self.params),

@@ -86,7 +86,9 @@ def _stream(
         raise ValueError("A stream's weights go in its chunks, as pairs (rows, weights).")
 
     def triples() -> Iterator[tuple[Any, ...]]:
-        each = ((*c, None, None)[:3] if isinstance(c, tuple) else (c, None, None) for c in stream)
+        each: Iterator[Any] = (
+            (*c, None, None)[:3] if isinstance(c, tuple) else (c, None, None) for c in stream
+        )
         return (triple for triple in each if len(triple[0]))
 
     first, weighted, labelled = next(triples(), (np.empty((0, 1)), None, None))

@@ -19,7 +19,7 @@ from gaussmix.limits import IMAGE_SLICES
 _NAMED_IN_A_MESSAGE = 8
 
 
-class Member(NamedTuple):
+class SliceFile(NamedTuple):
     """One file of a series."""
 
     path: Path
@@ -36,7 +36,7 @@ class Series:
     modality: str
     description: str
     shape: tuple[int, int, int]  # slices, rows and columns
-    members: list[Member] = field(repr=False)  # their headers hold patients' details
+    members: list[SliceFile] = field(repr=False)  # their headers hold patients' details
 
 
 def is_dicom(head: bytes) -> bool:
@@ -66,7 +66,7 @@ def _dicom_among(folder: Path, listing: Iterable[Path]) -> list[Path]:
     return found
 
 
-def _groups(files: list[Path]) -> list[list[Member]]:
+def _groups(files: list[Path]) -> list[list[SliceFile]]:
     """The files that hold images, by series and size, in the order of the series' numbers."""
     if not files:
         return []
@@ -79,12 +79,12 @@ def _groups(files: list[Path]) -> list[list[Member]]:
                     raise EOFError
                 continue  # an index or a report
             size = int(header.Rows), int(header.Columns), header.get("SamplesPerPixel", 1)
-            member = Member(path, header, int(header.get("NumberOfFrames") or 1))
+            member = SliceFile(path, header, int(header.get("NumberOfFrames") or 1))
             groups[str(header.get("SeriesInstanceUID")), size].append(member)
     return sorted(groups.values(), key=lambda members: natural(_text(members, "SeriesNumber")))
 
 
-def _groups_in(source: Path) -> list[list[Member]]:
+def _groups_in(source: Path) -> list[list[SliceFile]]:
     """A folder's own images or else, as on a disc or in an export, those further down."""
     if source.is_dir():
         groups = _groups(_dicom_among(source, source.iterdir()))
@@ -100,7 +100,7 @@ def _groups_in(source: Path) -> list[list[Member]]:
     return groups
 
 
-def _text(members: list[Member], name: str) -> str:
+def _text(members: list[SliceFile], name: str) -> str:
     value = members[0].header.get(name)
     return "" if value is None else str(value).strip()
 

@@ -24,7 +24,7 @@ from gaussmix.plot.dots import dot_area, draw_dots, tints
 from gaussmix.plot.figures import house_style
 from gaussmix.plot.scene import Scene
 from gaussmix.plot.shapes import Shapes, owners
-from gaussmix.plot.views import View
+from gaussmix.plot.views import Projection
 from gaussmix.storage.atomic import replacing
 
 SUFFIXES = (".gif", ".mp4")
@@ -85,7 +85,9 @@ def _matched(scene: Scene, last: Any, rows: Any) -> Array:
     return owners(scene.model)[linear_sum_assignment(shared, maximize=True)[1]]
 
 
-def _draw_step(ax: Axes, scene: Scene, view: View, model: Any, names: Array, rows: Any) -> None:
+def _draw_step(
+    ax: Axes, scene: Scene, view: Projection, model: Any, names: Array, rows: Any
+) -> None:
     ax.clear()
     shapes = replace(Shapes.of(model, view.basis), clusters=names)
     alive = np.flatnonzero(shapes.weights * len(view.points) >= 0.5).tolist()
@@ -100,7 +102,7 @@ def _draw_step(ax: Axes, scene: Scene, view: View, model: Any, names: Array, row
     scatter.draw_outlines(ax, view, shapes, alive)
 
 
-def _frames(scene: Scene, view: View) -> Iterator[Image.Image]:
+def _frames(scene: Scene, view: Projection) -> Iterator[Image.Image]:
     rows, weights = scene.framed(scene.rows[scene.drawn]), scene.drawn_weights
     goal, total = scene.mixture.score(rows, sample_weight=weights), weights.sum()
     models, scores = _best_run(scene.mixture, rows, weights, goal)

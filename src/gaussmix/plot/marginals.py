@@ -13,12 +13,12 @@ from gaussmix.plot import style, views
 from gaussmix.plot.dots import dot_area, draw_dots, present, tints
 from gaussmix.plot.scene import Scene
 from gaussmix.plot.shapes import Shapes
-from gaussmix.plot.views import View
+from gaussmix.plot.views import Projection
 
 CONTOUR_SHARES = (0.99, 0.9, 0.75, 0.5, 0.25)
 
 
-def _grid(shapes: Shapes, view: View, i: int, even: int, close: int) -> Array:
+def _grid(shapes: Shapes, view: Projection, i: int, even: int, close: int) -> Array:
     """Places along the i-th direction: evenly spaced, and closer across a narrow component."""
     (low, high), spreads = view.limits[i], np.sqrt(shapes.covariances[:, i, i])
     narrow = spreads < 2.5 * (high - low) / even
@@ -45,7 +45,7 @@ def _noise(scene: Scene, j: int, places: Array) -> Array:
 
 
 def draw_histogram(
-    ax: Axes, scene: Scene, view: View, small: bool = False, shapes: Shapes | None = None
+    ax: Axes, scene: Scene, view: Projection, small: bool = False, shapes: Shapes | None = None
 ) -> None:
     """`shapes` takes the model's place in a frame of a film, whose axes must keep still."""
     j = int(view.basis.argmax())
@@ -118,7 +118,7 @@ def _shades() -> Array:
     return colormaps["Greys"](np.linspace(0.1, 0.55, len(CONTOUR_SHARES)))
 
 
-def draw_density(ax: Axes, scene: Scene, view: View) -> None:
+def draw_density(ax: Axes, scene: Scene, view: Projection) -> None:
     if len(view.titles) == 1:
         draw_histogram(ax, scene, view)
         return
@@ -137,7 +137,7 @@ def draw_density(ax: Axes, scene: Scene, view: View) -> None:
     draw_dots(ax, view.shown(view.points)[few], colours[few], areas[few], view.guessed[few])
 
 
-def density_key(ax: Axes, scene: Scene, view: View) -> None:
+def density_key(ax: Axes, scene: Scene, view: Projection) -> None:
     if len(view.titles) == 1:
         histogram_key(ax, scene)
         return

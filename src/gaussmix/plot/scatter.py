@@ -12,13 +12,13 @@ from gaussmix.plot import marginals, style, views
 from gaussmix.plot.dots import dot_area, draw_dots, present, tints
 from gaussmix.plot.scene import Scene
 from gaussmix.plot.shapes import Shapes
-from gaussmix.plot.views import View
+from gaussmix.plot.views import Projection
 
 _PAIRS_COLUMNS = 5
 
 
 def draw_outlines(
-    ax: Axes, view: View, shapes: Shapes, components: list[int], badge: float = 15
+    ax: Axes, view: Projection, shapes: Shapes, components: list[int], badge: float = 15
 ) -> None:
     """Each component's ellipse, and each cluster's number. One column gets a bar a cluster."""
     clusters = sorted({int(shapes.clusters[c]) for c in components})
@@ -32,7 +32,7 @@ def draw_outlines(
         style.badges(ax, places, clusters, badge * (1 if len(clusters) <= 12 else 0.8))
 
 
-def _strips(ax: Axes, scene: Scene, view: View) -> Array:
+def _strips(ax: Axes, scene: Scene, view: Projection) -> Array:
     """One column's rows, spread out in a strip for each cluster."""
     labels, shown = scene.labels[scene.drawn], present(scene)
     ax.set(ylim=(min(shown) - 0.6, max(shown) + 0.6), yticks=[])
@@ -41,7 +41,7 @@ def _strips(ax: Axes, scene: Scene, view: View) -> Array:
     return np.column_stack([view.shown(view.points), heights])
 
 
-def draw_clusters(ax: Axes, scene: Scene, view: View, small: bool = False) -> None:
+def draw_clusters(ax: Axes, scene: Scene, view: Projection, small: bool = False) -> None:
     view.dress(ax)
     places = view.shown(view.points) if len(view.titles) == 2 else _strips(ax, scene, view)
     areas = dot_area(scene) * (0.4 if small else 1)
@@ -49,22 +49,22 @@ def draw_clusters(ax: Axes, scene: Scene, view: View, small: bool = False) -> No
     draw_outlines(ax, view, *views.shapes(scene, view), badge=10 if small else 15)
 
 
-def draw_uncertainty(ax: Axes, scene: Scene, view: View) -> None:
+def draw_uncertainty(ax: Axes, scene: Scene, view: Projection) -> None:
     view.dress(ax)
-    doubt, labels = scene.doubt[scene.drawn], scene.labels[scene.drawn]
+    uncertainty, labels = scene.uncertainty[scene.drawn], scene.labels[scene.drawn]
     places = view.shown(view.points)
     if len(view.titles) == 1:
-        places = np.column_stack([places, 100 * doubt])
-        style.ruler(ax, "y", -2, max(52, 105 * doubt.max()))
+        places = np.column_stack([places, 100 * uncertainty])
+        style.ruler(ax, "y", -2, max(52, 105 * uncertainty.max()))
         ax.set_ylabel("Chance of another cluster (%)")
-    order, level = np.argsort(doubt), np.minimum(2 * doubt, 1)
+    order, level = np.argsort(uncertainty), np.minimum(2 * uncertainty, 1)
     areas = dot_area(scene) * (0.5 + 6 * level)
     colours = tints(labels, 0)
     colours += (1 - colours) * 0.7 * (1 - np.sqrt(level))[:, None]
     draw_dots(ax, places[order], colours[order], areas[order], view.guessed[order])
 
 
-def clusters_key(ax: Axes, scene: Scene, view: View) -> None:
+def clusters_key(ax: Axes, scene: Scene, view: Projection) -> None:
     hollow = Line2D([], [], ls="", marker="o", mfc="white", mec=style.MUTED, label="Missing cell")
     style.key(ax, present(scene), [hollow] * bool(view.guessed.any()))
 

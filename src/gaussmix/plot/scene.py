@@ -45,12 +45,12 @@ def _thin(labels: Array, weights: Array, most: int, least: int) -> tuple[Array, 
 
 
 class Scene:
-    """Every row's label and doubt, and a sample for everything else.
+    """Every row's label and uncertainty, and a sample for everything else.
 
     Attributes
     ----------
-    rows, weights, labels, doubt : array
-        For every row. Doubt is one minus the probability of the row's label.
+    rows, weights, labels, uncertainty : array
+        For every row. Uncertainty is one minus the probability of the row's label.
     sample, sample_weights : array
         Positions of the sampled rows, and the weight that each stands for.
     drawn, drawn_weights : array
@@ -82,7 +82,7 @@ class Scene:
         self.shifts[self.mixture.log_columns_] = self.mixture.log_shifts_
         self.logged = ~np.isnan(self.shifts)
         self.n_clusters = int(owners(model).max()) + 1
-        self.labels, self.doubt = self._label()
+        self.labels, self.uncertainty = self._label()
         self.sizes = np.bincount(self.labels + 1, self.weights, self.n_clusters + 1)  # noise first
         self.clusters: list[int] = np.flatnonzero(self.sizes[1:]).tolist()
         most = min(SAMPLE_ROWS, max(_SAMPLE_CELLS // d, 500))
@@ -110,12 +110,12 @@ class Scene:
         return [slice(start, start + step) for start in range(0, len(self.rows), step)]
 
     def _label(self) -> tuple[Array, Array]:
-        best, doubt = np.empty(len(self.rows), np.intp), np.empty(len(self.rows))
+        best, uncertainty = np.empty(len(self.rows), np.intp), np.empty(len(self.rows))
         for part in self.parts():
             chances = self.model.predict_proba(self.framed(self.rows[part]))
             best[part] = chances.argmax(axis=1)
-            doubt[part] = 1 - np.take_along_axis(chances, best[part, None], 1)[:, 0]
-        return self.label_of(best), np.maximum(doubt, 0)
+            uncertainty[part] = 1 - np.take_along_axis(chances, best[part, None], 1)[:, 0]
+        return self.label_of(best), np.maximum(uncertainty, 0)
 
     def on_fitted_scale(self, j: int, values: Array) -> Array:
         """Values of the j-th column."""

@@ -18,7 +18,7 @@ _WIDEST = 60
 
 
 @dataclass(frozen=True)
-class View:
+class Projection:
     """The drawn rows along one or two directions."""
 
     basis: Array  # (d, m)
@@ -71,16 +71,18 @@ def _with_outlines(limits: Array, seen: Shapes, clusters: list[int]) -> Array:
     )
 
 
-def _view(scene: Scene, basis: Array, titles: list[str], shifts: Array, projected: bool) -> View:
+def _view(
+    scene: Scene, basis: Array, titles: list[str], shifts: Array, projected: bool
+) -> Projection:
     points, labels = scene.filled @ basis, scene.labels[scene.drawn]
     guessed: Any = np.isnan(scene.rows[scene.drawn][:, basis.any(axis=1)]).any(axis=1)
     limits = np.array([_limits(values, labels) for values in points.T])
     if len(limits) == 2 and scene.clusters:
         limits = _with_outlines(limits, Shapes.of(scene.model, basis), scene.clusters)
-    return View(basis, points, guessed, titles, shifts, limits, projected)
+    return Projection(basis, points, guessed, titles, shifts, limits, projected)
 
 
-def of_columns(scene: Scene, columns: list[int], width: int = 44) -> View:
+def of_columns(scene: Scene, columns: list[int], width: int = 44) -> Projection:
     basis = np.zeros((len(scene.names), len(columns)))
     basis[columns, range(len(columns))] = 1
     notes = [(" (log scale)" if width > 30 else " (log)") * bool(scene.logged[j]) for j in columns]
@@ -163,7 +165,7 @@ def _title(names: list[str], links: Array) -> str:
     return ", ".join(words) + " →"
 
 
-def projection(scene: Scene) -> View:
+def projection(scene: Scene) -> Projection:
     """The plane in which the clusters lie furthest apart for their spread."""
     columns = scene.contrast.ranked
     rows, means = _standard(scene, columns)
@@ -177,7 +179,7 @@ def projection(scene: Scene) -> View:
     return _view(scene, basis, titles, np.full(2, np.nan), True)
 
 
-def choose(scene: Scene, columns: Any = None) -> View:
+def choose(scene: Scene, columns: Any = None) -> Projection:
     """The view of the columns asked for; by default, the one that shows the most."""
     if columns is not None:
         if len(positions := scene.positions(columns)) > 2:
@@ -187,7 +189,7 @@ def choose(scene: Scene, columns: Any = None) -> View:
     return projection(scene) if len(ranked) > 2 else of_columns(scene, sorted(ranked))
 
 
-def shapes(scene: Scene, view: View) -> tuple[Shapes, list[int]]:
+def shapes(scene: Scene, view: Projection) -> tuple[Shapes, list[int]]:
     """The model in a view, and the components whose clusters have rows."""
     seen = Shapes.of(scene.model, view.basis)
     return seen, np.flatnonzero(np.isin(seen.clusters, scene.clusters)).tolist()

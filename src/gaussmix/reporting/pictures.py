@@ -65,7 +65,7 @@ def _wanted(scene: Scene) -> list[tuple[str, str, Callable[[Axes], Any]]]:
     main = views.choose(scene)
     wanted: list[tuple[str, str, Callable[[Axes], Any]]] = []
 
-    def add(title: str, caption: str, paint: Callable[..., Any], view: views.View) -> None:
+    def add(title: str, caption: str, paint: Callable[..., Any], view: views.Projection) -> None:
         hollow = paint is not marginals.draw_histogram and view.guessed.any()
         caption += " A hollow dot has an empty cell, so its place is an estimate." * bool(hollow)
         wanted.append((title, caption, partial(paint, scene=scene, view=view)))
@@ -103,7 +103,7 @@ def _wanted(scene: Scene) -> list[tuple[str, str, Callable[[Axes], Any]]]:
     elif len(ranked) == 1 and several:
         caption = "Each dot is a row. A bar marks where 9 in 10 rows of a cluster should lie."
         add("The rows of each cluster", caption, scatter.draw_clusters, main)
-    if several and scene.doubt.max() >= 0.01:
+    if several and scene.uncertainty.max() >= 0.01:
         caption = "The larger and darker a dot, the likelier that it belongs to another cluster."
         add("Where the doubt lies", caption, scatter.draw_uncertainty, main)
     return wanted

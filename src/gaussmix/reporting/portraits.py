@@ -73,7 +73,7 @@ class Overview:
 
 def clear_shares(scene: Scene) -> Array:
     """The share of each cluster that clearly belongs to it."""
-    sure, own = scene.weights * (scene.doubt <= 1 - SURE), np.array(scene.clusters, int) + 1
+    sure, own = scene.weights * (scene.uncertainty <= 1 - SURE), np.array(scene.clusters, int) + 1
     return np.bincount(scene.labels + 1, sure)[own] / scene.sizes[own]
 
 

@@ -12,7 +12,7 @@ from gaussmix.plot.scene import Scene
 from gaussmix.reporting.portraits import SURE, Ranges, clear_shares
 
 _ROWS, _COLUMNS, _CLASSES, _FARTHEST = 10, 4, 20, 5
-_LEAST_DOUBT = 0.01
+_LEAST_UNCERTAINTY = 0.01
 
 
 def _one_a_row(name: str, values: Any, n: int) -> pd.Series:
@@ -31,17 +31,17 @@ def _text(value: Any) -> str:
 
 
 @dataclass(frozen=True)
-class Doubt:
+class UnsureRow:
     name: str
     guesses: list[tuple[int, float]]  # the two likeliest labels, with their probabilities
     cells: list[str]
 
 
 @dataclass(frozen=True)
-class Doubts:
+class UnsureRows:
     heading: str
     columns: list[str]
-    rows: list[Doubt]
+    rows: list[UnsureRow]
     unsure: int  # all rows below `SURE`
     clear: list[tuple[int, float]]  # each cluster, and the share of it that is not
     blank: int  # rows with no values, which are not listed
@@ -70,26 +70,26 @@ def farthest(scene: Scene, names: pd.Series) -> list[str]:
     return [_text(names.iloc[i]) for i in top[np.argsort(-scores[top])]]
 
 
-def least_sure(scene: Scene, ranges: Ranges, names: pd.Series) -> Doubts:
+def least_sure(scene: Scene, ranges: Ranges, names: pd.Series) -> UnsureRows:
     n = len(names)
     blank = np.isnan(scene.rows).all(axis=1) if scene.gaps else np.zeros(n, bool)
-    doubt = np.where(blank | (scene.weights == 0), 0, scene.doubt)
-    worst = np.flatnonzero(doubt >= _LEAST_DOUBT)
-    worst = worst[np.argsort(-doubt[worst], kind="stable")[: 1000 * _ROWS]]
+    uncertainty = np.where(blank | (scene.weights == 0), 0, scene.uncertainty)
+    worst = np.flatnonzero(uncertainty >= _LEAST_UNCERTAINTY)
+    worst = worst[np.argsort(-uncertainty[worst], kind="stable")[: 1000 * _ROWS]]
     # Equal rows are equally doubtful, and would fill the table with one case.
-    worst = worst[np.sort(np.unique(doubt[worst], return_index=True)[1])][:_ROWS]
+    worst = worst[np.sort(np.unique(uncertainty[worst], return_index=True)[1])][:_ROWS]
     columns, rows = sorted(scene.contrast.ranked[:_COLUMNS]), []
     chances = scene.model.predict_proba(scene.framed(scene.rows[worst])) if len(worst) else []
     for i, own in zip(worst, chances, strict=True):
         top = np.argsort(-own, kind="stable")[:2]
         guesses = list(zip(scene.label_of(top).tolist(), own[top].tolist(), strict=True))
         cells = [ranges.texts(j, scene.rows[i, [j]].astype(float))[0] for j in columns]
-        rows.append(Doubt(_text(names.iloc[i]), guesses, cells))
-    return Doubts(
+        rows.append(UnsureRow(_text(names.iloc[i]), guesses, cells))
+    return UnsureRows(
         str(names.name),
         [scene.names[j] for j in columns],
         rows,
-        int(np.count_nonzero(doubt > 1 - SURE)),
+        int(np.count_nonzero(uncertainty > 1 - SURE)),
         list(zip(scene.clusters, clear_shares(scene), strict=True)),
         int(blank.sum()),
     )

@@ -28,7 +28,7 @@ _QUICK_STARTS = 3  # For a set number of steps, these are compared before any st
 
 
 @dataclass(frozen=True)
-class Plan:
+class ChainOptions:
     """What to fit, and how. None is automatic."""
 
     shape: Shape
@@ -46,7 +46,7 @@ class Plan:
         return self.steps is not None and {*self.given, "weights"} == set(ChainParams._fields)
 
 
-def _search_frames(plan: Plan, data: Sequences, fence: Array) -> Sequences:
+def _search_frames(plan: ChainOptions, data: Sequences, fence: Array) -> Sequences:
     """Some of the sequences, among them those most beyond a fence, which may hold a rare state."""
     if len(data.block) <= _SEARCH_FRAMES:
         return data
@@ -56,7 +56,9 @@ def _search_frames(plan: Plan, data: Sequences, fence: Array) -> Sequences:
     return data if np.isnan(some.block.rows).all(axis=0).any() else some
 
 
-def _starts(plan: Plan, model: HiddenMarkov, block: Block, lengths: Array) -> Iterator[ChainParams]:
+def _starts(
+    plan: ChainOptions, model: HiddenMarkov, block: Block, lengths: Array
+) -> Iterator[ChainParams]:
     shape, rng = plan.shape, np.random.default_rng(plan.seed)
     moves = plan.given.get("transitions")
     if moves is not None and not np.tril(moves, -1).any() and np.triu(moves, 1).any():
@@ -66,7 +68,9 @@ def _starts(plan: Plan, model: HiddenMarkov, block: Block, lengths: Array) -> It
         yield model.start(block, labels, chain, shape.n_mix)._replace(**plan.given)
 
 
-def _race(plan: Plan, data: Sequences, usual: Array | None, fences: Array) -> Climb[ChainParams]:
+def _race(
+    plan: ChainOptions, data: Sequences, usual: Array | None, fences: Array
+) -> Climb[ChainParams]:
     """Race starts from within each fence on some of the frames, and finish the best on all."""
     data = replace(data, block=glitches.with_glitch_density(data.block, usual))
     some = _search_frames(plan, data, fences[1])
@@ -96,7 +100,7 @@ def _race(plan: Plan, data: Sequences, usual: Array | None, fences: Array) -> Cl
     return converge(model, data, best.params, stop)
 
 
-def _collinear(plan: Plan, block: Block) -> SetAside | None:
+def _collinear(plan: ChainOptions, block: Block) -> SetAside | None:
     """As in `GaussianMixture`, a column that is linear in others is set aside, and put back."""
     free = math.isnan(plan.ridge) and not {"means", "covariances"} & {*plan.given}
     if not free or plan.shape.covariance_type not in ("full", "tied"):
@@ -105,14 +109,14 @@ def _collinear(plan: Plan, block: Block) -> SetAside | None:
     return columns if columns.slopes.any() else None
 
 
-def fit(plan: Plan, data: Sequences) -> tuple[Climb[ChainParams], Array | None]:
+def fit(plan: ChainOptions, data: Sequences) -> tuple[Climb[ChainParams], Array | None]:
     """The best fit, with a trace that ends at its log-likelihood, and its usual range."""
     shape, fences = plan.shape, glitches.fences(data.block.rows)
     usual = None if plan.plain else glitches.usual_range(data.block.rows)
     lasting = glitches.fenced(data.block, fences[0])
     if shape.covariance_type == "auto":
-        # Lone diagonal Gaussians would spend the states on the correlation, and not on the regimes.
-        full = shape.n_mix == 1 and move_together(lasting.rows, shape.states)
+        # Diagonal Gaussians would spend the states on the correlation, and not on the regimes.
+        full = move_together(lasting.rows, shape.states * shape.n_mix)
         plan = replace(plan, shape=shape._replace(covariance_type="full" if full else "diag"))
     if columns := _collinear(plan, lasting):
         kept = replace(data, block=columns.forward(data.block))

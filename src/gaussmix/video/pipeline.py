@@ -23,7 +23,7 @@ FLOOD, FLOOD_FRAMES = 0.6, 3
 
 
 @dataclass(frozen=True)
-class Options:
+class SubtractorOptions:
     """`BackgroundSubtractor`'s options, checked."""
 
     history: int
@@ -43,7 +43,7 @@ class Pipeline:
 
     def __init__(
         self,
-        options: Options,
+        options: SubtractorOptions,
         shape: tuple[int, ...],
         dtype: np.dtype,
         roi: Array | None,

@@ -18,7 +18,7 @@ from gaussmix.storage import archives
 from gaussmix.video.frames import check_frame, check_range, describe, to_frame
 from gaussmix.video.kernels.types import MASK, SMOOTH
 from gaussmix.video.objects import MovingObject, measure
-from gaussmix.video.pipeline import Options, Pipeline
+from gaussmix.video.pipeline import Pipeline, SubtractorOptions
 from gaussmix.video.state import frame_kind, restore_scene, scene_of
 
 
@@ -92,7 +92,7 @@ class BackgroundSubtractor:
         switches = {"shadows": shadows, "stabilize": stabilize, "bgr": bgr, "refine": refine}
         for name, value in switches.items():
             check_choice(name, value, (True, False))
-        self.options = Options(
+        self.options = SubtractorOptions(
             history=_check_between("history", history, 1),
             threshold=_check_between("threshold", threshold, 0.1, whole=False),
             hold=_check_between("hold", hold, 0),
@@ -187,7 +187,7 @@ class BackgroundSubtractor:
     ) -> "BackgroundSubtractor":
         """Take back what `_state` gave."""
         options = header.get("options", dict)
-        if set(options) != {field.name for field in fields(Options)}:
+        if set(options) != {field.name for field in fields(SubtractorOptions)}:
             raise ValueError("its options are not valid")
         if options["min_area"] is None:
             options["min_area"] = "auto"

@@ -182,13 +182,13 @@ def _loose(name: str) -> str:
 def distinct(names: Sequence[str]) -> list[str]:
     """The names, with `_2`, `_3` and so on after repeats."""
     taken, result = set(names), []
-    copies: dict[str, int] = {}
+    repeats: dict[str, int] = {}
     for name in names:
         new = name
-        while name in copies and new in taken:
-            copies[name] += 1
-            new = f"{name}_{copies[name]}"
-        copies.setdefault(name, 1)
+        while name in repeats and new in taken:
+            repeats[name] += 1
+            new = f"{name}_{repeats[name]}"
+        repeats.setdefault(name, 1)
         taken.add(new)
         result.append(new)
     return result

@@ -110,8 +110,8 @@ def _settle(
         count, total, squares = count + trust, total + trust * error, squares + trust * error**2
         blue, red = blue + trust * samples[BLUE_SHIFT, i], red + trust * samples[RED_SHIFT, i]
         everything += samples[TRUST, i]
-    doubt = math.sqrt((squares + reach**2 / 16) / count / count)
-    return gain + total / count, blue / count, red / count, doubt, count / everything
+    standard_error = math.sqrt((squares + reach**2 / 16) / count / count)
+    return gain + total / count, blue / count, red / count, standard_error, count / everything
 
 
 @kernel
@@ -123,10 +123,10 @@ def measure_light(samples: Array, counts: Array, cells: Array) -> tuple[float, f
     """
     n, each = samples.shape[1], samples.shape[1] // len(cells)
     gain = _median(samples[LOG_GAIN], samples[TRUST], -LOG_RANGE, LOG_RANGE, counts)
-    gain, blue, red, doubt, _ = _settle(samples, 0, n, gain, 0.1)
-    if abs(gain) < 0.004 + 3 * doubt:
+    gain, blue, red, standard_error, _ = _settle(samples, 0, n, gain, 0.1)
+    if abs(gain) < 0.004 + 3 * standard_error:
         gain = 0.0
-    if abs(blue) + abs(red) < 0.004 + 3 * doubt:
+    if abs(blue) + abs(red) < 0.004 + 3 * standard_error:
         blue = red = 0.0
     for c in range(len(cells)):
         own = _settle(samples, c * each, (c + 1) * each, gain, 0.2 + abs(gain))
