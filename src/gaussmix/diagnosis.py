@@ -81,15 +81,13 @@ class _Examination:
     def __init__(self, model: Any, X: Any, sample_weight: Any) -> None:
         self.model, self.fitted = model, model.fitted_.untransformed
         self.rows = open_rows(model, X, False, sample_weight).changed(model.fitted_.model.forward)
-        self.summary, self.k, self.d = (
-            self.fitted.summary,
-            self.fitted.n_active,
-            self.rows.n_columns,
-        )
+        self.summary, self.active = self.fitted.summary, self.fitted.active.tolist()
+        self.k, self.d = len(self.active), self.rows.n_columns
         self.result: Result[Any] | None = vars(model).get("result_")  # none if it was built by hand
         self.sample = take_sample(self.rows, sample_size(self.k, self.d), 0)
         self.block = self.sample.block
-        self.sizes = model.weights_[: self.k] * self.sample.total
+        self.sizes = np.full(len(self.fitted.weights), np.nan)  # an unused component has no size
+        self.sizes[self.active] = self.fitted.weights[self.active] * self.sample.total
         self.names = list(getattr(model, "feature_names_in_", range(self.d)))
 
     def _named(self, columns: Array) -> tuple[Any, ...]:
@@ -158,9 +156,8 @@ class _Examination:
             floor = find_floor(self.block).variances[0, kept]
         else:
             floor = np.full(len(kept), 2 * added + 1e-300)
-        held = self.summary.covariances[: self.k]
         components, columns = [], set()
-        for c, covariance in enumerate(held):
+        for c, covariance in zip(self.active, self.summary.covariances[self.active], strict=True):
             if covariance.ndim == 1:
                 narrow = covariance[kept] <= 1.001 * floor
             else:
@@ -185,7 +182,7 @@ class _Examination:
     def overlaps(self, clusters: Array | None) -> Iterator[Finding]:
         shares = self.fitted.posteriors(self.block).T * self.block.counts
         sizes = shares.sum(axis=1)
-        for i, j in combinations(range(self.k), 2):
+        for i, j in combinations(self.active, 2):
             if clusters is not None and clusters[i] == clusters[j]:
                 continue
             common = np.minimum(shares[i], shares[j]).sum() / max(min(sizes[i], sizes[j]), 1e-9)

@@ -291,7 +291,7 @@ def test_pictures_and_the_reports_command(groups, tmp_path):
         ("--weight body_mass_g", "row 5: column 'body_mass_g' needs a weight"),
         ("--student --bayesian", "--student does not work with --bayesian"),
         ("--student --noise", "--noise does not work with --student"),
-        ("--factors 2 --known species", "--known does not work with --factors"),
+        ("--factors 2 --fix-covariance 0=1", "--fix-covariance does not work with --factors"),
         ("--known species -k 2", "3 classes"),
         ("--fix-mean 0=1,2", "it needs 4"),
         ("--student --format mat", "cannot hold a StudentMixture"),

@@ -273,3 +273,10 @@ def test_a_narrow_group_keeps_its_spread_beside_a_wide_one(narrow, kind):
     X, labels = groups(np.outer([0, 50], np.ones(d)), 200, [narrow, [8] * d])
     model = BayesianGaussianMixture(5, covariance_type=kind).fit(X)
     np.testing.assert_allclose(model.spreads_[:2], [X[labels == c].std(0) for c in (0, 1)], 0.1)
+
+
+def test_a_column_of_mostly_zeros_does_not_leave_the_bayesian_mixture_one_cluster():
+    rng, labels = np.random.default_rng(1), np.arange(600) % 3
+    X = np.random.default_rng(1).normal(size=(600, 3)) + 6 * labels[:, None]
+    X = np.c_[X, np.where(rng.random(600) < 0.7, 0, rng.exponential(3, 600))]
+    assert BayesianGaussianMixture(10).fit(X).n_active_ >= 3

@@ -9,6 +9,7 @@ from scipy.special import expit
 from sklearn.base import clone
 from sklearn.metrics import adjusted_rand_score
 
+import gaussmix
 from gaussmix import BayesianGaussianMixture, FactorMixture, GaussianMixture, StudentMixture, load
 from gaussmix.model.parts.structures import CODES
 
@@ -175,3 +176,10 @@ def test_three_labels_among_very_many_rows_still_name_the_components():
         known[[np.argmax(labels == c) for c in range(3)]] = numbers = np.roll([2, 0, 1], seed)
         model = GaussianMixture(3, random_state=seed).fit(X, labels=known)
         np.testing.assert_allclose(model.means_[numbers], CORNERS, atol=0.1)
+
+
+def test_numbers_that_a_bayesian_fit_skips_are_no_clusters():
+    X = groups()[0]
+    model = BayesianGaussianMixture(6, fixed_means={5: CORNERS[0]}).fit(X)
+    assert (model.n_active_, gaussmix.diagnose(model, X)) == (3, [])
+    assert gaussmix.merge(model, X, method="entropy").n_clusters_ == 3

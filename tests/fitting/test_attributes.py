@@ -122,3 +122,14 @@ def test_with_a_ridge_components_may_outnumber_the_distinct_rows():
     rows = np.repeat([[0.0, 0.0], [1.0, 1.0]], 5, axis=0)
     labels = GaussianMixture(4, reg_covar=1e-6).fit_predict(rows)
     assert len({*labels[:5]}) == len({*labels[5:]}) == 1 and labels[0] != labels[5]
+
+
+def test_an_edit_is_saved_whole_or_refused(tmp_path):
+    model = BayesianGaussianMixture(6).fit(X)
+    for name in (*NAMES, "mean_precision_"):
+        setattr(model, name, getattr(model, name)[:2])
+    with pytest.raises(ValueError, match="sum to 1"):
+        model.save(tmp_path / "model.json")
+    model.weights_ /= model.weights_.sum()
+    model.save(tmp_path / "model.json")
+    assert_allclose(gaussmix.load(tmp_path / "model.json").score_samples(X), model.score_samples(X))

@@ -66,3 +66,14 @@ def test_a_surveys_rounded_weights_are_not_counts(whole_values, normalised):
     weights = np.random.default_rng(1).uniform(0.4, 2.5, len(X)).round(2)
     model = GaussianMixture(1).fit(X, sample_weight=weights / (weights.sum() if normalised else 1))
     assert model.n_rows_ == pytest.approx(weights.sum() ** 2 / (weights @ weights))
+
+
+@pytest.mark.parametrize("case", ["strata", "one tiny", "years"])
+def test_other_weights_that_look_like_counts_are_not(case):
+    X, weights = VALUES[:300, None], np.where(np.arange(300) < 100, 1.0, 10.0)
+    if case == "one tiny":
+        weights = np.r_[1e-6, np.ones(299)]
+    if case == "years":
+        X, weights = np.arange(1990.0, 2024)[:, None], np.random.default_rng(0).uniform(0.5, 2, 34)
+    model = GaussianMixture(1).fit(X, sample_weight=weights / weights.sum())
+    assert model.n_rows_ == pytest.approx(weights.sum() ** 2 / (weights @ weights))

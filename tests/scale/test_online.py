@@ -128,3 +128,28 @@ def test_a_file_from_before_the_sketch_carries_on():
     model.partial_fit(model.sample(2000)[0])
     assert model.n_rows_ == seen + 2000
     np.testing.assert_allclose(model.means_, before, atol=0.4)
+
+
+def test_thin_directions_and_narrow_groups_keep_their_widths():
+    X = groups(sizes=500)[0]
+    X = np.c_[X, X.sum(axis=1) + np.random.default_rng(1).normal(0, 0.02, len(X))]
+    thinnest = np.linalg.eigvalsh(streamed(GaussianMixture(3), X, 150).covariances_)[:, 0]
+    np.testing.assert_allclose(np.sqrt(3 * thinnest), 0.02, rtol=0.15)
+    X = groups(12 * CORNERS, 500, [[0.05], [10], [10]])[0]
+    assert streamed(GaussianMixture(3), X, 10).spreads_.min() == pytest.approx(0.05, rel=0.15)
+
+
+def test_weights_keep_one_scale_from_chunk_to_chunk(tmp_path):
+    X, labels = arranged(*groups(sizes=500), "by group")
+    model = GaussianMixture(3)
+    for c, weight in [(0, 0.1), (1, 0.0), (1, 0.9), (2, 0.9)]:
+        model.partial_fit(X[labels == c], sample_weight=np.full(500, weight)).save(tmp_path / "m")
+        model = gaussmix.load(tmp_path / "m")
+    np.testing.assert_allclose(np.sort(model.weights_), np.array([1, 9, 9]) / 19, atol=1e-3)
+    assert not hasattr(model, "bic_")
+
+
+def test_a_coarse_chunk_does_not_widen_an_earlier_fit():
+    model = GaussianMixture(3).fit(groups()[0])
+    model.partial_fit(np.tile(CORNERS[:2], (5, 1)))
+    np.testing.assert_allclose(model.spreads_, 1, atol=0.2)

@@ -191,7 +191,7 @@ def test_takes_of_one_word_start_from_its_stages():
 def test_left_to_right_never_goes_back_or_skips():
     lengths = [25] * 30
     X = sequences(random_model(onward=True), lengths)
-    model = GMMHMM(3, 2, topology="left-to-right").fit(X, lengths)
+    model = GMMHMM(3, 2, covariance_type="diag", topology="left-to-right").fit(X, lengths)
     assert_array_equal(model.startprob_, [1, 0, 0])
     assert_array_equal(model.transmat_, np.triu(np.tril(model.transmat_, 1)))
     assert set(np.diff(model.predict(X, lengths).reshape(30, 25)).ravel()) == {0, 1}
@@ -439,3 +439,11 @@ def test_assigned_parameters_are_checked():
     model.transmat_[1] *= 2
     with pytest.raises(ValueError, match="Row 1 of transmat_"):
         model.sample()
+
+
+def test_correlated_regimes_with_several_gaussians_each():
+    rng = np.random.default_rng(0)
+    states = np.cumsum(rng.random(3000) < 0.02) % 2
+    X = (rng.normal(size=(3000, 1)) + 0.2 * rng.normal(size=(3000, 4))) * (1 + states[:, None])
+    right = np.mean(GMMHMM(2, 2).fit(X).predict(X) == states)
+    assert max(right, 1 - right) > 0.95

@@ -104,7 +104,7 @@ class BayesianGaussianMixture(EllipticalMixture):
         prior, gate = part.prior, weights_prior(self, len(own.counts))
         concentrations, dof = gate.concentrations(own.counts, gate.capacity), part.dof(own.counts)
         return super()._attributes(fitted) | {
-            "n_active_": int(gate.active(own.counts).sum()),
+            "n_active_": len(fitted.active),
             "weight_concentration_": tuple(concentrations) if gate.process else concentrations,
             "mean_precision_": prior.mean_rows + own.counts,
             "degrees_of_freedom_": dof[0] if part.tied else dof,
@@ -129,8 +129,11 @@ class BayesianGaussianMixture(EllipticalMixture):
         return self._with_parameters(part, Posterior(means, covariances, counts))
 
     def to_state(self) -> dict[str, Any]:
-        state = super().to_state() | {"concentrations": np.asarray(self.weight_concentration_)}
-        state["priors"]["weight_concentration"] = self.weight_concentration_prior_
+        state = super().to_state()
+        edited = self._current is not self._adopted or "weight_concentration_" not in vars(self)
+        shown = self._attributes(self.fitted_) if edited else vars(self)
+        state["concentrations"] = np.asarray(shown["weight_concentration_"])
+        state["priors"]["weight_concentration"] = shown["weight_concentration_prior_"]
         return state
 
     def restore(self, state: State) -> Self:

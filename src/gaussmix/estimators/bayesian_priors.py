@@ -66,11 +66,12 @@ def components_prior(estimator: Any, data: Dataset, covariance_type: str, k: int
     part = Variational(covariance_type, floor=floor, prior=prior, capacity=k)
     if resp is None or part.tied:
         return part
+    if shape.diagonal:  # these cost little each, and a wider prior would only add components
+        return replace(part, rescaled=True, largest_scale=1.0)
     rows = [prior.scatter_rows]
     if estimator.degrees_of_freedom_prior is None:
-        least = 1 if shape.diagonal else d
         more = data.block.counts.sum() / resp.shape[1] * 4.0 ** np.arange(-3, 1)
-        rows = [least, *(least + more)]
+        rows = [d, *(d + more)]
     part = _by_evidence(replace(part, rescaled=True), rows, data, resp)
     own = _positive(estimator, "mean_precision_prior", part.prior.mean_rows)
     return replace(part, prior=replace(part.prior, mean_rows=own))
@@ -101,8 +102,6 @@ def _by_evidence(part: Variational, rows: list[float], data: Dataset, resp: Arra
     A stronger one is taken only if that would happen, and the evidence clearly prefers it.
     """
     k, prior, block = resp.shape[1], part.prior, replace(data.block, offsets=None)
-    if k == 1:
-        return part
     gate = Dirichlet(concentration=1.0, process=False, capacity=k)
 
     def tried(part: Variational, resp: Array = resp) -> Climb[Params[Posterior]]:
@@ -111,9 +110,12 @@ def _by_evidence(part: Variational, rows: list[float], data: Dataset, resp: Arra
 
     priors = (replace(prior, scatter=prior.scatter * n, scatter_rows=n) for n in rows)
     parts = [replace(part, prior=each) for each in priors]
+    if k == 1:
+        return parts[0]
     for _ in range(_REFITS):  # the weakest prior must suit the thinnest cluster too
         parts[0] = parts[0].with_fitted_prior(tried(parts[0]).params.parts[0])
     merged = Moves(resp, data.starts, np.random.default_rng(0)).merged(0)
     apart, joined = np.array([[tried(p, own).score for p in parts] for own in (resp, merged)])
     best = np.maximum(apart, joined)
-    return parts[np.argmax((apart > joined + _REJECTED) | (best >= best.max() - _REJECTED * k))]
+    keeps_apart, as_good = apart > joined + _REJECTED, best >= best.max() - _REJECTED * k
+    return parts[np.argmax(keeps_apart | as_good)]

@@ -54,10 +54,6 @@ class Inputs:
         return (*self.logs, columns) if len(columns.aside) else self.logs
 
 
-def column_labels(estimator: Any, columns: Array) -> tuple[str, ...]:
-    return tuple(column_name(column_names(estimator), j) for j in columns)
-
-
 def _log_positions(estimator: Any) -> Array:
     names, columns = column_names(estimator), estimator.log_columns
     names, positions = [] if names is None else list(names), set()
@@ -100,7 +96,8 @@ def open_inputs(
     if not len(logged := _log_positions(estimator)):
         logs = ()
     elif not logs:
-        logs = (find_logs(rows, logged, column_labels(estimator, logged)),)
+        called = tuple(column_name(column_names(estimator), j) for j in logged)
+        logs = (find_logs(rows, logged, called),)
     total, gaps, single, labelled = _census(block) if block is not None else rows.map(_census, 1.0)
     if labelled:
         rows = rows.changed(partial(_barred, most_components, bool(estimator.noise)))

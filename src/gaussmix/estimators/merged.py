@@ -58,25 +58,26 @@ class MergedMixture(Saveable):
         wanted = check_number("n_clusters", self.n_clusters, 1, whole=True, auto=True)
         if not isinstance(mixture, BaseMixture):
             raise ValueError(f"merge takes a fitted mixture, not a {type(mixture).__name__}.")
-        fitted, k = mixture.fitted_.untransformed, mixture.fitted_.n_active
+        fitted = mixture.fitted_.untransformed
+        k = len(used := fitted.active)
         rows = open_rows(mixture, X, False, sample_weight).changed(mixture.fitted_.model.forward)
         if wanted is not None and wanted > k:
             raise ValueError(f"n_clusters={wanted} is more than the model's {k} components.")
         sample = take_sample(rows, sample_size(k, rows.n_columns), 0)
         if self.method == "dip":
-            means = mixture.means_[:k]
+            means = fitted.means[used]
             steps = list(
                 joining.by_dip(
                     means,
-                    fitted.summary.covariances,
-                    mixture.weights_[:k] * sample.total,
-                    fitted.distances(Block(means))[:, :k],
+                    fitted.summary.covariances[used],
+                    fitted.weights[used] * sample.total,
+                    fitted.distances(Block(means))[:, used],
                     lambda points: fitted.log_density(Block(points)),
                 )
             )
             joins = next((i for i, (_, dip) in enumerate(steps) if dip < joining.SHALLOW), k - 1)
         else:
-            shares, weights = fitted.posteriors(sample.block)[:, :k], sample.block.counts
+            shares, weights = fitted.posteriors(sample.block)[:, used], sample.block.counts
             steps = list(joining.by_entropy(shares, weights))
             entropies = np.array(
                 [weights @ joining.entr(shares).sum(axis=1), *(e for _, e in steps)]
@@ -86,8 +87,9 @@ class MergedMixture(Saveable):
         numbers = {group: number for number, group in enumerate(dict.fromkeys(groups.tolist()))}
         clusters = np.array([numbers[group] for group in groups])
         # A Bayesian mixture's spare components go with the cluster at their mean.
-        spare = fitted.distances(Block(mixture.means_[k:]))[:, :k].argmin(axis=1)
-        return self._hold(mixture, np.r_[clusters, clusters[spare]])
+        nearest = fitted.distances(Block(fitted.means))[:, used].argmin(axis=1)
+        nearest[used] = np.arange(k)
+        return self._hold(mixture, clusters[nearest])
 
     def _hold(self, mixture: Any, clusters: Array) -> Self:
         self.mixture_, self.clusters_, self.n_clusters_ = mixture, clusters, int(clusters.max()) + 1
@@ -96,7 +98,7 @@ class MergedMixture(Saveable):
             self.feature_names_in_ = mixture.feature_names_in_
         members = np.eye(self.n_clusters_)[clusters].T * mixture.weights_
         self.weights_ = members.sum(axis=1)
-        self.means_ = members @ mixture.means_ / np.maximum(self.weights_, 1e-300)[:, None]
+        self.means_ = members @ mixture.fitted_.means / np.maximum(self.weights_, 1e-300)[:, None]
         return self
 
     def _each_row(self, X: Any, labels: bool) -> Array:

@@ -21,6 +21,8 @@ _BOX = ("low", "high", "widths")
 
 def fitted_fields(fitted: Fitted[P]) -> dict[str, Any]:
     (part,), (own,), noise = fitted.model.parts, fitted.params.parts, fitted.model.gate.noise
+    if abs(fitted.weights.sum() + fitted.noise_weight - 1) > 1e-6:
+        raise ValueError("weights_ must sum to 1 for the model to be saved.")
     fields: dict[str, Any] = {"logs": None, "n_parameters": fitted.n_parameters}
     for logs in fitted.model.transforms:
         assert isinstance(logs, Logs)

@@ -1,6 +1,7 @@
 """How many rows a caller's `sample_weight` stands for.
 
-Whole numbers are counts, and so are their shares. Other weights, such as a survey's, are rescaled
+Whole numbers are counts, and so are the shares or heights in a table of counts.
+ Other weights, such as a survey's, are rescaled
 to sum to Kish's effective sample size.
 """
 
@@ -9,11 +10,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.stats import rankdata
 
 from gaussmix.data.block import Block, Data
 from gaussmix.kernels.compile import Array
 
 _MOST_COUNTS = 1e12  # past this, the lightest row is no plausible unit
+_MOST_CELLS = 1_000_000  # in a table of shares
 _CURVE_ROWS = 10_000  # what a table of bins stands for if its weights are no counts at all
 
 
@@ -30,7 +33,7 @@ def check_weights(sample_weight: Any, n: int, rows: Array | None = None) -> Arra
     if weights.shape != (n,):
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n} rows.")
     factor = weight_factor(Block(np.empty((n, 0)), weights))
-    if factor != 1 and rows is not None and _are_bins(rows):
+    if factor != 1 and rows is not None and _are_bins(rows, weights):
         least = weights[weights > 0].min()
         units = (least / times for times in range(1, 1000 * (least * _MOST_COUNTS > weights.sum())))
         unit = next((unit for unit in units if _whole(weights / unit)), None)
@@ -49,10 +52,11 @@ def _whole(numbers: Array) -> bool:
     return bool((np.abs(numbers - nearest) <= np.minimum(3e-7 * nearest, 0.05)).all())
 
 
-def _are_bins(rows: Array) -> bool:
+def _are_bins(rows: Array, weights: Array) -> bool:
     """Whether the rows are the cells of a regular grid, each listed once, as a histogram's are.
 
-    Rows that were sampled from so few cells would have repeats.
+    Rows that were sampled from so few cells would have repeats, and their weights would not
+    resemble their neighbours'.
     """
     cells = 1.0
     for column in rows.T:
@@ -61,34 +65,47 @@ def _are_bins(rows: Array) -> bool:
             cells *= steps.sum() + 1
             if not (np.abs(steps - np.rint(steps)).max() < 0.02 and cells < len(rows) ** 2 / 5):
                 return False
-    return len(np.unique(rows, axis=0)) == len(rows)
+    orders, heights = (
+        map(np.lexsort, (rows.T, rows.T[::-1])),
+        (weights / weights.max(), rankdata(weights)),
+    )
+    smooth = any(np.var(np.diff(own[order])) < np.var(own) for order in orders for own in heights)
+    return smooth and len(np.unique(rows, axis=0)) == len(rows)
 
 
 def _sums(block: Block) -> list[tuple[float, ...]]:
     """The largest and the least weight, the sums of the first two powers of the weights over the
-    largest (so that nothing overflows), and whether all are whole."""
+    largest (so that nothing overflows), whether all are whole, and their number."""
     weights = block.counts
     for bad, what in [(~np.isfinite(weights), "NaN or infinite"), (weights < 0, "negative")]:
         if bad.any():
             raise ValueError(f"sample_weight is {what} in row {bad.argmax()}.")
     largest, least = weights.max(initial=0.0), weights.min(initial=np.inf, where=weights > 0)
-    scaled, whole = weights / (largest or 1), (weights == np.rint(weights)).all()
-    return [(largest, least, scaled.sum(), (scaled**2).sum(), whole and largest < 2.0**53)]
+    scaled, whole = (
+        weights / (largest or 1),
+        (weights == np.rint(weights)).all() and largest < 2.0**53,
+    )
+    return [(largest, least, scaled.sum(), (scaled**2).sum(), whole, len(block))]
 
 
-def _misfits(unit: float, block: Block) -> int:
-    return not _whole(block.counts / unit)
+def _multiples(unit: float, block: Block) -> list[Array]:
+    """The weights in this unit, or one NaN if they are not whole."""
+    multiples = block.counts[block.counts > 0] / unit
+    return [np.rint(multiples) if _whole(multiples) else np.full(1, np.nan)]
 
 
 def weight_factor(data: Data) -> float:
     """What to multiply all the weights by."""
-    largest, least, first, second, whole = np.array(data.map(_sums)).T
+    largest, least, first, second, whole, cells = np.array(data.map(_sums)).T
     if not largest.any():
         raise ValueError("Every sample_weight is zero.")
     if whole.all():
         return 1.0
     scale, unit = largest / largest.max(), float(least.min())
     shares = np.isclose(first @ scale, np.array([1, 100]) / largest.max()).any()
-    if shares and unit * _MOST_COUNTS > 100 and not data.map(partial(_misfits, unit)):
-        return 1 / unit
+    if shares and unit * _MOST_COUNTS > 100 and cells.sum() <= _MOST_CELLS:
+        # Counts differ from cell to cell, where a survey's strata have a few weights between them.
+        counts = np.concatenate(data.map(partial(_multiples, unit)))
+        if np.isfinite(counts).all() and len(np.unique(counts)) >= max(len(counts) / 4, 5):
+            return 1 / unit
     return float(first @ scale / (second @ scale**2) / largest.max())

@@ -47,8 +47,7 @@ def sketched(fitted: Fitted[P], sketch: Sketch, block: Block, rng: np.random.Gen
         block.rows[gappy] = fitted.complete(block.rows[gappy], rng)
     cumulative = fitted.posteriors(block)[:, :-1].cumsum(axis=1)
     owners = (cumulative < rng.random((len(block), 1))).sum(axis=1)
-    metric = np.tensordot(fitted.weights, covariances, 1)
-    return sketch.absorbing(block, owners, metric, len(covariances))
+    return sketch.absorbing(block, owners, fitted.weights, covariances)
 
 
 def advance(
@@ -58,9 +57,8 @@ def advance(
     pieces = -(-len(block) // _PIECE)
     for piece in (block[turn::pieces] for turn in range(pieces)):
         if rows := float(piece.counts.sum()):
-            state = _step(
-                model, state, piece, 0.5 ** min(rows / half_life, 100) if half_life else 1.0
-            )
+            kept = 0.5 ** min(rows / half_life, 100) if half_life else 1.0
+            state = _step(model, state, piece, kept)
     return state
 
 

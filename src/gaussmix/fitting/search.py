@@ -128,6 +128,8 @@ class Search(Generic[P]):
                 (moves.merged(rank) for rank in range(2, min(6, len(moves.pairs)))),
                 (moves.split(rank) for rank in range(min(moves.k + 2, 6) * (moves.k < most))),
                 islice(moves.proposals(fresh=True), 8 * (moves.k > 1)),
+                islice(self.starts.varied(min(moves.k + 1, most), self.rng, unit_free), 2),
+                islice(self.starts.varied(min(moves.k + 2, most), self.rng, unit_free), 2),
             )
             if not self.attempt(wider):
                 return

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.cluster.vq import vq
+from scipy.linalg import solve_triangular
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 from scipy.special import kl_div
@@ -17,7 +18,7 @@ from gaussmix.kernels.compile import Array
 _DRAWN_ROWS = 6000
 _MOST_NUMBERS = 2_000_000  # in the clouds' scatter, unless the model itself is near that size
 _APART = 1e4  # added to a squared distance between clouds of different components
-_FEW_ROWS = 4
+_FEW_ROWS, _ROUNDING = 4, 0.1  # the second is in standard deviations
 _SURPRISING = 20.0
 
 
@@ -42,29 +43,27 @@ class Sketch(NamedTuple):
         kept = self.counts * factor >= min(1e-3, self.counts.max() * factor)
         return Sketch(*(field[kept] for field in faded))
 
-    def absorbing(self, block: Block, owners: Array, metric: Array, k: int) -> "Sketch":
-        """The sketch with more complete rows. `metric` is the components' pooled covariance."""
-        most = max(min(max(96, 12 * k), _MOST_NUMBERS // metric.size), 3 * k)
-        origin, widths = block.rows[0], np.sqrt(metric if metric.ndim == 1 else metric.diagonal())
-        root = None if metric.ndim == 1 else np.linalg.cholesky(metric / widths / widths[:, None])
+    def absorbing(
+        self, block: Block, owners: Array, weights: Array, covariances: Array
+    ) -> "Sketch":
+        """The sketch with more complete rows, each owned by one of these components."""
+        k, pooled = len(weights), np.tensordot(weights, covariances, 1)
+        most = max(min(max(96, 12 * k), _MOST_NUMBERS // pooled.size), 3 * k)
 
         def placed(rows: Array, owners: Array) -> Array:
-            white = (rows - origin) / widths
-            white = white if root is None else np.linalg.solve(root, white.T).T
+            white = _whitened(rows - block.rows[0], pooled)
             return np.c_[white, np.sqrt(_APART / 2) * np.eye(k)[owners]]
 
-        centres, points = placed(self.means, self.owners), placed(block.rows, owners)
+        centres, rows = placed(self.means, self.owners), block.rows.copy()
         cheapest = _merge_costs(centres, self.counts).min() if len(centres) >= most else 0.0
-        homes = _homes(points, centres, cheapest, most // 2)
-        # A cloud of few rows would give them away, so those are blurred by half a spread.
+        homes = _homes(placed(rows, owners), centres, cheapest, most // 2)
+        # A cloud of few rows would give their values away, so those are rounded.
         held = np.bincount(homes) + np.pad(self.counts, (0, most))[: homes.max() + 1]
-        blurred = np.rint(2 * block.rows / widths) * widths / 2
-        rows = np.where((held[homes] < _FEW_ROWS)[:, None], blurred, block.rows)
+        for c in np.unique(owners[few := held[homes] < _FEW_ROWS]):
+            rows[few & (owners == c)] = _rounded(rows[few & (owners == c)], covariances[c])
         sketch = self._with_rows(rows, block.counts, owners, homes)
-        # Merging waits until there is a good deal to merge.
-        while len(sketch.counts) > (
-            most if len(sketch.counts) > len(centres) + most else 1.25 * most
-        ):
+        crowded = len(sketch.counts) > 1.25 * most  # merging waits until there is much to merge
+        while crowded and len(sketch.counts) > most:
             costs = _merge_costs(placed(sketch.means, sketch.owners), sketch.counts)
             sketch = sketch.pooled(_cheapest_pairs(costs, len(costs) - most))
         return sketch
@@ -123,6 +122,21 @@ class Sketch(NamedTuple):
     def row_weight(self) -> float:
         """The most that one of those rows weighs."""
         return float(self.counts.sum()) / _DRAWN_ROWS
+
+
+def _whitened(rows: Array, covariance: Array) -> Array:
+    if covariance.ndim == 1:
+        return rows / np.sqrt(covariance)
+    return solve_triangular(np.linalg.cholesky(covariance), rows.T, lower=True).T
+
+
+def _rounded(rows: Array, covariance: Array) -> Array:
+    """To a grid that is as fine in each direction as this covariance is thin."""
+    white = _whitened(rows, covariance)
+    errors = np.rint(white / _ROUNDING) * _ROUNDING - white
+    if covariance.ndim == 1:
+        return rows + errors * np.sqrt(covariance)
+    return rows + errors @ np.linalg.cholesky(covariance).T
 
 
 def _offsets(scatter: Array, pairs: int, rng: np.random.Generator) -> Array:

@@ -81,7 +81,7 @@ def accumulate(
 
 
 def evaluate(mix: Tensors, rows: Any, task: int) -> Any:
-    """A result for each row, as `core.passes.evaluate` gives."""
+    """A result for each row, as `model.passes.evaluate` gives."""
     xp, parts = array_namespace(rows), []
     for piece in _pieces(rows.shape[0], mix):
         result = _distances(xp, mix, rows[piece, :])[1]

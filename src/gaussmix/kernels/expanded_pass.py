@@ -1,7 +1,7 @@
 """The pass as two matrix products, for log densities that are linear in features of a row.
 
 The features are `z = x - centre`, then `z * z` unless the covariance is tied, then 1.
-`core.expanded` says when that is as precise as `em_pass`.
+`model.expanded` says when that is as precise as `em_pass`.
 """
 
 import numpy as np

@@ -74,9 +74,10 @@ class Fitted(Generic[P]):
         return only
 
     @property
-    def n_active(self) -> int:
-        """How many components there are, without the unused ones at the end."""
-        return self.summaries[0].n_active or len(self.weights)
+    def active(self) -> Array:
+        """The numbers of the components that are in use."""
+        active = self.summaries[0].active
+        return np.arange(len(self.weights)) if active is None else active
 
     @cached_property
     def cost(self) -> float:

@@ -117,7 +117,7 @@ class Model(Generic[P]):
         return passes.evaluate(prepared, block, task)
 
     def responsibilities(self, params: Params[P], block: Block) -> Array:
-        """Of shape (n, K). What a row's leave of 1 belongs to the noise."""
+        """Of shape (n, K). With noise, a row's sum is below 1."""
         return self.evaluate(self.prepare(params), POSTERIORS, block)[:, : len(params.gate)]
 
     def _by_part(self, params: Params[P], stats: Stats) -> Iterator[tuple[Part[P], P, Array]]:

@@ -15,7 +15,7 @@ class Summary:
     covariances: Array  # (K, d, d), or (K, d) if only their diagonals are at hand
     covariance_type: str = ""  # if the covariances have one of the 14 structures
     dof: Array | None = None  # (K,), if the tails were chosen or fitted
-    n_active: int | None = None  # the components that have rows, if the others were emptied
+    active: Array | None = None  # the components that have rows, if the family empties others
     # The density's scale matrices are `scales` plus `loadings @ loadings.T`.
     scales: Array | None = None  # (K, d) or (K, d, d); by default, the covariances
     loadings: Array | None = None  # (K, d, q)

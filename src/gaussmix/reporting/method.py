@@ -86,10 +86,10 @@ def choice(scene: Scene, selection: Any) -> Choice:
     noun = part_name(scene)
     if compares_counts(selection):
         paragraphs = _compared(selection, k, noun)
-    elif scene.fitted.summary.n_active:
+    elif scene.fitted.summary.active is not None:
         paragraphs = [
             f"The model had room for {count(k, noun)}, and emptied those that the data did not "
-            f"need. It kept {scene.fitted.n_active}."
+            f"need. It kept {len(scene.fitted.active)}."
         ]
     elif mixture.n_components == k:
         paragraphs = [
@@ -106,7 +106,7 @@ def choice(scene: Scene, selection: Any) -> Choice:
             f"The {k} components were joined into {count(scene.n_clusters, 'cluster')}"
             + (f": {listing(joined)}." if joined else ".")
         )
-    if (empty := min(scene.fitted.n_active, scene.n_clusters) - shown) > 0:
+    if (empty := min(len(scene.fitted.active), scene.n_clusters) - shown) > 0:
         paragraphs.append(f"Not shown, as the best match for no row: {count(empty, 'cluster')}.")
     scores = _scores(selection) if compares_counts(selection) else []
     caveat = _caveat(selection, k, noun) if compares_counts(selection) else ""

@@ -58,10 +58,10 @@ def naming(scene: Scene, row_names: Any) -> pd.Series:
 
 def farthest(scene: Scene, names: pd.Series) -> list[str]:
     """The names of the rows that lie farthest from every cluster, apart from noise."""
-    scores, active = np.empty(len(names)), scene.fitted.n_active
+    scores, active = np.empty(len(names)), scene.fitted.active
     for part in scene.parts():
         rows = scene.rows[part]
-        squares = scene.mixture.mahalanobis(scene.framed(rows))[:, :active].min(axis=1)
+        squares = scene.mixture.mahalanobis(scene.framed(rows))[:, active].min(axis=1)
         # Wilson and Hilferty's cube root makes rows with different numbers of cells comparable.
         cells = np.maximum((~np.isnan(rows)).sum(axis=1), 1)
         scores[part] = (np.cbrt(squares / cells) - 1 + 2 / (9 * cells)) * np.sqrt(cells)

@@ -89,8 +89,8 @@ def about_model(model: Any, selection: Any, findings: Sequence[Any]) -> dict[str
         summary["noise_weight"] = fitted.noise_weight
     if part.dof is not None:
         summary["dof"] = part.dof
-    if part.n_active and model is mixture:
-        summary["n_active"] = part.n_active
+    if part.active is not None and model is mixture:
+        summary["n_active"] = len(part.active)
     if model is not mixture:
         summary |= {"n_clusters": model.n_clusters_, "merged": model.clusters_}
     if selection is not None:

@@ -43,6 +43,7 @@ class Variational(Elliptical[Posterior]):
     prior: Prior
     # Whether each component has the prior at a scale of its own, which is fitted with the rest.
     rescaled: bool = False
+    largest_scale: float = np.inf
     capacity: int = 0  # the components of a frozen model, where the spare ones are at the prior
 
     @classmethod
@@ -110,7 +111,7 @@ class Variational(Elliptical[Posterior]):
         pull = traces + prior.mean_rows * (distances + d / (prior.mean_rows + params.counts))
         scales = d * (prior.scatter_rows + 1 + _SCALE_ROWS) / (pull + d * _SCALE_ROWS)
         scales[list(self.pinned)] = 1.0
-        return scales
+        return np.minimum(scales, self.largest_scale)
 
     def with_fitted_prior(self, params: Posterior) -> Self:
         """The part whose prior scatter and mean precision raise this posterior's bound most."""
@@ -131,7 +132,8 @@ class Variational(Elliptical[Posterior]):
         seen, used = variances(second.reshape(covariances.shape)) - first**2, variances(covariances)
         many, usual = counts > 2 * d + 10, counts @ used / counts.sum()
         tied = self.floor[0] > 1e-10 * self.floor[1]
-        # Only a tenth of the model's variance or less is a tie, and not a tight cluster.
+        # The prior widens any tight cluster a little, so rows count as tied only where their
+        # own variance is under a tenth of the model's.
         return tie_penalty(counts[many], 10 * seen[many][:, tied], used[many][:, tied], usual[tied])
 
     @property
@@ -181,10 +183,10 @@ class Variational(Elliptical[Posterior]):
 
     def summary(self, params: Posterior) -> Summary:
         _, scales, tails = self.ellipsoids(params)
-        used = int(np.flatnonzero(params.counts >= ACTIVE).max(initial=0)) + 1
+        used = np.flatnonzero(params.counts >= min(ACTIVE, params.counts.max()))
         return Summary(
             "Bayesian Gaussian mixture", BELL_CURVES, *params[:2], self.covariance_type,
-            n_active=used, scales=scales, tails=tails,
+            active=used, scales=scales, tails=tails,
         )  # fmt: skip
 
     def to_state(self, params: Posterior) -> dict[str, Any]:
