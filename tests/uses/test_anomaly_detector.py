@@ -1,5 +1,7 @@
 """`MixtureAnomalyDetector`: ranking, calibration and reasons."""
 
+import json
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -10,7 +12,8 @@ from sklearn.ensemble import IsolationForest
 from sklearn.metrics import roc_auc_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from gaussmix import Mixture, MixtureAnomalyDetector
+from gaussmix import Mixture, MixtureAnomalyDetector, load
+from gaussmix.anomalies.counting import quantiles
 from gaussmix.anomalies.ensemble import Member
 from gaussmix.data.block import Block
 
@@ -57,6 +60,144 @@ def test_ordinary_cells_that_break_a_relation_are_flagged(rule, related, missing
     flagged = detector.predict(X) == -1
     assert flagged[broken].mean() > 0.9 and flagged[~broken].mean() < 0.06
     assert np.mean(np.nanargmax(np.abs(detector.explain(X[broken])), axis=1) < related) > 0.9
+
+
+def directions(rng, n, d):
+    rows = rng.normal(size=(n, d))
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
+def alarms(detector, X):
+    return np.mean(detector.predict(X) == -1)
+
+
+@pytest.mark.parametrize(
+    ("d", "shares", "apart", "missing"),
+    [
+        (1, [0.08], 16, 0),
+        (2, [0.03], 16, 0),
+        (2, [0.2], 16, 0),
+        (3, [0.05, 0.1], 3000, 0),
+        (6, [0.08], 16, 0.1),
+        (8, [0.03] * 5, 16, 0),
+        (20, [0.06], 20, 0),
+    ],
+)
+def test_minority_modes_do_not_hide_far_rows(d, shares, apart, missing):
+    rng, k = np.random.default_rng(0), len(shares)
+    centres = np.vstack([np.zeros(d), apart * np.linalg.qr(rng.normal(size=(d, d)))[0][:k]])
+    X = Mixture([1 - sum(shares), *shares], centres, [np.eye(d)] * (k + 1)).rvs(6000, 0)
+    X = np.where(rng.random(X.shape) < missing, np.nan, X).reshape(-1, d)
+    detector = MixtureAnomalyDetector(0.02).fit(X[:1500])
+    assert alarms(detector, centres[1] / 2 + rng.normal(0, 0.3, (100, d))) > 0.95
+    for centre in centres:
+        assert alarms(detector, centre + 8 * directions(rng, 100, d)) > 0.95
+    assert 0.008 < alarms(detector, X[1500:]) < 0.035
+
+
+@pytest.mark.parametrize(
+    ("columns", "share", "spread", "missing"),
+    [(1, 0.02, 0, 0), (20, 0.02, 0, 0), (1, 0.08, 1, 0), (8, 0.03, 1, 0.1), (2, 0.2, 2, 0)],
+    ids=["a flag", "many flags", "an amount", "amounts among gaps", "long tails"],
+)
+def test_mostly_zero_columns_do_not_hide_far_rows(columns, share, spread, missing):
+    rng, shape = np.random.default_rng(0), (6000, columns)
+    sparse = (rng.random(shape) < share) * rng.lognormal(3, spread, shape)
+    sparse[rng.random(shape) < missing] = np.nan
+    X = np.column_stack([rng.normal(size=(6000, 3)), sparse])
+    detector, far = MixtureAnomalyDetector(0.02).fit(X[:1500]), X[-300:].copy()
+    far[:, 0] = 8
+    assert alarms(detector, far) > 0.95
+    assert np.mean(np.nanargmax(np.abs(detector.explain(far)), axis=1) == 0) > 0.95
+    assert 0.008 < alarms(detector, X[1500:]) < 0.035
+    assert alarms(detector, [[0, 0, 0, *10 * np.nanmax(sparse, axis=0)]]) == 1
+
+
+def test_a_total_of_a_mostly_zero_column_is_still_checked():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1600, 4))
+    X[:, 2] = (rng.random(1600) < 0.2) * rng.exponential(size=1600)
+    X[:, 0] = X[:, 1] + X[:, 2] + rng.normal(0, 0.05, 1600)
+    assert alarms(MixtureAnomalyDetector().fit(X[100:]), X[:100] + np.eye(4)[0] * 0.6) > 0.95
+
+
+def test_stray_rows_rank_below_a_minority_and_that_below_the_majority():
+    X = np.random.default_rng(0).normal(size=(2000, 4))
+    X[:20] *= 1e4
+    X[20:40] += 6
+    X[40:140] += 12
+    order = np.argsort(MixtureAnomalyDetector(novelty=False).fit(X).training_scores_)
+    assert set(order[:20]) == set(range(20)) and set(order[20:40]) == set(range(20, 40))
+    assert set(order[:200]) >= set(range(140))
+
+
+def test_quantiles_are_numpys_of_the_repeated_values():
+    rng, shares = np.random.default_rng(0), np.linspace(0, 1, 41)
+    values, counts = np.r_[rng.normal(size=30), np.nan], rng.integers(1, 5, 31)
+    assert_allclose(
+        quantiles(values, counts, shares), np.nanquantile(values.repeat(counts), shares)
+    )
+
+
+@pytest.mark.parametrize("novelty", [True, False])
+def test_counts_are_repeats_and_zero_drops_a_row(novelty):
+    rng, X = np.random.default_rng(0), ORDINARY.rvs(400, 0)
+    counts = np.r_[150, rng.integers(0, 4, 399)]
+    X[rng.random(X.shape) < 0.05] = np.nan
+    X[counts == 0] *= 100
+    weighted = MixtureAnomalyDetector(novelty=novelty).fit(X, sample_weight=counts)
+    repeated = MixtureAnomalyDetector(novelty=novelty).fit(rng.permutation(X.repeat(counts, 0)))
+    assert weighted.offset_ == pytest.approx(repeated.offset_)
+    assert_allclose(weighted.training_scores_, repeated.score_samples(X))
+    assert_allclose(weighted.p_values(X), repeated.p_values(X))
+
+
+@pytest.mark.parametrize("n", [3000, 25_000])
+def test_relative_weights_set_the_population_whatever_their_scale(n):
+    """Rows from a wide Gaussian are weighted to stand for a standard one."""
+    X = np.random.default_rng(0).normal(0, 2, (n, 2))
+    weights = np.exp(-3 / 8 * (X**2).sum(axis=1))
+    first, second = (
+        MixtureAnomalyDetector().fit(X, sample_weight=weights * scale) for scale in (1e-6, 77.0)
+    )
+    new = np.random.default_rng(1).normal(size=(10_000, 2))
+    assert_allclose(first.p_values(new), second.p_values(new), atol=1e-6)
+    assert np.abs(first.p_values(new) - stats.chi2(2).sf((new**2).sum(axis=1))).mean() < 0.03
+    assert 0.035 < alarms(first, new) < 0.065
+
+
+def test_training_rows_are_ranked_by_their_share_of_the_weight():
+    X, weights = ORDINARY.rvs(500, 0), np.random.default_rng(0).uniform(0.1, 1, 500)
+    detector = MixtureAnomalyDetector(0.1, novelty=False)
+    odd = detector.fit_predict(X, sample_weight=weights) == -1
+    scores, shares = detector.training_scores_, weights / weights.sum()
+    assert shares[odd].sum() == pytest.approx(0.1, abs=shares.max())
+    assert_allclose(detector.p_values(X), (scores <= scores[:, None]) @ shares)
+
+
+def test_copies_of_every_row_do_not_raise_false_alarms():
+    X = np.random.default_rng(0).normal(size=(4300, 10))
+    detector = MixtureAnomalyDetector().fit(X[:300], sample_weight=np.full(300, 1000))
+    assert 0.02 < alarms(detector, X[300:]) < 0.08
+
+
+def test_a_weighted_detector_is_saved_and_its_counts_are_checked(tmp_path):
+    X, path = ORDINARY.rvs(200, 0), tmp_path / "model.json"
+    detector = MixtureAnomalyDetector().fit(X, sample_weight=np.linspace(0, 1, 200))
+    detector.save(path)
+    assert_array_equal(load(path).p_values(3 * X), detector.p_values(3 * X))
+    document = json.loads(path.read_text())
+    document["fitted"]["reference_counts"][0] = -1
+    path.write_text(json.dumps(document))
+    with pytest.raises(ValueError, match="is damaged"):
+        load(path)
+
+
+def test_rows_without_weight_do_not_count_as_data():
+    with pytest.raises(ValueError, match="at least 5 rows"):
+        MixtureAnomalyDetector().fit(np.eye(9), sample_weight=[1] * 4 + [0] * 5)
+    with pytest.raises(ValueError, match="no values in column 1"):
+        MixtureAnomalyDetector().fit([[1, np.nan]] * 8 + [[1, 2]], sample_weight=[1] * 8 + [0])
 
 
 def test_p_values_of_new_rows_are_uniform_and_agree_with_predict(detector):

@@ -1,9 +1,9 @@
-"""An ensemble of trimmed mixtures, whose standardised log densities rank anomalies.
+"""An ensemble of mixtures, whose standardised log densities rank anomalies.
 
-One mixture fitted to contaminated rows gives the anomalies components of their own. Coarse
-members that saw only the likeliest rows cannot do that, and fine members that saw nearly all
-of them know the small clusters and thin directions that the coarse ones miss. Both are
-blurred on purpose, so sharp members check on top of them that each cell agrees with the rest.
+One mixture fitted to contaminated rows gives the anomalies components of their own, so most
+members see only the likeliest rows. Those members are blurred on purpose, and sharp members
+check that each cell agrees with the rest of its row. Trimming also removes ordinary minorities,
+so a second ensemble, which knows every group of rows, sets bounds on the score.
 """
 
 from dataclasses import dataclass
@@ -11,42 +11,20 @@ from functools import cached_property
 
 import numpy as np
 
+from gaussmix.anomalies.counting import quantiles
+from gaussmix.anomalies.units import Units
 from gaussmix.data.block import Block
 from gaussmix.kernels.compile import Array
 from gaussmix.model import passes
 from gaussmix.model.fitted import Fitted
-from gaussmix.model.floor import find_floor
 from gaussmix.model.parts.conditional import left_out
 from gaussmix.model.parts.elliptical import Ellipsoids
 
 _LINEAR = 10.0  # past this a score grows as a log, so that no one member sets the threshold
 _STRICTNESS = 3.0  # points of score for each spread of strain past the limit
-FARTHEST = 1e5  # training cells stop here, so that covariances factorise
-
-
-@dataclass(frozen=True)
-class Units:
-    """Each column's centre and spread, and its least variance in those units."""
-
-    centre: Array
-    scale: Array
-    floor: Array
-
-    @staticmethod
-    def of(rows: Array) -> "Units":
-        low, centre, high = np.nanquantile(rows, [0.025, 0.5, 0.975], axis=0)
-        # A mostly constant column has no clipped spread. In a constant one, any change is odd.
-        whole, tiny = np.nanstd(rows - centre, axis=0), 1e-15 * np.abs(centre)
-        clipped = np.nanstd(rows.clip(low, high) - centre, axis=0)
-        constant = 1e-3 * np.where(centre == 0, 1.0, np.abs(centre))
-        scale = np.select([clipped > tiny, whole > tiny], [clipped, whole], constant)
-        steps = find_floor(Block(((rows - centre) / scale).clip(-FARTHEST, FARTHEST))).steps
-        return Units(centre, scale, np.minimum(steps**2, 1.0) / 3)
-
-    def apply(self, block: Block) -> Block:
-        with np.errstate(over="ignore"):
-            rows = ((block.rows - self.centre) / self.scale).clip(-1e100, 1e100)
-        return Block(rows, gaps=block.gaps)
+_LEEWAY = 0.75  # how far a score may be from the one that the groups give
+_MINORITY = 3.0  # the groups lift no score above minus this, so a minority stays unusual
+CLEARLY_ODD = 5.0  # a z-score that is too large for chance
 
 
 @dataclass(frozen=True)
@@ -55,8 +33,8 @@ class Member:
 
     mixture: Fitted[Ellipsoids]
     cell: float = 1.0  # what a typical cell adds to a squared distance
-    median: float = 0.0  # of the training rows' log densities
-    spread: float = 1.0  # from there down to their 15% quantile
+    median: float = 0.0  # a smoothed median of the training rows' log densities
+    spread: float = 1.0  # the distance from that median down to their 15% quantile
 
     @cached_property
     def _factors(self) -> Array:
@@ -74,11 +52,16 @@ class Member:
         return np.logaddexp.reduce(joints, axis=1) - 0.5 * self.cell * absent
 
     def standardised(self, block: Block) -> "Member":
-        """This member, with its summary of these rows."""
+        """This member, with the `cell`, `median` and `spread` that these rows give it."""
         seen = np.maximum((~np.isnan(block.rows)).sum(axis=1), 1)
         nearest = self.mixture.distances(block).min(axis=1)
-        fields = self.mixture, float(np.median(nearest / seen))
-        low, median = np.quantile(Member(*fields).densities(block), [0.15, 0.5])
+        fields = self.mixture, float(quantiles(nearest / seen, block.counts, 0.5))
+        densities = Member(*fields).densities(block)
+        # Nearby quantiles are averaged, since a single one jumps if a cluster has just that share.
+        median, low = (
+            float(quantiles(densities, block.counts, np.linspace(*shares, 21)).mean())
+            for shares in ((0.25, 0.75), (0.1, 0.2))
+        )
         return Member(*fields, median, max(median - low, 0.5))
 
     def surprises(self, block: Block) -> Array:
@@ -124,7 +107,7 @@ class Relations:
 
     members: list[Member]
     limit: float  # the strain that few training rows exceed
-    spread: float  # from their median up to there
+    spread: float  # the distance from their median strain up to the limit
 
     def scores(self, block: Block) -> Array:
         """On the scale of `Ensemble.scores`: -1 at the limit, and lower past it."""
@@ -136,27 +119,41 @@ class Relations:
 class Ensemble:
     units: Units
     members: list[Member]
-    relations: Relations | None  # none for one column, or too few rows to show any
+    relations: Relations | None = None  # one column, or too few rows, cannot show any
+    groups: "Ensemble | None" = None  # its members are fitted without trimming
 
     @property
     def cost(self) -> float:
         sharp = self.relations.members if self.relations else []
-        return sum(member.mixture.cost for member in self.members + sharp)
+        own = sum(member.mixture.cost for member in self.members + sharp)
+        return own + (self.groups.cost if self.groups else 0.0)
 
     def scores(self, block: Block) -> Array:
         """About 0 for a median row, -1 at the 15% quantile, and lower for odder rows."""
-        block, total = self.units.apply(block), np.zeros(len(block))
+        scaled, scores = self.units.apply(block), np.zeros(len(block))
         for member in self.members:
-            total += _damped((member.densities(block) - member.median) / member.spread)
-        total /= len(self.members)
-        # A sum would count a far row twice, and fatten the tail that sets the threshold.
-        return np.minimum(total, self.relations.scores(block)) if self.relations else total
+            scores += _damped((member.densities(scaled) - member.median) / member.spread)
+        scores /= len(self.members)
+        if self.relations:
+            # A sum would count a far row twice, and fatten the tail that sets the threshold.
+            scores = np.minimum(scores, self.relations.scores(scaled))
+        if self.groups is None:
+            return scores
+        # The lower bound is a smooth minimum, so that the rows of a minority do not all tie.
+        grouped = self.groups.scores(block)
+        return scores.clip(-np.logaddexp(_MINORITY, _LEEWAY - grouped), grouped + _LEEWAY)
 
     def surprises(self, block: Block) -> Array:
-        """Each cell's z-score: the blurred members' or the sharp ones', whichever is larger."""
-        block = self.units.apply(block)
-        blurred = _blend(self.members, block)
-        if self.relations is None:
-            return blurred
-        sharp = _blend(self.relations.members, block)
-        return np.where(np.abs(sharp) > np.abs(blurred), sharp, blurred)
+        """Each cell's z-score: the blurred members' or the sharp ones', whichever is larger.
+
+        A row that is clearly odd even in its own group gets its z-scores from that group.
+        """
+        scaled = self.units.apply(block)
+        z = _blend(self.members, scaled)
+        if self.relations:
+            sharp = _blend(self.relations.members, scaled)
+            z = np.where(np.abs(sharp) > np.abs(z), sharp, z)
+        if self.groups is None:
+            return z
+        grouped = self.groups.surprises(block)
+        return np.where((np.abs(grouped) > CLEARLY_ODD).any(axis=1, keepdims=True), grouped, z)

@@ -1,7 +1,7 @@
 """`MixtureAnomalyDetector`."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, asdict, dataclass
+from dataclasses import KW_ONLY, asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,11 +11,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from gaussmix import progress
 from gaussmix.anomalies.calibration import Calibration
-from gaussmix.anomalies.ensemble import Ensemble, Member, Relations, Units
-from gaussmix.anomalies.training import fit_ensemble
+from gaussmix.anomalies.counting import deal, quantiles
+from gaussmix.anomalies.ensemble import Ensemble, Member, Relations
+from gaussmix.anomalies.training import fit_groups, fit_trimmed
+from gaussmix.anomalies.units import Units, group_spread, overall_spread
 from gaussmix.checks import check_choice, check_number
 from gaussmix.data.block import Block
 from gaussmix.data.memory import Memory
+from gaussmix.data.sample import weighty
 from gaussmix.estimators.common import Estimator
 from gaussmix.estimators.states import gaussian_fields, read_gaussians
 from gaussmix.estimators.validation import check_rows, draw_seed, require_values
@@ -24,7 +27,7 @@ from gaussmix.kernels.compile import Array
 from gaussmix.model.state import State
 
 _FOLDS = 5
-_SAMPLE = 10_000  # rows that a large table is fitted on; the others are then held out
+_SAMPLE = 10_000  # a large table is fitted on this many rows, and the others are held out
 
 
 def _needs(novelty: bool) -> Callable[[Any], bool]:
@@ -41,7 +44,7 @@ def _needs(novelty: bool) -> Callable[[Any], bool]:
 
 @dataclass(eq=False, repr=False)
 class MixtureAnomalyDetector(OutlierMixin, Estimator):
-    """Finds odd rows with an ensemble of trimmed mixtures, and says which cells are odd.
+    """Finds odd rows with an ensemble of mixtures, and says which cells are odd.
 
     The training rows may hold anomalies and missing cells, and need no scaling.
 
@@ -49,7 +52,7 @@ class MixtureAnomalyDetector(OutlierMixin, Estimator):
     ----------
     contamination : float in (0, 0.5]
         The share of rows like the training rows that is flagged. With clean training rows,
-        that is the rate of false alarms.
+        that is the rate of false alarms. It is a share of the weight, if `fit` is given weights.
     novelty : bool
         True judges new rows, with `predict` and `decision_function`, against held-out scores.
         False judges the training rows, with `fit_predict`, against each other.
@@ -87,48 +90,58 @@ class MixtureAnomalyDetector(OutlierMixin, Estimator):
             raise ValueError(f"contamination must be above 0 and at most 0.5; got {rate:g}.")
         return rate
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn what is ordinary in X, of shape (n, d). NaN marks a missing cell."""
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn what is ordinary in X, of shape (n, d). NaN marks a missing cell.
+
+        Weights are as for `GaussianMixture`: whole numbers are counts, and others are relative.
+        """
         rate = self._rate()
         check_choice("novelty", self.novelty, (True, False))
         with self._fitting():
-            block = check_rows(self, X, True)
-            if len(block) < _FOLDS:
-                raise ValueError(f"X needs at least {_FOLDS} rows; n_samples={len(block)}.")
-            require_values(self, block)
+            block = check_rows(self, X, True, sample_weight)
+            used = weighty(block)
+            if (n := max(len(used), used.counts.sum())) < _FOLDS:
+                raise ValueError(f"X needs at least {_FOLDS} rows; n_samples={n:g}.")
+            require_values(self, used)
             reference = self._train(block)
-            self._calibration = Calibration.of(reference)
+            self._calibration = Calibration.of(*reference)
             self.offset_ = (
                 self._calibration.threshold(rate)
                 if self.novelty
-                else float(np.quantile(reference, rate))
+                else float(quantiles(*reference, rate))
             )
         return self
 
-    def _train(self, block: Block) -> Array:
-        """Fit the ensemble, and return the scores against which rows are to be judged."""
-        seed, large = draw_seed(self.random_state), len(block) >= 2 * _SAMPLE
-        # Sorting first makes the result independent of the rows' order.
-        order = np.lexsort(block.rows.T[::-1])
-        order = order[np.random.default_rng(seed).permutation(len(order))]
-        used = _with_values(block, order[:_SAMPLE]) if large else order
-        sample = Block(np.asarray(block.rows[used], float), gaps=block.gaps)
-        units, folds = Units.of(sample.rows), np.arange(len(sample)) % _FOLDS
+    def _train(self, block: Block) -> tuple[Array, Array]:
+        """Fit the ensemble, and return the scores that rows are judged against, with counts."""
+        seed = draw_seed(self.random_state)
+        rows, counts = deal(block, np.random.default_rng(seed))
+        large = len(rows) >= 2 * _SAMPLE
+        used = _sample(block, rows) if large else np.ones(len(rows), bool)
+        sample = Block(np.asarray(block.rows[rows[used]], float), counts[used], gaps=block.gaps)
+        overall, within = Units.of(sample, overall_spread), Units.of(sample, group_spread)
+        n, folds = round(sample.counts.sum()), np.arange(len(sample)) % _FOLDS
         left_out = [-1, *range(_FOLDS if self.novelty and not large else 0)]
         with progress.track("Fitting", len(left_out)) as advance:
 
             def without(fold: int) -> Ensemble:
-                rng = np.random.default_rng([seed, fold + 1])
-                ensemble = fit_ensemble(units, sample[folds != fold], len(sample), rng)
+                rng, part = np.random.default_rng([seed, fold + 1]), sample[folds != fold]
+                ensemble = fit_trimmed(overall, part, n, rng)
+                ensemble = replace(ensemble, groups=fit_groups(within, part, n, rng))
                 advance(1)
                 return ensemble
 
             workers = threads.thread_count(self.n_jobs)
             self._ensemble, *others = threads.run(without, left_out, workers)
         self.training_scores_ = self._each_row(block, Ensemble.scores)
-        if others:
-            return np.concatenate([e.scores(sample[folds == f]) for f, e in enumerate(others)])
-        return np.delete(self.training_scores_, used) if self.novelty else self.training_scores_
+        if not self.novelty:
+            return self.training_scores_[block.counts > 0], block.counts[block.counts > 0]
+        if large:
+            return self.training_scores_[rows[~used]], counts[~used]
+        held_out = np.empty(len(sample))
+        for fold, ensemble in enumerate(others):
+            held_out[folds == fold] = ensemble.scores(sample[folds == fold])
+        return held_out, counts
 
     def _each_row(self, block: Block, task: Callable[[Ensemble, Block], Array]) -> Array:
         rows = Memory(block, threads.thread_count(self.n_jobs))
@@ -153,9 +166,9 @@ class MixtureAnomalyDetector(OutlierMixin, Estimator):
         return np.where(self.decision_function(X) < 0, -1, 1)
 
     @available_if(_needs(novelty=False))
-    def fit_predict(self, X: Any, y: Any = None) -> Array:
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         """Fit, and return -1 for the oddest rows of X and 1 for the others."""
-        self.fit(X)
+        self.fit(X, sample_weight=sample_weight)
         return np.where(self.training_scores_ < self.offset_, -1, 1)
 
     def p_values(self, X: Any) -> Array:
@@ -174,33 +187,46 @@ class MixtureAnomalyDetector(OutlierMixin, Estimator):
         return self._each_row(self._block(X), Ensemble.surprises)
 
     def to_state(self) -> dict[str, Any]:
-        fields, sharp = super().to_state(), self._ensemble.relations
-        return fields | {
-            **asdict(self._ensemble.units),
-            "members": _fields(self._ensemble.members),
-            "relations": sharp and vars(sharp) | {"members": _fields(sharp.members)},
+        groups, counts = self._ensemble.groups, self._calibration.counts
+        return super().to_state() | {
+            **_ensemble_fields(self._ensemble),
+            "groups": groups and _ensemble_fields(groups),
             "reference_scores": self._calibration.scores,
+            "reference_counts": None if (counts == 1).all() else counts,
             "offset": self.offset_,
         }
 
     def restore(self, state: State) -> Self:
         check_choice("novelty", self.novelty, (True, False))
         self.n_features_in_ = d = len(state.array("centre", None))
-        units = Units(*(state.array(name, d) for name in ("centre", "scale", "floor")))
-        members = [_member(each, d) for each in state.groups("members")]
-        scores = np.sort(state.array("reference_scores", None))
-        if not (d and members and len(scores)) or units.scale.min() <= 0:
-            raise ValueError("the detector is empty, or a scale is not positive")
-        sharp = _relations(state.group("relations"), d) if state.has("relations") else None
-        self._ensemble, self._calibration = Ensemble(units, members, sharp), Calibration(scores)
-        self.offset_ = state.number("offset")
+        groups = _ensemble(state.group("groups"), d) if state.has("groups") else None
+        self._ensemble = replace(_ensemble(state, d), groups=groups)
+        scores = state.array("reference_scores", None)
+        counts = np.ones(len(scores))
+        if state.has("reference_counts"):
+            counts = state.array("reference_counts", len(scores))
+        if not len(scores) or counts.min() <= 0:
+            raise ValueError("reference_scores is empty, or a count is not positive")
+        self._calibration, self.offset_ = Calibration.of(scores, counts), state.number("offset")
         return super().restore(state)
 
 
-def _with_values(block: Block, sample: Array) -> Array:
-    """The sample, and for each column that it has no value in, a row that has one."""
-    empty = np.isnan(block.rows[sample]).all(axis=0)
-    return np.r_[sample, np.unique(np.isnan(block.rows[:, empty]).argmin(axis=0))]
+def _sample(block: Block, rows: Array) -> Array:
+    """Marks the first of these rows, and one with a value for each column that those lack."""
+    used = np.arange(len(rows)) < _SAMPLE
+    for column in block.rows.T:
+        if np.isnan(column[rows[:_SAMPLE]]).all():
+            used[np.isnan(column[rows]).argmin()] = True
+    return used
+
+
+def _ensemble(state: State, d: int) -> Ensemble:
+    units = Units(*(state.array(name, d) for name in ("centre", "scale", "floor")))
+    members = [_member(each, d) for each in state.groups("members")]
+    if not (d and members) or units.scale.min() <= 0:
+        raise ValueError("the detector is empty, or a scale is not positive")
+    sharp = _relations(state.group("relations"), d) if state.has("relations") else None
+    return Ensemble(units, members, sharp)
 
 
 def _relations(state: State, d: int) -> Relations:
@@ -215,6 +241,14 @@ def _member(state: State, d: int) -> Member:
     if spread <= 0:
         raise ValueError("spread is not positive")
     return Member(read_gaussians(state, d), cell, median, spread)
+
+
+def _ensemble_fields(ensemble: Ensemble) -> dict[str, Any]:
+    sharp = ensemble.relations
+    return asdict(ensemble.units) | {
+        "members": _fields(ensemble.members),
+        "relations": sharp and vars(sharp) | {"members": _fields(sharp.members)},
+    }
 
 
 def _fields(members: list[Member]) -> list[dict[str, Any]]:
