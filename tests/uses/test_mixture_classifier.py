@@ -80,6 +80,59 @@ def test_columns_that_are_constant_in_a_class_do_not_overrule_the_rest():
     assert ours > LinearDiscriminantAnalysis().fit(X, y).score(new, truth)
 
 
+def against_lda(X, y):
+    """Our accuracy on held-out rows, and that of linear discriminant analysis."""
+    filled = np.where(np.isnan(X), np.nanmean(X, axis=0), X)
+    ours = MixtureClassifier().fit(X[:400], y[:400]).score(X[400:], y[400:])
+    return ours, LinearDiscriminantAnalysis().fit(filled[:400], y[:400]).score(
+        filled[400:], y[400:]
+    )
+
+
+SPARSE = {
+    "flags": lambda rng, X, y: rng.random((len(X), 20)) < 0.02,
+    "amounts": lambda rng, X, y: rng.lognormal(0, 2, (len(X), 8)) * (rng.random((len(X), 8)) < 0.1),
+    "categories": lambda rng, X, y: np.eye(8)[rng.choice(8, len(X), p=[0.79] + [0.03] * 7)],
+    "gaps": lambda rng, X, y: rng.choice([0, 3, np.nan], (len(X), 8), p=[0.87, 0.03, 0.1]),
+    "derived": lambda rng, X, y: X * (X > [3.3, 1.5]),
+    "telling": lambda rng, X, y: rng.random((len(X), 5)) < 0.02 + 0.3 * y[:, None],
+}
+
+
+@pytest.mark.parametrize("sparse", SPARSE.values(), ids=SPARSE)
+def test_mostly_zero_columns_cost_no_more_than_they_cost_lda(sparse):
+    rng, y = np.random.default_rng(0), np.arange(4000) % 2
+    X = rng.normal(size=(4000, 2)) + np.outer(y, [2, 0])
+    ours, theirs = against_lda(np.column_stack([X, sparse(rng, X, y)]), y)
+    assert ours > theirs - 0.015
+
+
+def test_a_table_of_only_mostly_zero_columns():
+    rng, y = np.random.default_rng(0), np.arange(4000) % 2
+    ours, theirs = against_lda(
+        1.0 * (rng.random((4000, 9)) < 0.03 + np.outer(y, [0.3, 0, 0] * 3)), y
+    )
+    assert ours > theirs - 0.015
+
+
+def test_mixtures_keep_their_lead_beside_mostly_zero_columns(tmp_path):
+    (X, y), rng = chequers(3000, 0), np.random.default_rng(1)
+    X = np.column_stack([X, rng.exponential(size=(3000, 8)) * (rng.random((3000, 8)) < 0.05)])
+    model = MixtureClassifier(blend=False).fit(X[:600], y[:600])
+    assert model.n_components_ == [2, 2] and model.score(X[600:], y[600:]) > 0.97
+    joints = np.column_stack([each.logpdf(X) for each in model.distributions_])
+    model.save(tmp_path / "model.json")
+    for each in (model, load(tmp_path / "model.json")):
+        assert_allclose(each.predict_joint_log_proba(X), joints + np.log(model.priors_))
+
+
+def test_a_flag_that_reverses_another_column_stays_in_the_mixtures():
+    rng, y = np.random.default_rng(0), np.arange(4000) % 2
+    flags = rng.random((4000, 6)) < [0.2, *[0.03] * 5]
+    X = np.column_stack([rng.normal(4.0 * (y ^ flags[:, 0])), flags])
+    assert against_lda(X, y)[0] > 0.96  # the best possible is about 0.98
+
+
 def test_units_and_a_constant_column_change_nothing():
     keep = np.r_[0:20, 50:70, 100]  # the last class has one row
     X = np.column_stack([IRIS * [1e-6, 1, 1e5, 3] + [0, 1e6, 0, 0], np.zeros(150)])

@@ -1,6 +1,7 @@
 """`MixtureClassifier`."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,9 +15,17 @@ from gaussmix import progress
 from gaussmix.checks import check_choice, check_proportions
 from gaussmix.data.block import Block
 from gaussmix.data.memory import Memory
-from gaussmix.data.sample import merge_duplicates
 from gaussmix.distribution import Mixture
-from gaussmix.estimators.class_models import Overall, Vote, blended, fit_class, smoothed
+from gaussmix.estimators.class_models import (
+    Overall,
+    Vote,
+    blended,
+    fit_class,
+    log_densities,
+    smoothed,
+    sparse_columns,
+    with_linear_columns,
+)
 from gaussmix.estimators.common import Estimator
 from gaussmix.estimators.saving import column_names
 from gaussmix.estimators.states import gaussian_fields, read_gaussians
@@ -38,7 +47,8 @@ class MixtureClassifier(ClassifierMixin, Estimator):
     n_components : int, "auto", or a list of them with one for each class
         "auto" tries 1 to 5 for each class, and keeps the best by BIC.
     covariance_type : str, or a list with one for each class
-        As for `GaussianMixture`. "auto" is chosen by BIC together with the size.
+        As for `GaussianMixture`. "auto" is chosen by BIC together with the size, and lets
+        columns that are mostly one value enter as in linear discriminant analysis.
     priors : array of shape (n_classes,), optional
         The classes' probabilities; by default, their shares of the training rows.
     blend : bool
@@ -108,11 +118,39 @@ class MixtureClassifier(ClassifierMixin, Estimator):
         return list(value) if np.ndim(value) else [value] * count
 
     def _train(self, block: Block, codes: Array, sizes: Array) -> list[Vote]:
+        """Columns that are mostly one value are linear, unless that clearly costs accuracy."""
         check_choice("blend", self.blend, (True, False))
         options = {"random_state": draw_seed(self.random_state), "n_jobs": self.n_jobs}
+        overall = Overall.of(block)
+        sparse, plain = sparse_columns(block, codes, overall)
+        if not sparse.any() or set(self._for_each_class("covariance_type")) != {"auto"}:
+            return self._mixtures(block, codes, sizes, options)
+
+        def with_linear(linear: Array) -> list[Vote]:
+            others = replace(block, rows=np.where(linear, 0.0, block.rows))
+            votes = self._mixtures(others, codes, sizes, options)
+            return (
+                with_linear_columns(votes, block, codes, overall, linear) if linear.any() else votes
+            )
+
+        def right(votes: list[Vote]) -> Array:
+            return (log_densities(votes, block) + np.log(sizes)).argmax(axis=1) == codes
+
+        simple = with_linear(sparse)
+        known = right(simple)
+        if (plain == sparse).all() or np.average(known, weights=block.counts) > 0.99:
+            return simple
+        flexible = with_linear(plain)
+        # McNemar's test on the training rows decides, at two standard errors.
+        gains = right(flexible).astype(int) - known
+        return flexible if block.counts @ gains > 2 * np.sqrt(block.counts @ gains**2) else simple
+
+    def _mixtures(
+        self, block: Block, codes: Array, sizes: Array, options: dict[str, Any]
+    ) -> list[Vote]:
         counts, types = map(self._for_each_class, ("n_components", "covariance_type"))
         blend = self.blend and set(counts) | set(types) == {"auto"}
-        overall, chosen, singles = Overall.of(merge_duplicates(block)), [], []
+        overall, chosen, singles = Overall.of(block), [], []
         with progress.track("Fitting classes", len(counts)) as advance:
             for c, label in enumerate(self.classes_.tolist()):
                 rows = block[codes == c]
@@ -153,16 +191,8 @@ class MixtureClassifier(ClassifierMixin, Estimator):
         check_is_fitted(self)
         rows = Memory(check_rows(self, X, False), thread_count(self.n_jobs))
         cost = sum(model.cost for vote in self._votes for model in vote.models)
-
-        def densities(block: Block) -> Array:
-            total = np.zeros((len(self.classes_), len(block)))
-            for share, each in self._votes:
-                for own, model in zip(total, each, strict=True):
-                    own += share * model.log_density(block)
-            return total.T
-
         with np.errstate(divide="ignore"):
-            return rows.collect(densities, cost) + np.log(self.priors_)
+            return rows.collect(partial(log_densities, self._votes), cost) + np.log(self.priors_)
 
     def predict_log_proba(self, X: Any) -> Array:
         """The log of `predict_proba`."""
