@@ -133,10 +133,8 @@ def bootstrap(
     if not isinstance(model, BaseMixture):
         raise ValueError(f"bootstrap takes a fitted mixture, not a {type(model).__name__}.")
     check_is_fitted(model)
-    given, rng = (
-        check_rows(model, X, False, sample_weight),
-        np.random.default_rng(draw_seed(random_state)),
-    )
+    given = check_rows(model, X, False, sample_weight)
+    rng = np.random.default_rng(draw_seed(random_state))
     if getattr(model, "labelled_", False) != (labels is not None):
         raise ValueError("Give labels if, and only if, the model was fitted with them.")
     block, k = replace(given, rows=model.to_fitted_scale(given.rows)), model.n_components_

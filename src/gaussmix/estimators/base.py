@@ -94,9 +94,8 @@ class BaseMixture(PredictingMixin, DensityMixin, Estimator):
             if len(counts) * len(names) > 1:
                 result = self._compared(inputs, counts, names, "bic")[0][0].result
             else:
-                options.check_distinct_rows(
-                    inputs.data, self._fewest_rows(counts[0], inputs.data.total)
-                )
+                needed = self._fewest_rows(counts[0], inputs.data.total)
+                options.check_distinct_rows(inputs.data, needed)
                 model = self._model(inputs, counts[0], names[0])
                 result = fit(model, inputs.data, self._fit_options(model, inputs, warm))
             self.adopt(result)
@@ -197,10 +196,8 @@ class BaseMixture(PredictingMixin, DensityMixin, Estimator):
             self.n_rows_, self.log_likelihood_ = outcome.n_rows, outcome.log_likelihood
             self.penalty_ = outcome.penalty
             self.history_, self.n_iter_ = trace[1:], len(trace) - 1
-            self.converged_, self.lower_bounds_ = (
-                outcome.converged,
-                (trace[:-1] / self.n_rows_).tolist(),
-            )
+            self.converged_ = outcome.converged
+            self.lower_bounds_ = (trace[:-1] / self.n_rows_).tolist()
             self.lower_bound_ = self.lower_bounds_[-1] if self.lower_bounds_ else -math.inf
             self.alternatives_ = [self.holding(other) for other in outcome.alternatives]
         return self

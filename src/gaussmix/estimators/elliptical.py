@@ -43,10 +43,8 @@ class EllipticalMixture(BaseMixture):
         shape, d = structure(name), inputs.data.n_columns
         options.check_size(k, d, shape.diagonal)
         ridge = options.ridge("reg_covar", self.reg_covar)
-        means, covariances = (
-            knowledge.fixed_means(self, k, d),
-            knowledge.fixed_covariances(self, shape, k, d),
-        )
+        means = knowledge.fixed_means(self, k, d)
+        covariances = knowledge.fixed_covariances(self, shape, k, d)
         whole = every_column or means or covariances or not math.isnan(ridge)
         data = inputs.data.through(transforms := inputs.transforms(None if whole else shape))
         floor = data.floor.variances if math.isnan(ridge) else np.zeros((2, d))

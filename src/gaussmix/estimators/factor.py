@@ -138,10 +138,8 @@ def _floor(data: Dataset) -> Array:
 
 def _scores(fitted: Fitted[Factors], block: Block) -> Array:
     (own,), block = fitted.params.parts, fitted.model.forward(block.on_host())
-    labels, scores = (
-        fitted.untransformed.labels(block),
-        np.empty((len(block), own.loadings.shape[2])),
-    )
+    labels = fitted.untransformed.labels(block)
+    scores = np.empty((len(block), own.loadings.shape[2]))
     for c in np.unique(labels):
         scores[labels == c] = infer(own, c, block[labels == c]).scores
     return scores

@@ -39,10 +39,8 @@ def read_fitted(state: State, kind: type[Part[P]]) -> Fitted[P]:
         if (noise.widths <= 0).any() or (noise.high < noise.low).any():
             raise ValueError("the noise's box is empty")
     if state.has("logs"):
-        logs, names = (
-            state.group("logs"),
-            state.names("columns", d) if state.has("columns") else None,
-        )
+        logs = state.group("logs")
+        names = state.names("columns", d) if state.has("columns") else None
         columns = logs.positions("columns", None, d)
         labels = tuple(column_name(names, j) for j in columns)
         transforms.append(Logs(columns, logs.array("shifts", len(columns)), labels))

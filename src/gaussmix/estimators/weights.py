@@ -65,10 +65,8 @@ def _are_bins(rows: Array, weights: Array) -> bool:
             cells *= steps.sum() + 1
             if not (np.abs(steps - np.rint(steps)).max() < 0.02 and cells < len(rows) ** 2 / 5):
                 return False
-    orders, heights = (
-        map(np.lexsort, (rows.T, rows.T[::-1])),
-        (weights / weights.max(), rankdata(weights)),
-    )
+    orders = map(np.lexsort, (rows.T, rows.T[::-1]))
+    heights = (weights / weights.max(), rankdata(weights))
     smooth = any(np.var(np.diff(own[order])) < np.var(own) for order in orders for own in heights)
     return smooth and len(np.unique(rows, axis=0)) == len(rows)
 
@@ -81,10 +79,8 @@ def _sums(block: Block) -> list[tuple[float, ...]]:
         if bad.any():
             raise ValueError(f"sample_weight is {what} in row {bad.argmax()}.")
     largest, least = weights.max(initial=0.0), weights.min(initial=np.inf, where=weights > 0)
-    scaled, whole = (
-        weights / (largest or 1),
-        (weights == np.rint(weights)).all() and largest < 2.0**53,
-    )
+    scaled = weights / (largest or 1)
+    whole = (weights == np.rint(weights)).all() and largest < 2.0**53
     return [(largest, least, scaled.sum(), (scaled**2).sum(), whole, len(block))]
 
 

@@ -100,10 +100,8 @@ def _better_fit(
     )
     if not ends:
         return None
-    best, present = (
-        with_births(model, data, ends[0], stop),
-        climb(model, rows, params, Stop(0, 0.0)),
-    )
+    best = with_births(model, data, ends[0], stop)
+    present = climb(model, rows, params, Stop(0, 0.0))
     before, after = (model.responsibilities(each, rows) for each in (params, best.params))
     # The sketch's rows have exact moments, so they mislead only where components overlap.
     overlap = min(4 * rows.counts @ (1 - after.max(axis=1)) / total, 1.0)

@@ -177,11 +177,9 @@ def _homes(points: Array, centres: Array, cheapest: float, most_new: int) -> Arr
 
 def _cheapest_pairs(costs: Array, wanted: int) -> Array:
     """A group for each cloud, such that up to `wanted` pairs of nearest neighbours share one."""
-    groups, nearest, order = (
-        np.arange(len(costs)),
-        costs.argmin(axis=1),
-        costs.min(axis=1).argsort(),
-    )
+    groups = np.arange(len(costs))
+    nearest = costs.argmin(axis=1)
+    order = costs.min(axis=1).argsort()
     taken: set[int] = set()
     for i in order[: wanted + 1].tolist():
         if not taken & {i, nearest[i]}:

@@ -34,10 +34,8 @@ def impute(
 
     if model is None and len(tables) > 1 and tables[0].suffix == ".json":  # as `predict` takes it
         model, tables = tables[0], tables[1:]
-    files, plan = (
-        table_files.files_of(tables),
-        modelling.plan(grid, GAUSSIAN, NOTHING, seed, threads),
-    )
+    files = table_files.files_of(tables)
+    plan = modelling.plan(grid, GAUSSIAN, NOTHING, seed, threads)
     if model and (grid != SEARCH or choosing.exclude or choosing.log):
         raise ValueError("A saved model settles -k, --covariance, --exclude and --log.")
     saved = model and mixtures.load(model, seed, threads)

@@ -32,10 +32,8 @@ def predict(
     from gaussmix.cli.tables import labelling, mixtures, table_files
     from gaussmix.io.tables.measurements import checked_pieces
 
-    files, fitted = (
-        table_files.files_of(tables),
-        mixtures.load(model, threads=threads, device=device),
-    )
+    files = table_files.files_of(tables)
+    fitted = mixtures.load(model, threads=threads, device=device)
     clusters, formats = mixtures.cluster_names(fitted), (*table_files.ROW_FORMATS, "npy")
     result = table_files.OneResult(output, "predictions", [*files, model], force, formats)
     sizes, log_likelihood = np.zeros(len(clusters), int), 0.0

@@ -42,10 +42,8 @@ class SetAside(Transform):
         for j, slopes, size in zip(self.aside, self.slopes.T, sizes.T, strict=True):
             unknown = np.isnan(rows) & (size > 1e-3 * size.max())
             some = np.flatnonzero(unknown.sum(axis=1) == 1)
-            which, known = (
-                unknown[some].argmax(axis=1),
-                np.nan_to_num(rows[some] - self.origin[self.kept]),
-            )
+            which = unknown[some].argmax(axis=1)
+            known = np.nan_to_num(rows[some] - self.origin[self.kept])
             left = block.rows[some, j] - self.origin[j] - known @ slopes
             rows[some, which] = self.origin[self.kept][which] + left / slopes[which]
         return replace(block, rows=rows)
