@@ -58,6 +58,11 @@ class Block:
         """The weights, or ones."""
         return np.ones(len(self)) if self.weights is None else to_host(self.weights)
 
+    @cached_property
+    def total(self) -> float:
+        """The sum of the counts."""
+        return float(self.counts.sum())
+
     @property
     def tables(self) -> list[Array]:
         """All that tells one row from another, as tables with a line for each row."""

@@ -1,7 +1,7 @@
 """Climbing from a start by EM, for every model and every kind of data."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
@@ -74,32 +74,39 @@ class Climb(Generic[T]):
         score = self.objective - self.penalty
         return score if math.isfinite(score) else -math.inf
 
+    @cached_property
+    def sorted_means(self) -> Array:
+        """Each column's means in order, which no renumbering of the components changes."""
+        return np.sort(self.params.means, axis=0)
 
-def _arrays(params: Any) -> Iterator[Array]:
+
+def _arrays(params: Any, found: list[Any]) -> list[Any]:
+    """`found`, with every array of the parameters appended."""
     for item in params:
-        yield from _arrays(item) if isinstance(item, tuple) else [item]
+        _arrays(item, found) if isinstance(item, tuple) else found.append(item)
+    return found
 
 
 def _flatten(params: Any, last: float, out: Any = None) -> Array:
     """A point of the loop: the parameters end to end, and then one more number."""
-    return np.concatenate([*_arrays(params), [last]], axis=None, out=out)
+    return np.concatenate([*_arrays(params, []), (last,)], axis=None, out=out)
 
 
-def _unflatten(point: Array, like: T) -> T:
-    point, end = point.copy(), 0
+def _unflatten(point: Array, like: Any, end: int = 0) -> tuple[Any, int]:
+    """Parameters of this form as views of a point from `end` on, and where they stop."""
+    fields = []
+    for item in like:
+        if isinstance(item, tuple):
+            field, end = _unflatten(point, item, end)
+        else:
+            field = point[end : (end := end + item.size)].reshape(item.shape)
+        fields.append(field)
+    return tuple.__new__(type(like), fields), end
 
-    def rebuilt(item: Any) -> Any:
-        nonlocal end
-        if not isinstance(item, tuple):
-            return point[end : (end := end + item.size)].reshape(item.shape)
-        return tuple.__new__(type(item), map(rebuilt, item))
 
-    return rebuilt(like)
-
-
-def expect(model: Climbable[T], data: Data, params: T) -> Any:
-    """The statistics of all the rows."""
-    prepared, cost = model.prepare(params), model.cost(params)
+def expect(model: Climbable[T], data: Data, params: T, cost: float = 0.0) -> Any:
+    """The statistics of all the rows. `cost` is `model.cost(params)`, if that is known."""
+    prepared, cost = model.prepare(params), cost or model.cost(params)
     stats = data.map(partial(model.expect, prepared), cost)
     if isinstance(stats, Stats) and not stats.precise:
         stats = data.map(partial(model.expect, replace(prepared, exact=True)), cost)
@@ -117,11 +124,12 @@ def climb(
     """Run EM from `params`. `before` is the objective one step earlier, if there was one."""
 
     stats_at: dict[int, Any] = {}  # by the address of a point
+    cost = model.cost(params)
 
     def interpreted(point: Array, following: Array) -> float:
-        here = _unflatten(point, params)
+        here = _unflatten(point.copy(), params)[0]
         try:
-            stats = stats_at[point.ctypes.data] = expect(model, data, here)
+            stats = stats_at[point.ctypes.data] = expect(model, data, here, cost)
             _flatten(model.maximize(here, stats), 0.0, following)
             advance(1)
             return model.objective(here, stats)
@@ -131,7 +139,7 @@ def climb(
     step: Any = interpreted
     iterate, stride = loop.iterate, 10_000
     if isinstance(data, Block) and isinstance(model, Model) and model.compiles:
-        work = (len(data) + 8 * data.rows.shape[1]) * model.cost(params)
+        work = (len(data) + 8 * data.rows.shape[1]) * cost
         if work < _COMPILED_PASS:
             iterate, step = loop.iterate_compiled, model.compiled_step(data, len(params.means))
             stride = min(int(_COMPILED_CALL / work), 2000)
@@ -152,11 +160,11 @@ def climb(
             advance(n - 1)
         if status != loop.RUNNING or left <= 0:
             break
-    end, penalty = _unflatten(start, params), 0.0
+    end, penalty = _unflatten(start, params)[0], 0.0
     if math.isfinite(trace[n]) and step is interpreted:
         penalty = model.penalty(end, stats_at[points[here].ctypes.data])
     elif math.isfinite(trace[n]) and isinstance(model, Model) and isinstance(data, Block):
-        penalty = points[ahead, -1] + model.separation(end, data.counts.sum())
+        penalty = points[ahead, -1] + model.separation(end, data.total)
     return Climb(end, np.concatenate(traces), status == loop.CONVERGED, penalty)
 
 

@@ -1,7 +1,7 @@
 """Ways out of a local optimum. Each turns responsibilities (n, K) into other responsibilities."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import count
 
 import numpy as np
@@ -14,6 +14,11 @@ from gaussmix.kernels.compile import Array
 def _favour_first(n: int, rng: np.random.Generator) -> int:
     """An index below n, the low ones far more often."""
     return min(int((n + 1) ** rng.random()) - 1, n - 1)
+
+
+@lru_cache(16)
+def _pairs(k: int) -> tuple[Array, ...]:
+    return np.triu_indices(k, 1)
 
 
 class Moves:
@@ -29,7 +34,7 @@ class Moves:
         weighted = self.resp.T * self.starts.weights
         common, sizes = weighted @ self.resp, weighted.sum(axis=1) + 1e-9
         centres = weighted @ self.starts.standard.rows / sizes[:, None]
-        i, j = np.triu_indices(self.k, 1)
+        i, j = _pairs(self.k)
         # Where nothing overlaps, Ward's cost decides.
         ward = ((centres[i] - centres[j]) ** 2).sum(axis=1) / (1 / sizes[i] + 1 / sizes[j])
         closeness = (common[i, j] + 0.05) / np.minimum(sizes[i], sizes[j]) / (1 + ward) ** 0.1
@@ -67,13 +72,13 @@ class Moves:
             return rows @ self.rng.normal(size=rows.shape[1]) > 0
         rows, size = rows / np.sqrt(weights @ (rows * rows) + 1e-12), 0.5
         if kind > 0.33:
-            a, b = np.searchsorted(weights.cumsum(), self.rng.random(2)).clip(0, len(rows) - 1)
+            a, b = weights.cumsum()[:-1].searchsorted(self.rng.random(2))
             rows, size = rows - rows[a], self.rng.uniform(0.05, 0.35)
             if kind > 0.6 and rows.shape[1] > 1:  # distances from the line through two rows
-                rows = rows - np.outer(rows @ rows[b], rows[b] / (rows[b] @ rows[b] + 1e-300))
+                rows = rows - (rows @ rows[b])[:, None] * (rows[b] / (rows[b] @ rows[b] + 1e-300))
         distances = np.einsum("ij,ij->i", rows, rows)
-        order = np.argsort(distances)
-        last = min(int(np.searchsorted(weights[order].cumsum(), size)), len(order) - 1)
+        order = distances.argsort()
+        last = weights[order].cumsum()[:-1].searchsorted(size)
         return distances <= distances[order[last]] + 1e-9
 
     def merged(self, rank: int) -> Array:

@@ -21,9 +21,9 @@ Item = TypeVar("Item")
 
 def _same(a: Climb[T], b: Climb[T]) -> bool:
     """Whether two climbs are at one optimum. Symmetric data has several of equal score."""
-    if abs(a.score - b.score) > SAME or a.params.means.shape != b.params.means.shape:
+    if abs(a.score - b.score) > SAME or a.sorted_means.shape != b.sorted_means.shape:
         return False
-    first, second = np.sort(a.params.means, axis=0), np.sort(b.params.means, axis=0)
+    first, second = a.sorted_means, b.sorted_means
     apart = np.abs(first - second) > 0.2 * (first[-1] - first[0])
     return len(first) == 1 or np.count_nonzero(apart) <= 0.3 * apart.size
 

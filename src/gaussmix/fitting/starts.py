@@ -28,6 +28,7 @@ class View:
     def __init__(self, rows: Array, weights: Array) -> None:
         n, d = rows.shape
         self.rows = rows
+        self._cuts: dict[int, Array] = {}  # of Ward's tree, by the number of groups
         self._columns, self._weights = np.zeros((d, n + -n % PADDING)), np.zeros(n + -n % PADDING)
         self._columns[:, :n], self._weights[:n] = rows.T, weights
 
@@ -48,6 +49,11 @@ class View:
 
     def ward(self, k: int) -> Array:
         """Labels from Ward's tree, which is grown on a few hundred rows."""
+        if k not in self._cuts:
+            self._cuts[k] = self._cut(k)
+        return self._cuts[k]
+
+    def _cut(self, k: int) -> Array:
         rows, tree = self._tree
         labels = np.minimum(hierarchy.fcluster(tree, k, "maxclust") - 1, k - 1)
         if len(rows) == len(self.rows):

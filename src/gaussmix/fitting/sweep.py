@@ -21,7 +21,7 @@ class Cell(NamedTuple):
     variant: int  # such as a covariance structure
 
 
-_CONTENDERS = 4  # cells that get the full search
+_CONTENDERS = 4  # cells that get a search of their own
 _AS_GOOD = 10.0  # in score
 _IN_REACH = 25.0  # if their criterion is this close to the best
 
@@ -51,9 +51,11 @@ class Sweep(Generic[P]):
     def _best(self, cell: Cell) -> Climb[Params[P]]:
         return self.searches[cell].finished[0]
 
+    def _criterion(self, cell: Cell) -> float:
+        return self.charges[cell] - 2 * self._best(cell).objective
+
     def _value(self, cell: Cell) -> float:
-        best = self._best(cell)
-        return self.charges[cell] - 2 * best.objective + 2 * max(best.penalty, 0.0)
+        return self._criterion(cell) + 2 * max(self._best(cell).penalty, 0.0)
 
     def _partition(self, cell: Cell) -> Array:
         search = self.searches[cell]
@@ -105,7 +107,9 @@ class Sweep(Generic[P]):
             resp = np.column_stack([resp, resp[:, heaviest] / 2])
             resp[:, heaviest] /= 2
         start = search.model.start(search.block, resp)
-        fit = climb(search.model, search.block, start, stop)
+        fit = climb(search.model, search.block, start, search.race.stop(stop.steps))
+        if _improves(fit, best):
+            fit = resume(search.model, search.block, fit, stop)
         if _improves(fit, best):
             search.race.finished = [fit, *(one for one in search.finished if one.score < fit.score)]
 
@@ -118,13 +122,16 @@ class Sweep(Generic[P]):
                 if cell.k > 1:
                     self.searches[cell].attempt(self._later_starts(cell))
                 advance(1)
-            searched: list[Cell] = []
+            searched = sorted(self._fitted(self.cells), key=self._criterion)[:1]
+            for leader in searched:
+                self._deepen(leader, self.search_alone)
+                advance(1)
             while len(searched) < _CONTENDERS and (ranked := self._ranked()):
                 waiting = [cell for cell in ranked if cell not in searched and cell.k > 1]
                 if not waiting or self._value(waiting[0]) > self._value(ranked[0]) + _IN_REACH:
                     break
                 searched.append(waiting[0])
-                self._search_fully(waiting[0], first=len(searched) == 1)
+                self._deepen(waiting[0], lambda cell: self.searches[cell].explore(0.3))
                 advance(1)
             for cell in self._fitted(self.cells):
                 self._settle(cell, stops[cell])
@@ -132,10 +139,10 @@ class Sweep(Generic[P]):
     def _ranked(self) -> list[Cell]:
         return sorted(self._fitted(self.cells), key=self._value)
 
-    def _search_fully(self, cell: Cell, first: bool) -> None:
-        k, search = cell.k, self.searches[cell]
+    def _deepen(self, cell: Cell, search: Callable[[Cell], None]) -> None:
+        """Search a cell further, and offer anything better to the others with its K."""
         before = self._best(cell).score
-        self.search_alone(cell) if first else search.explore(0.3)
+        search(cell)
         if self._best(cell).score > before + 1:
-            for other in self._peers[k]:
+            for other in self._peers[cell.k]:
                 self.searches[other].attempt(self._borrowed(other, 2))

@@ -91,8 +91,10 @@ class Weights(Gate):
         if self.noise:
             # Shrinkage widens a small component, which must not then lose its rows to the noise.
             sizes = np.maximum(sizes, min(len(self.noise.widths) + 2, (sizes.sum() + stray) / k))
-        weights = np.full(k, sizes.mean()) if self.equal else sizes.copy()
-        held, values = list(self.fixed), list(self.fixed.values())
+        weights = np.full(k, sizes.mean()) if self.equal else sizes
+        if not self.fixed:
+            return weights / max(weights.sum() + stray, 1e-300)
+        weights, held, values = weights.copy(), list(self.fixed), list(self.fixed.values())
         weights[held] = 0.0
         weights = weights / max(weights.sum() + stray, 1e-300) * (1 - sum(values))
         weights[held] = values
@@ -134,8 +136,10 @@ class Dirichlet(Gate):
         """(2, K) for the sticks' beta distributions, or (size,) for the Dirichlet."""
         if not self.process:
             return self.concentration + np.pad(counts, (0, size - len(counts)))
-        later = np.append(np.cumsum(counts[:0:-1])[::-1], 0.0)[: len(counts)]
-        return np.array([1 + counts, self.concentration + later])
+        sticks = np.full((2, len(counts)), self.concentration, float)
+        sticks[0] = 1 + counts
+        sticks[1, :-1] += counts[:0:-1].cumsum()[::-1]  # the rows of later components
+        return sticks
 
     def _free(self, order: Array) -> Array:
         """Those of some components whose weights are not fixed."""
@@ -143,14 +147,15 @@ class Dirichlet(Gate):
 
     def _sticks(self, counts: Array) -> tuple[Array, Array]:
         """The free components, and their concentrations. Sticks cost least largest first."""
-        order = self._free(np.argsort(-counts, kind="stable"))
+        order = self._free((-counts).argsort(kind="stable"))
         return order, self.concentrations(counts[order], self.capacity - len(self.fixed))
 
     def _with_fixed(self, k: int, order: Array, shares: Array) -> Array:
         """Log weights, from the free components' log shares of what the fixed ones leave."""
         logs = np.empty(k)
         logs[order] = shares[: len(order)] + np.log(max(1 - sum(self.fixed.values()), 1e-300))
-        logs[list(self.fixed)] = np.log(list(self.fixed.values()))
+        for c, weight in self.fixed.items():
+            logs[c] = np.log(weight)
         return logs
 
     def log_weights(self, params: Array) -> Array:
@@ -166,7 +171,8 @@ class Dirichlet(Gate):
 
     def log_prior(self, params: Array) -> float:
         order, after = self._sticks(params)
-        return -_divergence(after, self._sticks(0 * params)[1]) if len(order) else 0.0
+        prior = np.array([[1.0], [self.concentration]]) if self.process else self.concentration
+        return -_divergence(after, np.full(after.shape, prior, float)) if len(order) else 0.0
 
     def units(self, params: Array) -> Array:
         return params + 0.01 * params.sum()

@@ -6,8 +6,8 @@ One EM step, on rows that have been through the transforms, is
     params = model.maximize(params, stats)
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Generic, NamedTuple
 
@@ -120,19 +120,21 @@ class Model(Generic[P]):
         """Of shape (n, K). With noise, a row's sum is below 1."""
         return self.evaluate(self.prepare(params), POSTERIORS, block)[:, : len(params.gate)]
 
-    def _by_part(self, params: Params[P], stats: Stats) -> Iterator[tuple[Part[P], P, Array]]:
+    def _by_part(self, params: Params[P], stats: Stats) -> list[tuple[Part[P], P, Array]]:
         sums = stats.sums[: len(params.gate)]
         if self.gate.noise and sums[:, COUNT].sum() < 1e-6:
             sums = sums + 1e-9  # the components must keep some rows to be estimated from
+        if len(self.parts) == 1:
+            return [(self.parts[0], params.parts[0], sums)]
         ends = accumulate(p.n_stats(own) for p, own in zip(self.parts, params.parts, strict=True))
         pieces = (np.ascontiguousarray(sums[:, a:b]) for a, b in pairwise([0, *ends]))
-        return zip(self.parts, params.parts, pieces, strict=True)
+        return list(zip(self.parts, params.parts, pieces, strict=True))
 
     def maximize(self, params: Params[P], stats: Stats) -> Params[P]:
         """The M-step."""
-        each = list(self._by_part(params, stats))
-        sizes, stray = self.parts[0].sizes(each[0][2]), stats.counts[len(params.gate) :].sum()
-        parts = tuple(part.maximize(own, sums) for part, own, sums in each)
+        each = self._by_part(params, stats)
+        sizes, stray = self.parts[0].sizes(each[0][2]), stats.counts[-1] if self.gate.noise else 0.0
+        parts = tuple([part.maximize(own, sums) for part, own, sums in each])
         return Params(self.gate.maximize(sizes, stray), parts)
 
     def objective(self, params: Params[P], stats: Stats) -> float:
@@ -163,8 +165,8 @@ class Model(Generic[P]):
             resp = np.pad(resp, [(0, 0), (0, spare)])
         resp = self._numbered(block, resp) if self.pinned else resp
         each = zip(self.parts, self.split(block), strict=True)
-        parts, counts = zip(*(part.start(cells, resp) for part, cells in each), strict=True)
-        return Params(self.gate.start(counts[0], block.counts.sum()), parts)
+        parts, counts = zip(*[part.start(cells, resp) for part, cells in each], strict=True)
+        return Params(self.gate.start(counts[0], block.total), parts)
 
     def _numbered(self, block: Block, resp: Array) -> Array:
         """A partition's groups, in the order that best suits known labels and fixed values."""
@@ -185,7 +187,7 @@ class Model(Generic[P]):
         return resp
 
     def units(self, params: Params[P]) -> Params[P]:
-        parts = (part.units(own) for part, own in zip(self.parts, params.parts, strict=True))
+        parts = [part.units(own) for part, own in zip(self.parts, params.parts, strict=True)]
         return Params(self.gate.units(params.gate), tuple(parts))
 
     def row_cost(self, k: int, d: int) -> float:
@@ -193,7 +195,8 @@ class Model(Generic[P]):
         return sum(part.cost(k, m) for part, m in zip(self.parts, self.widths(d), strict=True))
 
     def cost(self, params: Params[P]) -> float:
-        return self.row_cost(len(params.gate), params.means.shape[1])
+        each = zip(self.parts, params.parts, strict=True)
+        return sum([part.cost(*own.means.shape) for part, own in each])
 
     def n_parameters(self, k: int, d: int) -> int:
         each = zip(self.parts, self.widths(d), strict=True)
@@ -205,7 +208,7 @@ class Model(Generic[P]):
             params = transform.reduce(params)
         return params
 
-    @property
+    @cached_property
     def compiles(self) -> bool:
         """Whether the compiled loop's step is this model's."""
         plain = isinstance(self.gate, Weights) and not (self.gate.fixed or self.gate.noise)
@@ -235,7 +238,7 @@ class Model(Generic[P]):
         """Whether the objective is the mixture's log-likelihood."""
         return not (self.hard or self.gate.sparse or any(part.has_prior for part in self.parts))
 
-    @property
+    @cached_property
     def pinned(self) -> bool:
         """Whether labels or fixed values give the components' numbers a meaning."""
         return bool(self.gate.labelled or self.gate.fixed) or any(p.pinned for p in self.parts)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
@@ -48,7 +49,7 @@ def as_components(shapes: Ellipsoids, log_weights: Array | float) -> Components:
     half, d = dof / 2, mix.means.shape[1]
     # The beta function keeps the digits that a difference of log gammas loses at a large dof.
     bias = mix.bias + gammaln(d / 2) - betaln(half, d / 2) - d / 2 * np.log(half)
-    return replace(mix, bias=bias, dof=np.array(dof, float))
+    return Components(mix.means, mix.factors, bias, np.array(dof, float))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,7 +93,7 @@ class Elliptical(Continuous[E]):
     ridge: float = math.nan  # a number replaces the floor and shrinkage
     fixed_covariances: Mapping[int, Array] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def structure(self) -> Structure:
         return structure(self.covariance_type)
 
@@ -121,7 +122,7 @@ class Elliptical(Continuous[E]):
 
     def units(self, params: E) -> E:
         widths = np.sqrt(np.abs(variances(params.covariances))) + 1e-150
-        areas = widths**2 if self.structure.diagonal else widths[:, :, None] * widths[:, None]
+        areas = squared(widths, self.structure.diagonal)
         return params._replace(means=widths, covariances=areas)
 
     def cost(self, k: int, d: int) -> float:

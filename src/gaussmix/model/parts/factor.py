@@ -85,12 +85,12 @@ class Factor(Continuous[Factors]):
         return sums[:, COUNT] + 1e-9
 
     def maximize(self, params: Factors, sums: Array) -> Factors:
-        return self._estimate(params, sums)[0]
+        return self._estimate(params, sums, penalised=False)[0]
 
     def penalty(self, params: Factors, sums: Array) -> float:
-        return self._estimate(params, sums)[1]
+        return self._estimate(params, sums, penalised=True)[1]
 
-    def _estimate(self, params: Factors, sums: Array) -> tuple[Factors, float]:
+    def _estimate(self, params: Factors, sums: Array, penalised: bool) -> tuple[Factors, float]:
         (k, d), m = params.means.shape, self.q + 1
         means, loadings = np.empty((k, d)), np.empty((k, d, self.q))
         counts, left, seen = np.empty(k), np.empty((k, d)), np.empty((k, d))
@@ -111,12 +111,21 @@ class Factor(Continuous[Factors]):
                 c, params.means[c] + slopes[:, -1] + slopes[:, :-1] @ centre
             )
             loadings[c] = slopes[:, :-1] @ root
-        return self._regularised(counts, means, loadings, left, seen)
+        return self._regularised(counts, means, loadings, left, seen, penalised)
 
     def _regularised(
-        self, counts: Array, means: Array, loadings: Array, left: Array, seen: Array
+        self,
+        counts: Array,
+        means: Array,
+        loadings: Array,
+        left: Array,
+        seen: Array,
+        penalised: bool,
     ) -> tuple[Factors, float]:
-        """Parameters from the squares `left` unexplained by `seen` cells, both (K, d)."""
+        """Parameters from the squares `left` unexplained by `seen` cells, both (K, d).
+
+        Their penalty is worked out only if `penalised`.
+        """
         (k, d), common = means.shape, np.einsum("kdq,kdq->kd", loadings, loadings)
         pooled = np.maximum((left + seen * common).sum(axis=0) / seen.sum(axis=0), self.floor[1])
         enough = 2 * self.q + 6
@@ -129,14 +138,16 @@ class Factor(Continuous[Factors]):
             least = np.maximum(self.floor[0].mean(), _LEAST_UNIQUENESS * usual)[:, None]
         else:
             noise, least = left / rows, np.maximum(self.floor[0], _LEAST_UNIQUENESS * common)
+        found = Factors(means, loadings, np.maximum(noise, least))
+        if not penalised:
+            return found, 0.0
         # The small-sample correction of AIC, for a regression of each column on the factors.
         spare = np.maximum(rows - self.q - 3, 1.0)
         penalty = ((self.q + 2) * (self.q + 3) / spare).sum() / 2
         penalty += 10.0 * d * (counts < min(self.q + 2, 0.5 * counts.sum() / k)).sum()
         if not self.isotropic:
             penalty += tie_penalty(counts, noise + common, self.floor[0], pooled)
-        noise = np.maximum(noise, least)
-        return Factors(means, loadings, noise), penalty
+        return found, penalty
 
     def start(self, block: Block, resp: Array) -> tuple[Factors, Array]:
         """Each group's leading principal axes, by a few rounds of subspace iteration."""
@@ -154,7 +165,7 @@ class Factor(Continuous[Factors]):
             loadings[c] = 0.9 * units[:, None] * axes * sizes
         left = np.maximum(spreads - (loadings**2).sum(axis=2), 0.1 * np.abs(spreads))
         seen = np.repeat(counts[:, None], len(units), axis=1)
-        return self._regularised(counts, means, loadings, left * seen, seen)[0], counts
+        return self._regularised(counts, means, loadings, left * seen, seen, False)[0], counts
 
     def units(self, params: Factors) -> Factors:
         squares = params.noise + (params.loadings**2).sum(axis=2)
@@ -242,7 +253,7 @@ class NarrowFactor(Factor):
     def sizes(self, sums: Array) -> Array:
         return revived(sums[:, COUNT])
 
-    def _estimate(self, params: Factors, sums: Array) -> tuple[Factors, float]:
+    def _estimate(self, params: Factors, sums: Array, penalised: bool) -> tuple[Factors, float]:
         """EM for factor analysis of each component's scatter (Rubin and Thayer 1982)."""
         counts, means, scatter = self._moments(params.means, sums, diagonal=False)
         seen, identity = np.repeat(counts[:, None], means.shape[1], axis=1), np.eye(self.q)
@@ -255,5 +266,7 @@ class NarrowFactor(Factor):
             root = np.linalg.cholesky(spread + scoring.mT @ cross)
             loadings = cross @ np.linalg.inv(root).mT
             left = np.maximum(variances(scatter) - (loadings**2).sum(axis=2), 0.0)
-            params, penalty = self._regularised(counts, means, loadings, left * seen, seen)
+            params, penalty = self._regularised(
+                counts, means, loadings, left * seen, seen, penalised
+            )
         return params, penalty

@@ -99,7 +99,7 @@ class Gaussian(Elliptical[Ellipsoids]):
         strength = min(2 - rows / (6 * k * d), 1.0)
         if strength <= 0 or min(k, d) == 1 or not self.structure.free_orientation:
             return 0.0
-        within = np.tensordot(weights, params.covariances, 1)
+        within = params.covariances.T @ weights
         shifts = params.means - weights @ params.means
         own, whole = np.linalg.slogdet([within, within + (shifts.T * weights) @ shifts])[1]
         return strength * rows * ((own - whole) / 2 - xlogy(weights, weights).sum())

@@ -1,6 +1,5 @@
 """Counts, means and scatter, from a pass's sums or from a partition."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -38,24 +37,24 @@ def partition_sums(block: Block, resp: Array, diagonal: bool) -> tuple[Array, Ar
 
     A missing cell counts as a draw around that mean, with its column's spread.
     """
-    (_, k), d = resp.shape, block.rows.shape[1]
-    weighted, rows, widths = resp.T * block.counts, block.rows, np.ones(d)
+    k, rows = resp.shape[1], block.rows
+    weighted, d = resp.T * block.counts, rows.shape[1]
+    factors = np.zeros((k, d) if diagonal else (k, d, d))  # only missing cells need them
     if block.gaps:
         seen = ~np.isnan(rows)
         sums = weighted @ np.where(seen, rows, 0.0) + 1e-9 * np.nanmean(rows, axis=0)
         origins = sums / (weighted @ seen + 1e-9)
         residuals = rows - resp @ origins / (resp.sum(axis=1, keepdims=True) + 1e-300)
         widths = np.sqrt(np.nanmean(residuals**2, axis=0)) + 1e-100
+        factors[:] = 1 / widths if diagonal else np.diag(1 / widths)
     else:
-        origins = weighted @ rows / (weighted.sum(axis=1, keepdims=True) + 1e-300)
-    factors = np.empty((k, d) if diagonal else (k, d, d))
-    factors[:] = 1 / widths if diagonal else np.diag(1 / widths)
+        origins = weighted @ rows / (block.counts @ resp + 1e-300)[:, None]
     return origins, given_sums(Components(origins, factors, np.zeros(k)), block, resp)
 
 
 def given_sums(mix: Components, block: Block, resp: Array) -> Array:
     """The kernel's sums for responsibilities that were worked out elsewhere."""
-    return passes.accumulate(mix, replace(block, offsets=resp), GIVEN).sums
+    return passes.accumulate(mix, Block(block.rows, block.weights, resp, block.gaps), GIVEN).sums
 
 
 def squared(shifts: Array, diagonal: bool) -> Array:
@@ -66,7 +65,7 @@ def squared(shifts: Array, diagonal: bool) -> Array:
 def revived(counts: Array) -> Array:
     """The counts that `moments` gives, once any empty component has half of the heaviest."""
     counts = counts.copy()
-    for c in np.flatnonzero(counts < EMPTY):
+    for c in [c for c, count in enumerate(counts.tolist()) if count < EMPTY]:
         heaviest = counts.argmax()
         counts[[c, heaviest]] = counts[heaviest] / 2
     return counts

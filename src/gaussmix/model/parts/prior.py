@@ -1,6 +1,7 @@
 """The conjugate normal-inverse-Wishart prior, as imaginary rows added to each component."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -18,13 +19,21 @@ class Prior:
     scatter: Array  # (d,) or (d, d): a sum of squares
     scatter_rows: float
 
+    @cached_property
+    def log_det(self) -> float:
+        """Of the scatter."""
+        own = self.scatter
+        return np.log(own).sum() if own.ndim == 1 else np.linalg.slogdet(own)[1]
+
     def added_to(self, sums: Array, origins: Array, scales: Array | float = 1.0) -> Array:
         """`scales` multiply each component's `scatter` and `mean_rows`."""
         sums, shifts, scales = sums.copy(), self.mean - origins, np.reshape(scales, (-1, 1))
         squares = self.scatter + self.mean_rows * squared(shifts, self.scatter.ndim == 1)
         sums[:, COUNT] += self.scatter_rows
-        sums[:, [MASS]] += scales * self.mean_rows
-        sums[:, FIRST:] += scales * np.c_[self.mean_rows * shifts, squares.reshape(len(sums), -1)]
+        sums[:, MASS] += scales[:, 0] * self.mean_rows
+        sums[:, FIRST:] += scales * np.concatenate(
+            [self.mean_rows * shifts, squares.reshape(len(sums), -1)], axis=1
+        )
         return sums
 
     def terms(self, mix: Components) -> tuple[Array, Array, Array]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,7 @@ class Structure:
 
     code: str
 
-    @property
+    @cached_property
     def diagonal(self) -> bool:
         return self.code[2] == "I"
 
@@ -67,9 +67,9 @@ class Structure:
 
     def rule(self, d: int) -> Array:
         """This structure as `kernels.regularise` reads it."""
-        return _rule(self, d)
+        return _rule(self.code, d)
 
-    @property
+    @cached_property
     def solver(self) -> Any:
         """The kernel that couples the components, if `regularise` alone does not."""
         if self.code in ("VEI", "EVI", "VEE", "EVV"):
@@ -118,10 +118,10 @@ _STRUCTURES = {code: Structure(code) for code in CODES}
 
 
 @cache
-def _rule(structure: Structure, d: int) -> Array:
-    reach = d if structure.code[2] == "V" else int("V" in structure.code)
-    letters = ["IEV".index(letter) for letter in structure.code]
-    return np.array([*letters, d, reach, d + structure.count("V", d)], np.intp)
+def _rule(code: str, d: int) -> Array:
+    reach = d if code[2] == "V" else int("V" in code)
+    letters = ["IEV".index(letter) for letter in code]
+    return np.array([*letters, d, reach, d + _STRUCTURES[code].count("V", d)], np.intp)
 
 
 def structure(name: str) -> Structure:

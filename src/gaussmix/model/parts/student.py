@@ -30,7 +30,7 @@ def _solve(gap: Array) -> Array:
         half = 1 / (
             1 / half + (np.log(half) - digamma(half) - gap) / (half - half**2 * zeta(2, half))
         )
-    return np.clip(2 * half, *DOF_RANGE)
+    return np.minimum(np.maximum(2 * half, DOF_RANGE[0]), DOF_RANGE[1])  # np.clip is slow
 
 
 def _log_bias(params: Ellipsoids) -> Array:
@@ -73,8 +73,9 @@ class Student(Gaussian):
         return params._replace(dof=self.first_dof(len(sizes))), sizes
 
     def maximize(self, params: Ellipsoids, sums: Array) -> Ellipsoids:
-        dof = self.first_dof(len(sums))
-        if self.dof is None:
+        if self.dof is not None:
+            dof = self.first_dof(len(sums))
+        else:
             # Each row's precision is scaled by a factor u, and the sums hold those of u and log u.
             counts = sums[:, COUNT] + 1e-300
             gap = _log_bias(params) - 1 - (sums[:, LOG_MASS] - sums[:, MASS]) / counts

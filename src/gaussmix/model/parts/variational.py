@@ -57,9 +57,10 @@ class Variational(Elliptical[Posterior]):
         return self.code[0] == "E"
 
     def dof(self, counts: Array) -> Array:
-        shared = counts.sum() - counts[list(self.fixed_covariances)].sum()
-        rows = np.full_like(counts, shared) if self.tied else counts
-        return self.prior.scatter_rows + rows
+        if self.tied:
+            shared = counts.sum() - counts[list(self.fixed_covariances)].sum()
+            counts = np.full_like(counts, shared)
+        return self.prior.scatter_rows + counts
 
     def _shapes(self, dof: Array, d: int) -> tuple[Array, Array, float]:
         """A precision's determinant is a product of gamma variables. These are their shapes
@@ -75,8 +76,9 @@ class Variational(Elliptical[Posterior]):
         shapes, rate, power = self._shapes(self.dof(params.counts), d)
         log_det = power * digamma(shapes).sum(axis=1) - d * np.log(rate)
         mean_spread = d / (self.prior.mean_rows + params.counts)
-        log_det[list(self.fixed_covariances)] = mean_spread[list(self.fixed_means)] = 0.0
-        return replace(mix, bias=mix.bias + (log_det - mean_spread) / 2)
+        if self.pinned:
+            log_det[list(self.fixed_covariances)] = mean_spread[list(self.fixed_means)] = 0.0
+        return Components(mix.means, mix.factors, mix.bias + (log_det - mean_spread) / 2)
 
     def start(self, block: Block, resp: Array) -> tuple[Posterior, Array]:
         params = self._estimate(
@@ -110,7 +112,8 @@ class Variational(Elliptical[Posterior]):
         prior, d = self.prior, params.means.shape[1]
         pull = traces + prior.mean_rows * (distances + d / (prior.mean_rows + params.counts))
         scales = d * (prior.scatter_rows + 1 + _SCALE_ROWS) / (pull + d * _SCALE_ROWS)
-        scales[list(self.pinned)] = 1.0
+        for c in self.pinned:
+            scales[c] = 1.0
         return np.minimum(scales, self.largest_scale)
 
     def with_fitted_prior(self, params: Posterior) -> Self:
@@ -146,21 +149,21 @@ class Variational(Elliptical[Posterior]):
         log_det, traces, distances = self._terms(params)
         scales = self._scales(params, traces, distances) if self.rescaled else np.ones(k)
         ratio = scales * prior.mean_rows / (prior.mean_rows + counts)
-        ratio[list(self.fixed_means)] = 1.0
+        for c in self.fixed_means:
+            ratio[c] = 1.0
         means = (d * (ratio - 1 - np.log(ratio)) + scales * prior.mean_rows * distances) / 2
 
         dof, first = self.dof(counts), prior.scatter_rows
         after, before = self._shapes(dof, d)[0], self._shapes(np.full(k, first), d)[0]
-        own = prior.scatter
-        prior_log_det = np.log(own).sum() if own.ndim == 1 else np.linalg.slogdet(own)[1]
         precisions = (
             ((after - before) * digamma(after) - gammaln(after) + gammaln(before)).sum(axis=1)
-            + first / 2 * (d * np.log(dof / scales) - log_det - prior_log_det)
+            + first / 2 * (d * np.log(dof / scales) - log_det - prior.log_det)
             + (scales * traces - d * dof) / 2
         )
-        precisions = np.delete(precisions, list(self.fixed_covariances))[: 1 if self.tied else k]
+        if self.fixed_covariances:
+            precisions = np.delete(precisions, list(self.fixed_covariances))
         rescaling = d * _SCALE_ROWS / 2 * (scales - 1 - np.log(scales))
-        return -means.sum() - precisions.sum() - rescaling.sum()
+        return -means.sum() - precisions[: 1 if self.tied else k].sum() - rescaling.sum()
 
     def units(self, params: Posterior) -> Posterior:
         # The gate has the same counts, and they must not weigh twice in the acceleration.
