@@ -1,7 +1,7 @@
 """Fit a grid of models, and rank them by a criterion."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice, pairwise
@@ -114,9 +114,11 @@ def compare(
         """Add the optima that `fit` finds, so that the comparison can only improve on it."""
         searches[cell].race.finished = distinct(as_fit_finds(cell) + searches[cell].finished)
 
-    sweep = Sweep(searches, {cell: price * size for cell, size in sizes.items()}, search_alone)
+    charges = {cell: price * size for cell, size in sizes.items()}
     # On a sample, the last digits are left to the passes over all rows.
-    sweep.run(stops if sample.whole else dict.fromkeys(stops, Stop(200, 1e-2)))
+    own_stops = stops if sample.whole else dict.fromkeys(stops, Stop(200, 1e-2))
+    sweep = Sweep(searches, charges, own_stops, search_alone)
+    sweep.run()
     rivals = _rivals(searches, sizes, data.total / rows)
 
     def finished(cell: Cell, thorough: bool) -> Candidate[P]:
@@ -134,31 +136,41 @@ def compare(
             criteria["cv"] = _held_out(search, data, stop.steps) - 2 * added
         return Candidate(cell, result, criteria)
 
-    found = {}
-    with progress.track("Finishing", len(searches)) as advance:
-        for cell in searches:
-            try:
-                found[cell] = finished(cell, thorough=False)
-            except SingularFit:
-                skipped[cell] = "a covariance became singular"
-            advance(1)
-    if not found:
-        return [], skipped
+    found: dict[Cell, Candidate[P]] = {}
+
+    def score(cells: Collection[Cell]) -> None:
+        with progress.track("Finishing", len(cells)) as advance:
+            for cell in cells:
+                try:
+                    found[cell] = finished(cell, thorough=False)
+                except SingularFit:
+                    found.pop(cell, None)
+                    skipped[cell] = "a covariance became singular"
+                advance(1)
 
     def order() -> list[Cell]:
         # Rounding lets the simplest of several equal models win, as happens when K = 1.
         return sorted(found, key=lambda cell: round(found[cell].criteria[criterion], 5))
 
-    # A model that leads only by narrowing onto tied values has found no clusters.
-    winner, lowest = order()[0], math.inf
-    for cell in order():
-        if (value := found[cell].criteria[criterion]) < lowest - 1e-5:
-            value += 2 * _tie_penalty(searches[cell]) * data.total / rows
-            winner, lowest = (cell, value) if value < lowest else (winner, lowest)
+    def leader() -> Cell:
+        """A model that leads only by narrowing onto tied values has found no clusters."""
+        best, lowest = order()[0], math.inf
+        for cell in order():
+            if (value := found[cell].criteria[criterion]) < lowest - 1e-5:
+                value += 2 * _tie_penalty(searches[cell]) * data.total / rows
+                best, lowest = (cell, value) if value < lowest else (best, lowest)
+        return best
+
+    score(searches)
+    confirmed = set()
+    while found and (winner := leader()) not in confirmed:
+        confirmed.add(winner)
+        score([cell for cell in sweep.confirm(winner) if cell in found])
+    if not found:
+        return [], skipped
     for cell in order()[: order().index(winner)]:
         skipped[cell] = "it scores well only by narrowing onto tied values"
         del found[cell]
-    search_alone(winner)
     found[winner] = finished(winner, thorough=True)
     ranked = [found[cell] for cell in order()]
     for better, worse in pairwise(ranked):  # equal models can differ by rounding error

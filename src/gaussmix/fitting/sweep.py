@@ -8,6 +8,7 @@ import numpy as np
 
 from gaussmix import progress
 from gaussmix.fitting.em import Climb, Stop, climb, resume
+from gaussmix.fitting.race import SAME
 from gaussmix.fitting.search import Search
 from gaussmix.kernels.compile import Array
 from gaussmix.model.model import Params
@@ -38,9 +39,10 @@ class Sweep(Generic[P]):
         self,
         searches: dict[Cell, Search[P]],
         charges: dict[Cell, float],
+        stops: dict[Cell, Stop],
         search_alone: Callable[[Cell], None],
     ) -> None:
-        self.cells = sorted(searches)
+        self.cells, self.stops = sorted(searches), stops
         self.searches, self.charges, self.search_alone = searches, charges, search_alone
         self._peers = {k: list(cells) for k, cells in groupby(self.cells, lambda cell: cell.k)}
         self._offered: set[tuple[Cell, int]] = set()
@@ -85,9 +87,9 @@ class Sweep(Generic[P]):
         for larger in self._fitted([Cell(cell.k + 1, cell.variant)]):
             yield self.searches[larger].moves().merged(0)
 
-    def _settle(self, cell: Cell, stop: Stop) -> None:
+    def _settle(self, cell: Cell) -> None:
         """Converge a cell, and restart it from any model nested in it that scores higher."""
-        (k, variant), search = cell, self.searches[cell]
+        (k, variant), search, stop = cell, self.searches[cell], self.stops[cell]
         search.finished[0] = resume(search.model, search.block, self._best(cell), stop)
         simpler = [
             c for c in self._peers[k] if c != cell and search.model.nests(self.searches[c].model)
@@ -113,7 +115,7 @@ class Sweep(Generic[P]):
         if _improves(fit, best):
             search.race.finished = [fit, *(one for one in search.finished if one.score < fit.score)]
 
-    def run(self, stops: dict[Cell, Stop]) -> None:
+    def run(self) -> None:
         with progress.track("Comparing models", 2 * len(self.cells) + _CONTENDERS) as advance:
             for cell in self.cells:
                 self.searches[cell].attempt(self._first_starts(cell))
@@ -134,7 +136,18 @@ class Sweep(Generic[P]):
                 self._deepen(waiting[0], lambda cell: self.searches[cell].explore(0.3))
                 advance(1)
             for cell in self._fitted(self.cells):
-                self._settle(cell, stops[cell])
+                self._settle(cell)
+
+    def confirm(self, winner: Cell) -> list[Cell]:
+        """Give a winner its search alone. Returns the cells whose fits that may have changed."""
+        before = self._best(winner).score
+        self._deepen(winner, self.search_alone)
+        if self._best(winner).score <= before + SAME:
+            return []
+        changed = self._fitted([cell for cell in self.cells if cell.k >= winner.k])
+        for cell in changed:
+            self._settle(cell)
+        return changed
 
     def _ranked(self) -> list[Cell]:
         return sorted(self._fitted(self.cells), key=self._value)

@@ -66,6 +66,6 @@ def revived(counts: Array) -> Array:
     """The counts that `moments` gives, once any empty component has half of the heaviest."""
     counts = counts.copy()
     for c in [c for c, count in enumerate(counts.tolist()) if count < EMPTY]:
-        heaviest = counts.argmax()
+        heaviest = int(counts.argmax())
         counts[[c, heaviest]] = counts[heaviest] / 2
     return counts
