@@ -53,11 +53,11 @@ def test_the_winner_of_a_grid_scores_no_lower_than_its_own_fit(X):
     assert score(best) > score(alone) - 0.05
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, 1, 2, 5, 11, 18])
 def test_another_component_never_fits_ratings_worse(seed):
     table = select(ratings(seed), range(1, 6), ["EEI", "VVI", "EEE", "VVV"]).table
     grid = table.pivot(index="n_components", columns="covariance_type", values="log_likelihood")
-    assert grid.diff().min().min() > -3
+    assert (grid - grid.cummax()).min().min() > -3
 
 
 @pytest.mark.parametrize(

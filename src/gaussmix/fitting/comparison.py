@@ -152,14 +152,23 @@ def compare(
         # Rounding lets the simplest of several equal models win, as happens when K = 1.
         return sorted(found, key=lambda cell: round(found[cell].criteria[criterion], 5))
 
+    def owed_to_ties(cell: Cell) -> float:
+        return _tie_penalty(searches[cell]) * data.total / rows
+
     def leader() -> Cell:
         """A model that leads only by narrowing onto tied values has found no clusters."""
         best, lowest = order()[0], math.inf
         for cell in order():
             if (value := found[cell].criteria[criterion]) < lowest - 1e-5:
-                value += 2 * _tie_penalty(searches[cell]) * data.total / rows
+                value += 2 * owed_to_ties(cell)
                 best, lowest = (cell, value) if value < lowest else (best, lowest)
         return best
+
+    def beats_more_components(cell: Cell) -> bool:
+        """Whether ties alone lift its likelihood above that of its variant with a larger K."""
+        larger = (found[c] for c in found if c.variant == cell.variant and c.k > cell.k)
+        least = min((other.result.log_likelihood for other in larger), default=math.inf)
+        return 1 < found[cell].result.log_likelihood - least < owed_to_ties(cell)
 
     score(searches)
     confirmed = set()
@@ -168,7 +177,8 @@ def compare(
         score([cell for cell in sweep.confirm(winner) if cell in found])
     if not found:
         return [], skipped
-    for cell in order()[: order().index(winner)]:
+    ahead = order()[: order().index(winner)]
+    for cell in ahead + [c for c in order()[len(ahead) + 1 :] if beats_more_components(c)]:
         skipped[cell] = "it scores well only by narrowing onto tied values"
         del found[cell]
     found[winner] = finished(winner, thorough=True)
