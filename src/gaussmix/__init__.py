@@ -17,6 +17,7 @@ _HOMES = {
     "MixtureClassifier": "estimators.classifier",
     "Stream": "data.stream",
     "StudentMixture": "estimators.student",
+    "TableMixture": "estimators.table",
     "bootstrap": "resampling",
     "bootstrap_test": "resampling",
     "diagnose": "diagnosis",
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
     from gaussmix.estimators.hmm import GMMHMM as GMMHMM
     from gaussmix.estimators.merged import merge as merge
     from gaussmix.estimators.student import StudentMixture as StudentMixture
+    from gaussmix.estimators.table import TableMixture as TableMixture
     from gaussmix.image.segmentation import segment as segment
     from gaussmix.io.models import load as load
     from gaussmix.reporting import report as report

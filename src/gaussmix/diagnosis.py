@@ -10,13 +10,12 @@ import numpy as np
 from scipy import special
 
 from gaussmix.data.block import Block
-from gaussmix.data.sample import take_sample
 from gaussmix.estimators.base import BaseMixture
 from gaussmix.estimators.merged import mixture_of
 from gaussmix.estimators.options import ridge
-from gaussmix.estimators.sources import open_rows
+from gaussmix.estimators.table import TableMixture
 from gaussmix.fitting.agreement import rand_index
-from gaussmix.fitting.dataset import sample_size
+from gaussmix.fitting.dataset import Dataset
 from gaussmix.fitting.result import Result
 from gaussmix.kernels.compile import Array
 from gaussmix.model.fitted import Fitted
@@ -67,8 +66,9 @@ def _components(numbers: Any, one: str, many: str) -> str:
 def _tail_counts(fitted: Fitted[Any], rare: float, block: Block) -> Array:
     """The weight of the rows in components, of those in the tail, and of those far beyond it."""
     block = block.on_host()
-    dims = np.maximum((~np.isnan(block.rows)).sum(axis=1), 1)
-    each, dof = fitted.distances(block), fitted.summary.dof
+    continuous, dof = fitted.model.split(block)[0], fitted.summary.dof
+    dims = np.maximum((~np.isnan(continuous.rows)).sum(axis=1), 1)
+    each = fitted.model.parts[0].distances(fitted.params.parts[0], continuous)
     if dof is None:
         chances = special.chdtrc(dims, each.min(axis=1))
     else:
@@ -80,24 +80,29 @@ def _tail_counts(fitted: Fitted[Any], rare: float, block: Block) -> Array:
 class _Examination:
     def __init__(self, model: Any, X: Any, sample_weight: Any) -> None:
         self.model, self.fitted = model, model.fitted_.untransformed
-        self.rows = open_rows(model, X, False, sample_weight).changed(model.fitted_.model.forward)
+        rows, forward = model.rows_of(X, sample_weight), model.fitted_.model.forward
+        self.rows = rows.changed(forward)
         self.summary, self.active = self.fitted.summary, self.fitted.active.tolist()
-        self.k, self.d = len(self.active), self.rows.n_columns
+        self.k, self.d = len(self.active), self.summary.means.shape[1]
         self.result: Result[Any] | None = vars(model).get("result_")  # none if it was built by hand
-        self.sample = take_sample(self.rows, sample_size(self.k, self.d), 0)
-        self.block = self.sample.block
+        data = Dataset(rows, rows.n_columns, 1.0, self.k, seed=0)
+        self.given = data.sample.block  # on the caller's scale
+        self.block = (sample := data.through(model.fitted_.model.transforms).sample).block
+        self.sample = sample.first_columns(self.d)  # those of the first part
         self.sizes = np.full(len(self.fitted.weights), np.nan)  # an unused component has no size
         self.sizes[self.active] = self.fitted.weights[self.active] * self.sample.total
         self.names = list(getattr(model, "feature_names_in_", range(self.d)))
+        if isinstance(model, TableMixture):
+            self.names = [model.schema_.names[j] for j in model.schema_.continuous]
 
     def _named(self, columns: Array) -> tuple[Any, ...]:
         return tuple(self.names[j] for j in columns)
 
     def _labels(self, model: Any) -> Array:
-        return model.fitted_.untransformed.labels(self.block) + 1
+        return model.fitted_.labels(self.given) + 1
 
     def _agreement(self, other: Any) -> float:
-        return rand_index(self._labels(self.model), self._labels(other), self.block.counts)
+        return rand_index(self._labels(self.model), self._labels(other), self.given.counts)
 
     @cached_property
     def _columns(self) -> Any:
@@ -131,7 +136,7 @@ class _Examination:
             )
 
     def sizes_of_components(self) -> Iterator[Finding]:
-        d = self.summary.n_factors or len(self._columns.kept)
+        d = (self.summary.n_factors or len(self._columns.kept)) if self.summary.continuous else 1
         least = min(2 * d + 2, max(0.05 * self.sample.total, 3), 0.5 * self.sample.total / self.k)
         if starving := np.flatnonzero(self.sizes < least).tolist():
             yield Finding(
@@ -153,7 +158,7 @@ class _Examination:
     def floors(self) -> Iterator[Finding]:
         kept, added = self._columns.kept, ridge("reg_covar", self.model.reg_covar)
         if np.isnan(added):
-            floor = find_floor(self.block).variances[0, kept]
+            floor = find_floor(self.sample.block).variances[0, kept]
         else:
             floor = np.full(len(kept), 2 * added + 1e-300)
         components, columns = [], set()
@@ -212,14 +217,14 @@ class _Examination:
     def stability(self) -> Iterator[Finding]:
         if self.k == 1 or not self.result or self.result.labelled:
             return
-        rows, rng = self.block.rows, np.random.default_rng(0)
+        rows, rng = self.given.rows, np.random.default_rng(0)
         try:
             resamples = [
-                refit(self.model, rows, resample(self.block, rng), max_iter=60) for _ in range(6)
+                refit(self.model, rows, resample(self.given, rng), max_iter=60) for _ in range(6)
             ]
             cheap = self.sample.whole and len(rows) * self.fitted.cost < _CHEAP_PASS
             seeds = [
-                refit(self.model, rows, self.block.counts, warm_start=False, random_state=seed)
+                refit(self.model, rows, self.given.counts, warm_start=False, random_state=seed)
                 for seed in ((101, 102) if cheap else ())
             ]
         except ValueError as error:
@@ -277,8 +282,11 @@ def diagnose(model: Any, X: Any, sample_weight: Any = None) -> list[Finding]:
     if not isinstance(mixture, BaseMixture):
         raise ValueError(f"diagnose takes a fitted mixture, not a {type(model).__name__}.")
     exam = _Examination(mixture, X, sample_weight)
-    checks = [exam.convergence(), exam.columns(), exam.sizes_of_components(), exam.floors()]
-    checks += [exam.overlaps(getattr(model, "clusters_", None)), exam.tails()]
+    columns, floors, tails = exam.columns(), exam.floors(), exam.tails()
+    checks = [exam.convergence(), columns, exam.sizes_of_components(), floors]
+    checks += [exam.overlaps(getattr(model, "clusters_", None)), tails]
+    if not exam.summary.continuous:
+        checks = [check for check in checks if check not in (columns, floors, tails)]
     if mixture is model:  # a merged model's components may move while its clusters stay
         checks += [exam.stability(), exam.alternatives()]
     return [finding for check in checks for finding in check]

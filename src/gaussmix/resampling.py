@@ -1,7 +1,8 @@
 """The bootstrap: how sure a fit's parameters are, and whether one more component is real."""
 
 import warnings
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,23 +18,23 @@ from gaussmix.data.block import Block
 from gaussmix.data.sample import merge_duplicates
 from gaussmix.estimators.base import BaseMixture
 from gaussmix.estimators.gaussian import GaussianMixture
-from gaussmix.estimators.validation import check_rows, draw_seed
+from gaussmix.estimators.table import TableMixture
+from gaussmix.estimators.validation import draw_seed
 from gaussmix.kernels.compile import Array
 from gaussmix.model.floor import find_floor
 
 
 def refit(model: Any, rows: Array, counts: Array, labels: Any = None, **options: Any) -> Any:
-    """A copy of a fitted model, fitted to rows that are on its fitted scale.
+    """A copy of a fitted model, fitted to rows such as its `block_of` gives.
 
     It starts from the model's parameters unless `warm_start=False` is among the options.
     """
-    twin = model.holding(model.fitted_.untransformed, pinned=True)
-    vars(twin).pop("feature_names_in_", None)
-    options = {"warm_start": True, "log_columns": None, "labels_init": None, "verbose": 0} | options
+    twin = model.holding(model.fitted_, pinned=True)
+    options = {"warm_start": True, "labels_init": None, "verbose": 0} | options
     twin.set_params(**{name: options[name] for name in options.keys() & twin.get_params().keys()})
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        return twin.fit(rows, sample_weight=counts, labels=labels)
+        return twin.fit(model.as_input(rows), sample_weight=counts, labels=labels)
 
 
 def resample(block: Block, rng: np.random.Generator, distinct: int = 1) -> Array:
@@ -56,28 +57,40 @@ class Parameters(NamedTuple):
     covariances: Array  # (K, d, d)
 
 
+class TableParameters(NamedTuple):
+    weights: Array
+    means: Array
+    covariances: Array
+    probabilities: Array  # (K, levels): the tables of `probabilities_`, side by side
+
+
 @dataclass(frozen=True, repr=False)
 class Bootstrap:
-    """The result of `bootstrap`. Each attribute has `weights`, `means` and `covariances`.
+    """The result of `bootstrap`. Each attribute has `weights`, `means` and `covariances`,
+    and for a `TableMixture` `probabilities`.
 
     `lower` and `upper` bound percentile intervals, and `draws` holds every resample's values.
     """
 
-    estimates: Parameters
-    standard_errors: Parameters
-    lower: Parameters
-    upper: Parameters
-    draws: Parameters
+    estimates: Parameters | TableParameters
+    standard_errors: Parameters | TableParameters
+    lower: Parameters | TableParameters
+    upper: Parameters | TableParameters
+    draws: Parameters | TableParameters
     columns: list[Any]
+    levels: Sequence[str] = ()  # what each of the probabilities is of
 
     @property
     def table(self) -> pd.DataFrame:
         """One row for each parameter."""
         rows, parts = [], (self.estimates, self.standard_errors, self.lower, self.upper)
-        for place, name in enumerate(("weight", "mean", "covariance")):
+        for place, name in enumerate(
+            ("weight", "mean", "covariance", "probability")[: len(self.draws)]
+        ):
+            called = self.levels if name == "probability" else self.columns
             for index in np.ndindex(self.estimates[place].shape):
                 if len(index) < 3 or index[1] <= index[2]:
-                    columns = ", ".join(str(self.columns[j]) for j in index[1:])
+                    columns = ", ".join(str(called[j]) for j in index[1:])
                     rows.append([name, index[0], columns, *(part[place][index] for part in parts)])
         names = [
             "parameter",
@@ -94,14 +107,16 @@ class Bootstrap:
         return repr(self.table)
 
 
-def _parameters(model: Any, like: Any) -> Parameters:
+def _parameters(model: Any, like: Any) -> Any:
     """A model's parameters, with its components matched to those of another."""
-    widths = like.spreads_[:, None]
-    misfit = ((like.means_[:, None] - model.means_) / widths) ** 2 + np.log(
-        model.spreads_ / widths
-    ) ** 2
-    order = linear_sum_assignment(misfit.sum(axis=2))[1]
-    return Parameters(model.weights_[order], model.means_[order], model.covariance_matrices_[order])
+    ours, theirs = (np.hstack([s.spreads for s in m.fitted_.summaries]) for m in (model, like))
+    shifts = (like.fitted_.means[:, None] - model.fitted_.means) / theirs[:, None]
+    order = linear_sum_assignment((shifts**2 + np.log(ours / theirs[:, None]) ** 2).sum(axis=2))[1]
+    own = model.weights_[order], model.means_[order], model.covariance_matrices_[order]
+    if not isinstance(model, TableMixture):
+        return Parameters(*own)
+    tables = [np.empty((len(order), 0)), *model.probabilities_.values()]
+    return TableParameters(*own, np.hstack(tables)[order])
 
 
 def bootstrap(
@@ -133,11 +148,10 @@ def bootstrap(
     if not isinstance(model, BaseMixture):
         raise ValueError(f"bootstrap takes a fitted mixture, not a {type(model).__name__}.")
     check_is_fitted(model)
-    given = check_rows(model, X, False, sample_weight)
+    block, k = model.block_of(X, sample_weight), model.n_components_
     rng = np.random.default_rng(draw_seed(random_state))
     if getattr(model, "labelled_", False) != (labels is not None):
         raise ValueError("Give labels if, and only if, the model was fitted with them.")
-    block, k = replace(given, rows=model.to_fitted_scale(given.rows)), model.n_components_
     if labels is None and (block.counts % 1 == 0).all():
         block = merge_duplicates(block)
     each = []
@@ -148,14 +162,18 @@ def bootstrap(
             )
             each.append(_parameters(twin, model))
             advance(1)
-    draws = Parameters(*map(np.array, zip(*each, strict=True)))
+    kind = type(each[0])
+    draws = kind(*map(np.array, zip(*each, strict=True)))
     lower, upper = (
-        Parameters(*(np.quantile(values, (1 + side * level) / 2, axis=0) for values in draws))
+        kind(*(np.quantile(values, (1 + side * level) / 2, axis=0) for values in draws))
         for side in (-1, 1)
     )
-    errors = Parameters(*(values.std(axis=0, ddof=1) for values in draws))
+    errors = kind(*(values.std(axis=0, ddof=1) for values in draws))
     columns = list(getattr(model, "feature_names_in_", range(model.n_features_in_)))
-    return Bootstrap(_parameters(model, model), errors, lower, upper, draws, columns)
+    tables = getattr(model, "probabilities_", {})
+    levels = [f"{name}: {level}" for name, table in tables.items() for level in table]
+    columns = getattr(model, "scale_names_", columns)
+    return Bootstrap(_parameters(model, model), errors, lower, upper, draws, columns, levels)
 
 
 class BootstrapTest(NamedTuple):
@@ -164,6 +182,22 @@ class BootstrapTest(NamedTuple):
     statistic: float  # twice the gain in log-likelihood from one more component
     p_value: float
     null_statistics: Array
+
+
+def _drawing(model: Any, block: Block) -> Callable[[int, np.random.Generator], Array]:
+    """What draws rows from the model, and rounds them as the block's are."""
+    if isinstance(model, TableMixture):
+        return lambda n, rng: model.draw_cells(n, rng)[0]
+    floor = find_floor(block)
+    steps = np.where(floor.steps > 0, floor.steps, 1.0)
+
+    def draw(n: int, rng: np.random.Generator) -> Array:
+        rows = model.fitted_.draw(n, rng)[0]
+        rounded = floor.origins + np.rint((rows - floor.origins) / steps) * steps
+        rounded[:, model.log_columns_] = rounded[:, model.log_columns_].clip(0)
+        return np.where(floor.steps > 0, rounded, rows)
+
+    return draw
 
 
 def bootstrap_test(
@@ -196,10 +230,9 @@ def bootstrap_test(
         return null, max(2 * (richer.log_likelihood_ - null.log_likelihood_), 0.0)
 
     null, statistic = compare(X, sample_weight)
-    template.set_params(log_columns=null.log_columns_.tolist())
-    block = merge_duplicates(check_rows(null, X, False, sample_weight))
-    floor, rng = find_floor(block), np.random.default_rng([draw_seed(template.random_state), 2])
-    steps, statistics = np.where(floor.steps > 0, floor.steps, 1.0), []
+    block = merge_duplicates(null.block_of(X, sample_weight))
+    draw, statistics = _drawing(null, block), []
+    rng = np.random.default_rng([draw_seed(template.random_state), 2])
     with (
         progress.shown(bool(template.verbose)),
         progress.track("Simulating", n_resamples) as advance,
@@ -209,12 +242,9 @@ def bootstrap_test(
             holes = np.isnan(block.rows).repeat(
                 rng.multinomial(round(null.n_rows_), chances), axis=0
             )
-            rows = null.fitted_.draw(len(holes), rng)[0]
-            rounded = floor.origins + np.rint((rows - floor.origins) / steps) * steps
-            rounded[:, null.log_columns_] = rounded[:, null.log_columns_].clip(0)
-            statistics.append(
-                compare(np.where(holes, np.nan, np.where(floor.steps > 0, rounded, rows)))[1]
-            )
+            rows = draw(len(holes), rng)
+            rows[holes[:, : rows.shape[1]]] = np.nan
+            statistics.append(compare(null.as_input(rows))[1])
             advance(1)
     beaten = sum(value >= statistic for value in statistics)
     return BootstrapTest(statistic, (1 + beaten) / (1 + n_resamples), np.array(statistics))

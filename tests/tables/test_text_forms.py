@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from table_helpers import HEADER, NAMES, ROWS, VALUES, as_text, measure, saved
 
-from gaussmix.io.tables import cells, text
+from gaussmix.data import cells
+from gaussmix.io.tables import text
 
 TABLE = [HEADER, *ROWS]
 CLEAN = as_text(TABLE)

@@ -72,9 +72,9 @@ class Block:
     def map(self, function: Callable[["Block"], Summand], cost: float = 0.0) -> Summand:
         return function(self)
 
-    def with_columns(self, columns: Array) -> "Block":
-        if isinstance(self.rows, np.ndarray):
-            return replace(self, rows=self.rows[:, columns])
+    def with_columns(self, columns: Array | slice) -> "Block":
+        if isinstance(self.rows, np.ndarray) or isinstance(columns, slice):
+            return Block(self.rows[:, columns], self.weights, self.offsets, self.gaps, self.extras)
         from array_api_compat import array_namespace
 
         taken = array_namespace(self.rows).take(self.rows, like(self.rows, columns), axis=1)

@@ -25,6 +25,10 @@ class Sample:
     high: Array
     buckets: Array | None = None  # of a true sample: changes if any row of the data does
 
+    def first_columns(self, d: int) -> "Sample":
+        block = replace(self.block, rows=self.block.rows[:, :d])
+        return replace(self, block=block, low=self.low[:d], high=self.high[:d])
+
 
 def weighty(block: Block) -> Block:
     """The rows that have weight, on the host."""

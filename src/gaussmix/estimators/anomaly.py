@@ -5,9 +5,9 @@ from dataclasses import KW_ONLY, asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import OutlierMixin
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from gaussmix import progress
 from gaussmix.anomalies.calibration import Calibration
@@ -19,9 +19,9 @@ from gaussmix.checks import check_choice, check_number
 from gaussmix.data.block import Block
 from gaussmix.data.memory import Memory
 from gaussmix.data.sample import weighty
-from gaussmix.estimators.common import Estimator
+from gaussmix.estimators.frames.features import FeatureEstimator
 from gaussmix.estimators.states import gaussian_fields, read_gaussians
-from gaussmix.estimators.validation import check_rows, draw_seed, require_values
+from gaussmix.estimators.validation import draw_seed, require_values
 from gaussmix.kernels import threads
 from gaussmix.kernels.compile import Array
 from gaussmix.model.state import State
@@ -43,10 +43,11 @@ def _needs(novelty: bool) -> Callable[[Any], bool]:
 
 
 @dataclass(eq=False, repr=False)
-class MixtureAnomalyDetector(OutlierMixin, Estimator):
+class MixtureAnomalyDetector(OutlierMixin, FeatureEstimator):
     """Finds odd rows with an ensemble of mixtures, and says which cells are odd.
 
-    The training rows may hold anomalies and missing cells, and need no scaling.
+    The training rows may hold anomalies and missing cells, and need no scaling. A DataFrame may
+    have columns of any kind.
 
     Parameters
     ----------
@@ -56,6 +57,8 @@ class MixtureAnomalyDetector(OutlierMixin, Estimator):
     novelty : bool
         True judges new rows, with `predict` and `decision_function`, against held-out scores.
         False judges the training rows, with `fit_predict`, against each other.
+    kinds, missing, real, log_columns : optional
+        How to read a frame, as for `TableMixture`.
     random_state : int, RandomState, Generator or None
     n_jobs : int, optional
         Threads; by default, all usable cores. The result does not depend on it.
@@ -98,7 +101,7 @@ class MixtureAnomalyDetector(OutlierMixin, Estimator):
         rate = self._rate()
         check_choice("novelty", self.novelty, (True, False))
         with self._fitting():
-            block = check_rows(self, X, True, sample_weight)
+            block = self._training_block(X, sample_weight)
             used = weighty(block)
             if (n := max(len(used), used.counts.sum())) < _FOLDS:
                 raise ValueError(f"X needs at least {_FOLDS} rows; n_samples={n:g}.")
@@ -147,9 +150,8 @@ class MixtureAnomalyDetector(OutlierMixin, Estimator):
         rows = Memory(block, threads.thread_count(self.n_jobs))
         return rows.collect(lambda part: task(self._ensemble, part), self._ensemble.cost)
 
-    def _block(self, X: Any) -> Block:
-        check_is_fitted(self)
-        return check_rows(self, X, False)
+    def _has_kinds(self, X: pd.DataFrame) -> bool:
+        return True  # a tiny amount is odd only on a log scale
 
     def score_samples(self, X: Any) -> Array:
         """How ordinary each row is: about 0 for a median row, and lower for an odder one."""
@@ -182,9 +184,9 @@ class MixtureAnomalyDetector(OutlierMixin, Estimator):
     def explain(self, X: Any) -> Array:
         """Signed z-scores of shape (n, d): how far each cell is from what the others predict.
 
-        A missing cell gives NaN.
+        A category's has no sign. A missing cell, or a column that is left out, gives NaN.
         """
-        return self._each_row(self._block(X), Ensemble.surprises)
+        return self._by_column(self._each_row(self._block(X), Ensemble.surprises))
 
     def to_state(self) -> dict[str, Any]:
         groups, counts = self._ensemble.groups, self._calibration.counts
@@ -198,7 +200,7 @@ class MixtureAnomalyDetector(OutlierMixin, Estimator):
 
     def restore(self, state: State) -> Self:
         check_choice("novelty", self.novelty, (True, False))
-        self.n_features_in_ = d = len(state.array("centre", None))
+        self._restore_features(state, d := len(state.array("centre", None)))
         groups = _ensemble(state.group("groups"), d) if state.has("groups") else None
         self._ensemble = replace(_ensemble(state, d), groups=groups)
         scores = state.array("reference_scores", None)

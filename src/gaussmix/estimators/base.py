@@ -14,9 +14,10 @@ from sklearn.exceptions import ConvergenceWarning
 from gaussmix.checks import check_choice
 from gaussmix.estimators import options, states
 from gaussmix.estimators.common import Estimator
-from gaussmix.estimators.inputs import Inputs, open_inputs
+from gaussmix.estimators.inputs import Inputs, logs_for, open_inputs
 from gaussmix.estimators.predicting import PredictingMixin
 from gaussmix.estimators.saving import column_names
+from gaussmix.estimators.sources import open_rows
 from gaussmix.fitting.comparison import CRITERIA, Candidate, compare
 from gaussmix.fitting.fit import fit
 from gaussmix.fitting.options import Options
@@ -90,7 +91,7 @@ class BaseMixture(PredictingMixin, DensityMixin, Estimator):
         with self._opened(X, counts, sample_weight, labels, checkpoint, bool(warm)) as inputs:
             names = self._covariance_types(self.covariance_type, inputs.data.n_columns)
             if warm and len(counts) * len(names) > 1:
-                counts, names = [self.n_components_], [self.covariance_type_]
+                counts, names = [self.n_components_], [self.covariance_type_ or names[0]]
             if len(counts) * len(names) > 1:
                 result = self._compared(inputs, counts, names, "bic")[0][0].result
             else:
@@ -127,14 +128,11 @@ class BaseMixture(PredictingMixin, DensityMixin, Estimator):
         checkpoint: Any,
         warm: bool,
     ) -> Iterator[Inputs]:
-        logs = self._logs if warm else ()
-        with (
-            self._fitting(),
-            open_inputs(self, X, counts[-1], sample_weight, labels, checkpoint, logs) as inputs,
-        ):
-            if inputs.data.labelled and len(counts) > 1:
-                raise ValueError("labels needs one n_components.")
-            yield inputs
+        with self._fitting():
+            rows = open_rows(self, X, True, sample_weight, labels)
+            logs = logs_for(self, rows, self._logs if warm else ())
+            with open_inputs(self, rows, counts, checkpoint, logs) as inputs:
+                yield inputs
 
     def _fit_options(
         self, model: Model[Any], inputs: Inputs, warm: Fitted[Any] | None
@@ -142,7 +140,7 @@ class BaseMixture(PredictingMixin, DensityMixin, Estimator):
         chosen = options.fit_options(self)
         if warm is None:
             return replace(chosen, starts=tuple(self._given_starts(model, inputs)))
-        same_shape = warm.means.shape == (model.n_components, inputs.data.n_columns)
+        same_shape = warm.means.shape == (model.n_components, inputs.scaled.n_columns)
         if not (same_shape and model.nests(warm.model) and warm.model.nests(model)):
             raise ValueError("warm_start needs the same options and columns as the last fit.")
         before = vars(self).get("lower_bound_", -math.inf) * inputs.data.total
@@ -180,11 +178,14 @@ class BaseMixture(PredictingMixin, DensityMixin, Estimator):
         twin = type(self)(**self.get_params(deep=False)).adopt(outcome)
         if (names := column_names(self)) is not None:
             twin.feature_names_in_ = names
-        if pinned:
-            twin.n_components = twin.n_components_
-            if name := twin.fitted_.summary.covariance_type:
-                twin.covariance_type = name
-        return twin
+        return twin.pinned() if pinned else twin
+
+    def pinned(self) -> Self:
+        """Set the options to the K and covariance type that were fitted."""
+        self.n_components = self.n_components_
+        if name := self.fitted_.summary.covariance_type:
+            self.covariance_type = name
+        return self
 
     def adopt(self, outcome: Result[Any] | Fitted[Any]) -> Self:
         """Take a fit as this estimator's own, and set the fitted attributes."""
@@ -212,15 +213,21 @@ class BaseMixture(PredictingMixin, DensityMixin, Estimator):
         """`bic` of the training rows, without another pass over them."""
         return self.fitted_.criteria(self.result_.n_rows, self.log_likelihood_)["bic"]
 
+    def _fitted_fields(self) -> dict[str, Any]:
+        return states.fitted_fields(self.fitted_)
+
+    def _read_fitted(self, state: State) -> Fitted[Any]:
+        return states.read_fitted(state, PARTS[self._PART])
+
     def to_state(self) -> dict[str, Any]:
-        state = super().to_state() | states.fitted_fields(self.fitted_)
+        state = super().to_state() | self._fitted_fields()
         if "result_" in vars(self):
             others = [other.to_state() for other in self.alternatives_]
             state["training"] = states.training_fields(self.result_) | {"alternatives": others}
         return state
 
     def restore(self, state: State) -> Self:
-        fitted = states.read_fitted(state, PARTS[self._PART])
+        fitted = self._read_fitted(state)
         self.adopt(states.read_result(state, fitted) if state.has("training") else fitted)
         if state.has("training"):
             others, chosen = state.group("training").groups("alternatives"), self.get_params(False)

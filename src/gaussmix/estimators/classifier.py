@@ -26,10 +26,10 @@ from gaussmix.estimators.class_models import (
     sparse_columns,
     with_linear_columns,
 )
-from gaussmix.estimators.common import Estimator
+from gaussmix.estimators.frames.features import FeatureEstimator
 from gaussmix.estimators.saving import column_names
 from gaussmix.estimators.states import gaussian_fields, read_gaussians
-from gaussmix.estimators.validation import check_rows, draw_seed, require_values
+from gaussmix.estimators.validation import draw_seed, require_values
 from gaussmix.kernels.compile import Array
 from gaussmix.kernels.threads import thread_count
 from gaussmix.model.fitted import Fitted
@@ -37,10 +37,11 @@ from gaussmix.model.state import State
 
 
 @dataclass(eq=False, repr=False)
-class MixtureClassifier(ClassifierMixin, Estimator):
+class MixtureClassifier(ClassifierMixin, FeatureEstimator):
     """Mixture discriminant analysis: a Gaussian mixture for each class, and Bayes' rule.
 
-    NaN marks a missing cell, in training and in prediction.
+    NaN marks a missing cell, in training and in prediction. A DataFrame may have columns of any
+    kind; each level of a category then becomes a column of zeros and ones.
 
     Parameters
     ----------
@@ -54,6 +55,8 @@ class MixtureClassifier(ClassifierMixin, Estimator):
     blend : bool
         When size and structure are both "auto", average the chosen mixtures' log densities
         with those of quadratic and linear discriminants, whose say fades as the rows grow.
+    kinds, missing, real, log_columns : optional
+        How to read a frame, as for `TableMixture`.
     random_state : int, RandomState, Generator or None
     n_jobs : int, optional
         Threads; by default, all usable cores. The result does not depend on it.
@@ -90,7 +93,7 @@ class MixtureClassifier(ClassifierMixin, Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to rows X, of shape (n, d), with classes y. Weights are as for `GaussianMixture`."""
         with self._fitting():
-            block = check_rows(self, X, True, sample_weight)
+            block = self._training_block(X, sample_weight)
             y = _check_classes(y, len(block))[block.counts > 0]
             block = block if block.counts.all() else block[block.counts > 0]
             require_values(self, block)
@@ -180,7 +183,7 @@ class MixtureClassifier(ClassifierMixin, Estimator):
 
     @property
     def distributions_(self) -> list[Mixture]:
-        names = column_names(self)
+        names = self._features.names if self._features else column_names(self)
         return [
             Mixture(model.weights, model.means, model.summary.along(None), columns=names)
             for model in self._models
@@ -188,8 +191,7 @@ class MixtureClassifier(ClassifierMixin, Estimator):
 
     def predict_joint_log_proba(self, X: Any) -> Array:
         """The log of each class's prior times its density, of shape (n, n_classes)."""
-        check_is_fitted(self)
-        rows = Memory(check_rows(self, X, False), thread_count(self.n_jobs))
+        rows = Memory(self._block(X), thread_count(self.n_jobs))
         cost = sum(model.cost for vote in self._votes for model in vote.models)
         with np.errstate(divide="ignore"):
             return rows.collect(partial(log_densities, self._votes), cost) + np.log(self.priors_)
@@ -213,7 +215,7 @@ class MixtureClassifier(ClassifierMixin, Estimator):
 
     def to_state(self) -> dict[str, Any]:
         return super().to_state() | {
-            "n_columns": self.n_features_in_,
+            "n_columns": self._width,
             "classes": self.classes_.tolist(),
             "priors": self.priors_,
             "votes": [
@@ -226,7 +228,8 @@ class MixtureClassifier(ClassifierMixin, Estimator):
         classes, d = state.get("classes", list), state.count("n_columns")
         if {type(label) for label in classes} not in ({str}, {int}, {float}, {bool}):
             raise ValueError("classes must be all names or all numbers")
-        self.classes_, self.n_features_in_ = np.array(classes), d
+        self.classes_ = np.array(classes)
+        self._restore_features(state, d)
         self.priors_ = state.proportions("priors", len(classes))
         self._votes = [_vote(each, max(d, 1)) for each in state.groups("votes")]
         if {len(vote.models) for vote in self._votes} != {len(classes)}:

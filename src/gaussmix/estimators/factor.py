@@ -94,7 +94,7 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseMixtu
         return ["spherical" if self.isotropic else "diag"]
 
     def _model(self, inputs: Inputs, k: int, covariance_type: str) -> Model[Factors]:
-        data = inputs.data.through(inputs.logs)
+        data = inputs.scaled
         q, d = check_number("n_factors", self.n_factors, 1, whole=True), data.n_columns
         if q > d:
             raise ValueError(f"n_factors={q} is more than the {d} columns of X (n_features={d}).")
@@ -108,7 +108,7 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseMixtu
             fixed_means=knowledge.fixed_means(self, k, d),
         )
         gate = Weights(fixed=knowledge.fixed_weights(self, k), labelled=data.labelled)
-        return Model(k, (part,), gate, inputs.logs)
+        return Model(k, (part,), gate, inputs.scales)
 
     def _attributes(self, fitted: Fitted[Factors]) -> dict[str, Any]:
         _, loadings, noise = fitted.params.parts[0]

@@ -1,6 +1,6 @@
 """From the arguments of `fit` to a `Dataset`, and the transforms that its columns call for."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -12,9 +12,9 @@ import numpy as np
 from gaussmix.checks import check_labels
 from gaussmix.data.block import Block
 from gaussmix.data.memory import Memory
-from gaussmix.data.sample import by_pattern
+from gaussmix.data.sample import Sample, by_pattern
+from gaussmix.data.source import Source
 from gaussmix.estimators.saving import column_names
-from gaussmix.estimators.sources import open_rows
 from gaussmix.estimators.validation import column_name, draw_seed, refuse_empty_columns
 from gaussmix.fitting.dataset import Dataset, arranged
 from gaussmix.fitting.journal import Journal, digest
@@ -31,27 +31,35 @@ from gaussmix.storage.checkpoints import Checkpoint
 @dataclass
 class Inputs:
     data: Dataset
-    logs: tuple[Logs, ...]  # one or none
-    in_order: Block | None  # the rows as the caller gave them, if they are in memory
+    scales: tuple[Transform, ...] = ()  # any transform from the caller's columns to the fitted ones
+    in_order: Block | None = None  # the rows as the caller gave them, if they are in memory
+    n_continuous: int | None = None  # how many of the fitted columns, from the first; None for all
+
+    @cached_property
+    def scaled(self) -> Dataset:
+        return self.data.through(self.scales)
+
+    @cached_property
+    def _sample(self) -> Sample:
+        return self.scaled.sample.first_columns(self.n_continuous or self.scaled.n_columns)
 
     @cached_property
     def _constant(self) -> SetAside:
-        return without_constants(self.data.through(self.logs).sample)
+        return without_constants(self._sample)
 
     @cached_property
     def _collinear(self) -> SetAside:
-        data = self.data.through(self.logs)
-        found = without_collinear(data.sample, data.rows)
+        found = without_collinear(self._sample, self.scaled.rows)
         return found if len(found.aside) > len(self._constant.aside) else self._constant
 
     def transforms(self, structure: Structure | None = None) -> tuple[Transform, ...]:
-        """Any logarithms, and then any columns that this structure should not see."""
+        """Any scales, and then any columns that this structure should not see."""
         if structure is None:
-            return self.logs
+            return self.scales
         # Only the structures that a linear map keeps can take collinear columns back in.
         linear = structure.code in ("EEE", "VEE", "EVV", "VVV")
         columns = self._collinear if linear else self._constant
-        return (*self.logs, columns) if len(columns.aside) else self.logs
+        return (*self.scales, columns) if len(columns.aside) else self.scales
 
 
 def _log_positions(estimator: Any) -> Array:
@@ -80,25 +88,27 @@ def _barred(k: int, noise: bool, block: Block) -> Block:
     return with_known_labels(k + noise, block)
 
 
+def logs_for(estimator: Any, rows: Source, warm: tuple[Logs, ...]) -> tuple[Logs, ...]:
+    """The transform that `log_columns` asks for, if any. A warm start keeps its own."""
+    if not len(logged := _log_positions(estimator)):
+        return ()
+    called = tuple(column_name(column_names(estimator), j) for j in logged)
+    return warm or (find_logs(rows, logged, called),)
+
+
 @contextmanager
 def open_inputs(
     estimator: Any,
-    X: Any,
-    most_components: int,
-    sample_weight: Any = None,
-    labels: Any = None,
+    rows: Source,
+    counts: Sequence[int],
     checkpoint: Any = None,
     logs: tuple[Logs, ...] = (),
 ) -> Iterator[Inputs]:
-    """Check the inputs, and record the columns on the estimator. `logs` are a warm start's."""
-    rows = open_rows(estimator, X, True, sample_weight, labels)
-    block = rows.block if isinstance(rows, Memory) else None
-    if not len(logged := _log_positions(estimator)):
-        logs = ()
-    elif not logs:
-        called = tuple(column_name(column_names(estimator), j) for j in logged)
-        logs = (find_logs(rows, logged, called),)
+    """The rows, ready for models with these numbers of components."""
+    block, most_components = rows.block if isinstance(rows, Memory) else None, max(counts)
     total, gaps, single, labelled = _census(block) if block is not None else rows.map(_census, 1.0)
+    if labelled and len(counts) > 1:
+        raise ValueError("labels needs one n_components.")
     if labelled:
         rows = rows.changed(partial(_barred, most_components, bool(estimator.noise)))
     if not total:

@@ -93,4 +93,4 @@ def noise_box(inputs: Inputs, data: Dataset) -> Noise:
     """Uniform noise on the box that holds the rows. `data` has the columns that are fitted."""
     (low, high), floor = _bounds(data), data.floor.variances[0]
     widths = np.maximum(high - low, np.sqrt(2 * np.pi * floor))
-    return Noise(*_bounds(inputs.data.through(inputs.logs)), widths, floor)
+    return Noise(*_bounds(inputs.scaled), widths, floor)

@@ -16,8 +16,8 @@ from gaussmix.estimators.bayesian import BayesianGaussianMixture
 from gaussmix.estimators.factor import FactorMixture
 from gaussmix.estimators.gaussian import GaussianMixture
 from gaussmix.estimators.saving import Saveable
-from gaussmix.estimators.sources import open_rows
 from gaussmix.estimators.student import StudentMixture
+from gaussmix.estimators.table import TableMixture
 from gaussmix.fitting.dataset import sample_size
 from gaussmix.grouping import joining
 from gaussmix.kernels.compile import Array
@@ -58,9 +58,11 @@ class MergedMixture(Saveable):
         wanted = check_number("n_clusters", self.n_clusters, 1, whole=True, auto=True)
         if not isinstance(mixture, BaseMixture):
             raise ValueError(f"merge takes a fitted mixture, not a {type(mixture).__name__}.")
+        if isinstance(mixture, TableMixture):
+            raise ValueError("merge takes a mixture of numbers, and not a TableMixture.")
         fitted = mixture.fitted_.untransformed
         k = len(used := fitted.active)
-        rows = open_rows(mixture, X, False, sample_weight).changed(mixture.fitted_.model.forward)
+        rows = mixture.rows_of(X, sample_weight).changed(mixture.fitted_.model.forward)
         if wanted is not None and wanted > k:
             raise ValueError(f"n_clusters={wanted} is more than the model's {k} components.")
         sample = take_sample(rows, sample_size(k, rows.n_columns), 0)
@@ -102,7 +104,7 @@ class MergedMixture(Saveable):
         return self
 
     def _each_row(self, X: Any, labels: bool) -> Array:
-        fitted, rows = self.mixture_.fitted_, open_rows(self.mixture_, X, False)
+        fitted, rows = self.mixture_.fitted_, self.mixture_.rows_of(X)
         return rows.collect(partial(_pooled, fitted, self.clusters_, labels), fitted.cost)
 
     def predict(self, X: Any) -> Array:

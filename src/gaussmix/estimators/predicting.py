@@ -5,9 +5,11 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from gaussmix.checks import check_number
 from gaussmix.data.block import Block
+from gaussmix.data.source import Source
 from gaussmix.distribution import Mixture
 from gaussmix.estimators.attributes import AttributesMixin
 from gaussmix.estimators.saving import column_names
@@ -38,9 +40,14 @@ class PredictingMixin(AttributesMixin):
 
     @property
     def distribution_(self) -> Mixture:
-        """The components as a frozen distribution, on the fitted scale and without any noise."""
-        summary, weights = self.fitted_.summary, self.fitted_.weights
-        fields = summary.means, summary.along(None), summary.tails, column_names(self)
+        """The components as a frozen distribution, without any noise.
+
+        A column that is fitted as a logarithm stays one, and is called `log(name)`.
+        """
+        summary, weights, names = self.fitted_.summary, self.fitted_.weights, column_names(self)
+        for logs in self._logs:
+            names = logs.renamed(map(str, range(self.n_features_in_)) if names is None else names)
+        fields = summary.means, summary.along(None), summary.tails, names
         return Mixture(weights / weights.sum(), *fields)
 
     @property
@@ -65,9 +72,22 @@ class PredictingMixin(AttributesMixin):
         """The reverse of `to_fitted_scale`."""
         return self.fitted_.backward(np.asarray(Z, float))
 
+    def rows_of(self, X: Any, sample_weight: Any = None) -> Source:
+        """X, checked, as the rows that `fitted_` takes."""
+        return open_rows(self, X, False, sample_weight)
+
+    def block_of(self, X: Any, sample_weight: Any = None) -> Block:
+        """The same, for X in memory."""
+        return check_rows(self, X, False, sample_weight)
+
+    def as_input(self, rows: Array) -> Any:
+        """The reverse of `block_of`: such rows as an X."""
+        names = column_names(self)
+        return rows if names is None else pd.DataFrame(rows, columns=names, copy=False)
+
     def _each_row(self, X: Any, method: Callable[[Fitted[Any], Block], Array]) -> Array:
         fitted = self.fitted_
-        return open_rows(self, X, False).collect(partial(method, fitted), fitted.cost)
+        return self.rows_of(X).collect(partial(method, fitted), fitted.cost)
 
     def predict(self, X: Any) -> Array:
         """The likeliest component of each row, of shape (n,). Noise is -1."""
@@ -90,7 +110,7 @@ class PredictingMixin(AttributesMixin):
 
     def _totals(self, X: Any, sample_weight: Any, entropy: bool = False) -> Array:
         fitted = self.fitted_
-        rows = open_rows(self, X, False, sample_weight)
+        rows = self.rows_of(X, sample_weight)
         return rows.map(partial(fitted.totals, entropy=entropy), fitted.cost)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:

@@ -46,6 +46,11 @@ def read_fitted(state: State, kind: type[Part[P]]) -> Fitted[P]:
         transforms.append(Logs(columns, logs.array("shifts", len(columns)), labels))
     fitted = Fitted.of(state.array("weights", k), part, own, noise, tuple(transforms))
     check_proportions("weights", np.append(fitted.weights, fitted.noise_weight), k + 1)
+    return with_training(fitted, state)
+
+
+def with_training(fitted: Fitted[P], state: State) -> Fitted[P]:
+    """With what the information criteria need."""
     excess = state.group("training").number("grid_excess") if state.has("training") else 0.0
     return replace(fitted, n_fitted=state.count("n_parameters"), grid_excess=excess)
 

@@ -8,9 +8,10 @@ import numpy as np
 
 from gaussmix.data.block import Block, Data, Summand
 from gaussmix.data.memory import Memory
-from gaussmix.data.sample import Sample, take_sample, with_labelled_rows
+from gaussmix.data.sample import Sample, by_pattern, take_sample, with_labelled_rows
 from gaussmix.data.source import Change, after
 from gaussmix.fitting.starts import Starts
+from gaussmix.kernels.compile import Array
 from gaussmix.model.floor import Floor, find_floor
 from gaussmix.model.transform import Transform
 
@@ -71,7 +72,7 @@ class Dataset:
             return self
         if (first := transforms[0]) not in self.transformed:
             d = first.forward(self.sample.block[:1]).rows.shape[1]
-            rows = arranged(self.rows, first.forward)
+            rows = arranged(self.rows, partial(_forward, first))
             own = replace(self, rows=rows, n_columns=d, source=(self, first), transformed={})
             self.transformed[first] = own
         return self.transformed[first].through(transforms[1:])
@@ -112,7 +113,15 @@ class Dataset:
 
     @cached_property
     def starts(self) -> Starts:
-        return Starts(self.block)
+        return Starts(self.block, self.coordinates)
+
+    @property
+    def coordinates(self) -> Callable[[Array], Array] | None:
+        """What makes points of the rows, if they are not points already."""
+        if self.source is None:
+            return None
+        data, transform = self.source
+        return transform.coordinates if transform.rearranges else data.coordinates
 
     @property
     def effort(self) -> float:
@@ -133,6 +142,17 @@ def by_columns(block: Block) -> Block:
     return replace(block, rows=np.asfortranarray(block.rows))
 
 
+def _forward(transform: Transform, block: Block) -> Block:
+    block = transform.forward(block)
+    return by_pattern(block) if transform.rearranges else block
+
+
 def _transformed(sample: Sample, transform: Transform) -> Sample:
     low, high = transform.forward(Block(np.array([sample.low, sample.high]))).rows
-    return replace(sample, block=transform.forward(sample.block), low=low, high=high)
+    block = _forward(transform, sample.block)
+    if transform.rearranges:
+        low, high = (
+            np.fmin(low, np.fmin.reduce(block.rows)),
+            np.fmax(high, np.fmax.reduce(block.rows)),
+        )
+    return replace(sample, block=block, low=low, high=high)

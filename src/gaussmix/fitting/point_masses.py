@@ -49,7 +49,7 @@ def or_counted_once(
 
     `optima` fits the model to other rows by the same route, so that a warm start agrees.
     """
-    guarded = all(part.floored for part in model.parts) and stop.steps
+    guarded = model.parts[0].floored and stop.steps
     if not guarded or len(plain.params.gate) == 1 or plain.score == -np.inf:
         return plain
     block = data.block

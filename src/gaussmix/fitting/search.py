@@ -102,10 +102,8 @@ class Search(Generic[P]):
 
     def again_on(self, effort: float, block: Block) -> list[Climb[Params[P]]]:
         """The optima that a search like this one finds on other rows."""
-        race = self.race
-        again = Search(
-            self.model, Starts(block), self.rng, self.pass_cost, race.max_steps, race.threads
-        )
+        race, starts = self.race, Starts(block, self.starts.coordinates)
+        again = Search(self.model, starts, self.rng, self.pass_cost, race.max_steps, race.threads)
         again.explore(effort)
         return again.finished
 

@@ -1,6 +1,6 @@
 """Starting partitions, from several views of the rows that do not depend on their units."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import count, cycle
 
@@ -65,14 +65,16 @@ class View:
 class Starts:
     """Views of one block, and the partitions that they suggest."""
 
-    def __init__(self, block: Block) -> None:
-        self.block, self.weights = block, block.counts
-        seen = ~np.isnan(block.rows)
+    def __init__(self, block: Block, coordinates: Callable[[Array], Array] | None = None) -> None:
+        """`coordinates` makes points, free of the data's units, of rows that have categories."""
+        self.block, self.weights, self.coordinates = block, block.counts, coordinates
+        rows = coordinates(block.rows) if coordinates else block.rows
+        seen = ~np.isnan(rows)
         mass = np.maximum(self.weights @ seen, 1e-300)
-        self.centre = self.weights @ np.where(seen, block.rows, 0.0) / mass
-        self._centred = np.where(seen, block.rows - self.centre, 0.0)
+        self.centre = self.weights @ np.where(seen, rows, 0.0) / mass
+        self._centred = np.where(seen, rows - self.centre, 0.0)
         self.widths = np.sqrt(self.weights @ self._centred**2 / mass)
-        self.widths[self.widths == 0] = 1.0
+        self.widths[(self.widths == 0) | bool(coordinates)] = 1.0
 
     def _view(self, rows: Array) -> View:
         # Rounding keeps a change of units from breaking ties between distances differently.
@@ -141,7 +143,7 @@ class Starts:
         order = np.argsort(known.query(rows, [min(8, known.n)])[0][:, 0], kind="stable")
         parts = [np.sort(order[: max(round(share * len(rows)), 1)]) for share in (0.9, 0.7, 0.4)]
         return [
-            *((part, Starts(self.block[part])) for part in parts),
+            *((part, Starts(self.block[part], self.coordinates)) for part in parts),
             (np.arange(len(rows)), self),
         ]
 

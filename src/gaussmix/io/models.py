@@ -16,6 +16,7 @@ KINDS = {
     "StudentMixture": "estimators.student",
     "BayesianGaussianMixture": "estimators.bayesian",
     "FactorMixture": "estimators.factor",
+    "TableMixture": "estimators.table",
     "MergedMixture": "estimators.merged",
     "MixtureAnomalyDetector": "estimators.anomaly",
     "MixtureClassifier": "estimators.classifier",

@@ -69,9 +69,8 @@ class Fitted(Generic[P]):
 
     @property
     def summary(self) -> Summary:
-        """That of a model's only part."""
-        (only,) = self.summaries
-        return only
+        """That of the first part, which has the continuous columns if there are any."""
+        return self.summaries[0]
 
     @property
     def active(self) -> Array:
@@ -93,17 +92,17 @@ class Fitted(Generic[P]):
     def prepared(self) -> Components | Composed[P]:
         return self.model.prepare(self.params)
 
-    def backward(self, rows: Array) -> Array:
+    def backward(self, rows: Array, rng: np.random.Generator | None = None) -> Array:
         for transform in reversed(self.model.transforms):
-            rows = transform.backward(rows)
+            rows = transform.backward(rows, rng)
         return rows
 
     def log_density(self, block: Block) -> Array:
         """Of each row's observed cells."""
         jacobians = []
         for transform in self.model.transforms:
+            jacobians.append(transform.log_jacobian(block))
             block = transform.forward(block)
-            jacobians.append(transform.log_jacobian(block.rows))
         densities = self.model.evaluate(self.prepared, DENSITIES, block)
         return densities + sum(jacobians) if jacobians else densities
 
@@ -141,40 +140,54 @@ class Fitted(Generic[P]):
         aic = float(deviance + 2 * self.n_parameters)
         return {"bic": bic, "aic": aic, "icl": float(bic - 2 * certainty)}
 
+    @property
+    def _each_part(self) -> list[tuple[Part[P], P, Array]]:
+        """Each part, its parameters and its columns."""
+        columns = self.model.columns or (np.arange(self.means.shape[1]),)
+        return list(zip(self.model.parts, self.params.parts, columns, strict=True))
+
     def _from_component(
-        self, c: int, rows: Array, rng: np.random.Generator | None, fresh: bool = False
+        self, c: int, block: Block, rng: np.random.Generator | None, fresh: bool = False
     ) -> Array:
         """Transformed rows, completed by component c, or `fresh` ones drawn in their place."""
         if (noise := self.model.gate.noise) and c == len(self.weights):
-            return noise.complete(rows, rng)
-        whole, columns = np.empty(rows.shape), self.model.columns or (np.arange(rows.shape[1]),)
-        for part, own, at in zip(self.model.parts, self.params.parts, columns, strict=True):
+            return noise.complete(block.rows, rng)
+        whole = np.empty(block.rows.shape)
+        for part, own, at in self._each_part:
             if fresh and rng:
-                whole[:, at] = part.draw(own, c, len(rows), rng)
+                whole[:, at] = part.draw(own, c, len(block), rng)
             else:
-                whole[:, at] = part.complete(own, c, rows[:, at], rng)
+                known = part.known_cells(own, c, block.with_columns(at))
+                whole[:, at] = part.complete(own, c, known, rng)
         return whole
+
+    def draw_from(self, components: Array, rng: np.random.Generator) -> Array:
+        """A new row from each of these components."""
+        rows = np.empty((len(components), self.means.shape[1]))
+        for c in np.unique(components):
+            rows[components == c] = self._from_component(c, Block(rows[components == c]), rng, True)
+        return self.backward(rows, rng)
 
     def draw(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """New rows in random order, and their components."""
         chances = np.append(self.weights, [self.noise_weight] if self.model.gate.noise else [])
         labels = rng.choice(len(chances), n, p=chances / chances.sum())
-        rows = np.empty((n, self.means.shape[1]))
-        for c in np.unique(labels):
-            rows[labels == c] = self._from_component(c, rows[labels == c], rng, fresh=True)
-        return self.backward(rows), np.where(labels == len(self.weights), -1, labels)
+        return self.draw_from(labels, rng), np.where(labels == len(self.weights), -1, labels)
 
     def complete(self, rows: Array, rng: np.random.Generator | None) -> Array:
         """The rows with each NaN replaced by its conditional mean, or by a draw with an `rng`."""
         block = self.model.forward(Block(rows, gaps=True))
-        resp, blend = self.untransformed.posteriors(block), np.zeros(rows.shape)
+        resp, blend = self.untransformed.posteriors(block), np.zeros(block.rows.shape)
         if rng:
             chosen = (resp.cumsum(axis=1) < rng.random((len(rows), 1))).sum(axis=1)
             resp = np.eye(resp.shape[1])[np.minimum(chosen, resp.shape[1] - 1)]
         for c, share in enumerate(resp.T):
             if (own := share > 0).any():
-                blend[own] += share[own, None] * self._from_component(c, block.rows[own], rng)
-        return np.where(np.isnan(rows), self.backward(blend), rows)
+                blend[own] += share[own, None] * self._from_component(c, block[own], rng)
+        for part, params, at in () if rng else self._each_part:
+            blend[:, at] = part.typical(params, blend[:, at], resp)
+        filled = self.backward(blend, rng)
+        return np.where(np.isnan(given := rows[:, : filled.shape[1]]), filled, given)
 
 
 def freeze(model: Model[P], params: Params[P], d: int, renumber: bool) -> Fitted[P]:
@@ -184,6 +197,7 @@ def freeze(model: Model[P], params: Params[P], d: int, renumber: bool) -> Fitted
     """
     active, transforms = model.gate.active(params.gate), model.transforms
     n_fitted = max(model.n_parameters(int(active.sum()), d), 0)
+    n_fitted += sum(transform.n_parameters for transform in transforms)
     if renumber:
         params = params.take(np.lexsort((*params.means.T[::-1], ~active)))
     gate, weights = model.gate.frozen(params.gate)

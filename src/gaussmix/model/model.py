@@ -18,6 +18,7 @@ from gaussmix.data.block import Block
 from gaussmix.kernels.compile import Array
 from gaussmix.kernels.em_pass import COUNT, DENSITIES, HARD, POSTERIORS, SOFT
 from gaussmix.kernels.gaussian_step import StepArguments
+from gaussmix.kernels.softmax import normalise
 from gaussmix.model import passes
 from gaussmix.model.gates import Gate, Weights
 from gaussmix.model.part import P, Part
@@ -67,7 +68,12 @@ class Model(Generic[P]):
 
     def split(self, block: Block) -> list[Block]:
         """The block as each part sees it."""
-        return [block.with_columns(own) for own in self.columns] or [block]
+        return [block.with_columns(own) for own in self._spans] or [block]
+
+    @cached_property
+    def _spans(self) -> list[Array | slice]:
+        """`columns`, as slices where they are neighbours, which takes no copy."""
+        return [slice(at[0], at[-1] + 1) if (np.diff(at) == 1).all() else at for at in self.columns]
 
     def widths(self, d: int) -> list[int]:
         """How many of d columns each part sees."""
@@ -82,13 +88,14 @@ class Model(Generic[P]):
             return Composed(np.append(log_weights, stray), params.parts)
         return replace(mix, bias=np.append(mix.bias, stray)) if noise else mix
 
-    def _joints(self, prepared: Composed[P], block: Block) -> Array:
+    def _joints(self, prepared: Composed[P], block: Block, split: list[Block]) -> Array:
         """Each row's log density under each component, plus its log prior."""
-        each = zip(self.parts, prepared.parts, self.split(block), strict=True)
-        joints = np.tile(prepared.bias, (len(block), 1))
+        each = zip(self.parts, prepared.parts, split, strict=True)
+        joints = np.empty((len(block), len(prepared.bias)))
+        joints[:] = prepared.bias if block.offsets is None else prepared.bias + block.offsets
         for part, own, cells in each:
             joints[:, : len(own.means)] += part.log_density(own, cells)
-        return joints if block.offsets is None else joints + block.offsets
+        return joints
 
     def expect(self, prepared: Components | Composed[P], block: Block) -> Stats:
         """The E-step, and the block's statistics for the M-step."""
@@ -96,24 +103,24 @@ class Model(Generic[P]):
         if isinstance(prepared, Components):
             return passes.accumulate(prepared, block, self._task, self.parts[0].pools_scatter)
         block = block.on_host()
-        joints = self._joints(prepared, block)
-        top = joints.max(axis=1, keepdims=True)
-        resp = np.exp(np.maximum(joints - top, -300.0))  # far below that, arithmetic is slow
+        joints = self._joints(prepared, block, split := self.split(block))
+        densities, k = np.empty(len(joints)), len(prepared.parts[0].means)
         if self.hard:
-            resp = np.eye(joints.shape[1])[joints.argmax(axis=1)]
-        norm = resp.sum(axis=1, keepdims=True)
-        resp, k = resp / norm, len(prepared.parts[0].means)
-        each = zip(self.parts, prepared.parts, self.split(block), strict=True)
+            densities, resp = joints.max(axis=1), np.eye(joints.shape[1])[joints.argmax(axis=1)]
+        else:
+            normalise(resp := joints, densities)
+        each = zip(self.parts, prepared.parts, split, strict=True)
         sums = np.hstack([part.stats(own, cells, resp[:, :k]) for part, own, cells in each])
         if self.gate.noise:
             sums = np.vstack([sums, np.eye(1, sums.shape[1]) * (block.counts @ resp[:, k])])
-        return Stats(float(block.counts @ (top + np.log(norm))[:, 0]), sums)
+        return Stats(float(block.counts @ densities), sums)
 
     def evaluate(self, prepared: Components | Composed[P], task: int, block: Block) -> Array:
         """DENSITIES, POSTERIORS or LABELS of each row. Any noise comes after the components."""
         block = self.gate.adjust(block, len(prepared.bias), bounded=task == DENSITIES)
         if isinstance(prepared, Composed):
-            return passes.from_joints(self._joints(prepared, block.on_host()), task)
+            block = block.on_host()
+            return passes.from_joints(self._joints(prepared, block, self.split(block)), task)
         return passes.evaluate(prepared, block, task)
 
     def responsibilities(self, params: Params[P], block: Block) -> Array:

@@ -118,6 +118,14 @@ class Part(ABC, Generic[P]):
     def complete(self, params: P, c: int, rows: Array, rng: np.random.Generator | None) -> Array:
         """Fill NaN with component c's conditional means, or with draws if there is an `rng`."""
 
+    def known_cells(self, params: P, c: int, block: Block) -> Array:
+        """The rows as `complete` takes them: a censored cell has its mean in component c."""
+        return block.rows
+
+    def typical(self, params: P, means: Array, resp: Array) -> Array:
+        """The best possible guess at cells that have these conditional means."""
+        return means
+
     def draw(self, params: P, c: int, n: int, rng: np.random.Generator) -> Array:
         return self.complete(params, c, np.full((n, params.means.shape[1]), np.nan), rng)
 

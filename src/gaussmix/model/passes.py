@@ -6,13 +6,13 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp, softmax
 
 from gaussmix.data.block import Block
 from gaussmix.kernels import em_pass as kernel
 from gaussmix.kernels.compile import Array
 from gaussmix.kernels.em_pass import DENSITIES, LABELS, SOFT
 from gaussmix.kernels.parameters import factorise
+from gaussmix.kernels.softmax import normalise
 from gaussmix.model.expanded import MOST_LOSS
 from gaussmix.model.stats import Components, ExpandedStats, Stats
 
@@ -146,4 +146,5 @@ def from_joints(joints: Array, task: int) -> Array:
     """What `evaluate` gives, for a family that has its own log weighted densities (n, K)."""
     if task == LABELS:
         return joints.argmax(axis=1)
-    return logsumexp(joints, axis=1) if task == DENSITIES else softmax(joints, axis=1)
+    normalise(resp := np.array(joints, float, order="C"), densities := np.empty(len(joints)))
+    return densities if task == DENSITIES else resp

@@ -60,6 +60,9 @@ class State:
             raise ValueError(f"{name} must hold {length} names")
         return np.array(names, dtype=object)
 
+    def words(self, name: str) -> tuple[str, ...]:
+        return tuple(self.names(name, len(self.get(name, list))))
+
     def group(self, name: str) -> "State":
         return State(self.get(name, dict))
 

@@ -16,6 +16,8 @@ class Summary:
     covariance_type: str = ""  # if the covariances have one of the 14 structures
     dof: Array | None = None  # (K,), if the tails were chosen or fitted
     active: Array | None = None  # the components that have rows, if the family empties others
+    continuous: bool = True  # if not, the moments are those of numbered levels
+
     # The density's scale matrices are `scales` plus `loadings @ loadings.T`.
     scales: Array | None = None  # (K, d) or (K, d, d); by default, the covariances
     loadings: Array | None = None  # (K, d, q)

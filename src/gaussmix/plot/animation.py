@@ -103,7 +103,7 @@ def _draw_step(
 
 
 def _frames(scene: Scene, view: Projection) -> Iterator[Image.Image]:
-    rows, weights = scene.framed(scene.rows[scene.drawn]), scene.drawn_weights
+    rows, weights = scene.input(scene.drawn), scene.drawn_weights
     goal, total = scene.mixture.score(rows, sample_weight=weights), weights.sum()
     models, scores = _best_run(scene.mixture, rows, weights, goal)
     names, steps = _matched(scene, models[-1], rows), np.arange(len(models))

@@ -35,7 +35,16 @@ class Contrast:
         The columns that vary, the most telling first.
     """
 
-    def __init__(self, values: Array, labels: Array, weights: Array, clusters: list[int]) -> None:
+    def __init__(
+        self,
+        values: Array,
+        labels: Array,
+        weights: Array,
+        clusters: list[int],
+        d: int | None = None,
+    ) -> None:
+        """Any columns after the first d are marks of 0 and 1, and are compared as shares."""
+        self._marks = slice(values.shape[1] if d is None else d, None)
         inside = labels >= 0 if clusters else slice(None)
         centre, variance = _moments(values[inside], weights[inside])
         varies = np.fmin.reduce(values) < np.fmax.reduce(values)
@@ -63,6 +72,10 @@ class Contrast:
         gaps, both = self.means[i] - self.means, variances[i] + variances
         shift = np.nan_to_num(gaps**2 / (4 * both))
         spread = np.nan_to_num(np.log(both / (2 * np.sqrt(variances[i] * variances))) / 2)
+        marks = self._marks
+        shares = (self.means[:, marks] * self.scale[marks] + self.centre[marks]).clip(0, 1)
+        overlap = np.sqrt(shares[i] * shares) + np.sqrt((1 - shares[i]) * (1 - shares))
+        shift[:, marks], spread[:, marks] = np.nan_to_num(-np.log(overlap.clip(1e-9, 1))), 0.0
         others = np.where(np.arange(len(gaps)) == i, 0, self._sizes)
         others /= others.sum()
         self.strength[i] = others @ -np.expm1(-shift - spread)

@@ -37,7 +37,7 @@ def compares_counts(selection: Any) -> bool:
 def _pictures(scene: Scene, selection: Any) -> dict[str, list[Callable[[Axes], Any]]]:
     """What to draw for each picture that suits this fit."""
     view, ranked = views.choose(scene), scene.contrast.ranked
-    first = views.of_columns(scene, ranked[:1])
+    first = views.of_columns(scene, scene.numbers[:1] or ranked[:1])
     pictures: dict[str, list[Callable[[Axes], Any]]] = {
         "clusters": [
             lambda ax: scatter.draw_clusters(ax, scene, view),
@@ -61,7 +61,11 @@ def _pictures(scene: Scene, selection: Any) -> dict[str, list[Callable[[Axes], A
             lambda ax: curves.draw_profiles(ax, scene),
             lambda ax: style.key(ax, scene.clusters),
         ]
-    if len(ranked) > 2:
+    if not scene.numbers:
+        del pictures["histogram"]
+    if not scene.layout.faithful:
+        pictures.pop("density", None)
+    if len(scene.numbers) > 2:
         pictures["pairs"] = [
             lambda ax: scatter.draw_pairs(ax, scene),
             lambda ax: style.key(ax, present(scene)),

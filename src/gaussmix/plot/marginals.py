@@ -50,14 +50,24 @@ def draw_histogram(
     """`shapes` takes the model's place in a frame of a film, whose axes must keep still."""
     j = int(view.basis.argmax())
     values, weights = scene.on_fitted_scale(j, scene.rows[:, j]), scene.weights
-    if scene.gaps:
-        values, weights = values[~np.isnan(values)], weights[~np.isnan(values)]
-    fitted = Shapes.of(scene.model, view.basis)
+    seen = ~np.isnan(values)
+    values, weights = values[seen], weights[seen]
+    fitted = views.along(scene, view.basis)
     spread = np.average(np.sqrt(fitted.covariances[:, 0, 0]), weights=fitted.weights)
     low, high = view.limits[0]
     edges = _edges(scene.values[:, j], low, high, len(values), spread)
     counts = np.histogram(values, len(edges) - 1, (edges[0], edges[-1]), weights=weights)[0]
     view.dress(ax)
+    ax.set_ylabel("Rows, weighted" if scene.weighted else "Rows")
+    if not scene.layout.faithful:  # the model has no simple curves, so the bars are coloured
+        below, labels = np.zeros(len(counts)), scene.labels[seen]
+        for label in present(scene):
+            own = np.histogram(values, edges, weights=weights * (labels == label))[0]
+            x, colour = view.shown(edges[:, None])[:, 0], style.tint(label, 0.15)
+            ax.stairs(below + own, x, baseline=below, fill=True, color=colour, lw=0)
+            below = below + own
+        style.ruler(ax, "y", 0, 1.08 * counts.max() or 1)
+        return
     ax.stairs(counts, view.shown(edges[:, None])[:, 0], fill=True, color=style.PALE, lw=0)
 
     moving, shapes = shapes is not None, shapes or fitted
@@ -76,7 +86,6 @@ def draw_histogram(
     # A spike on one repeated value may run off the top, rather than flatten all else.
     peak = 1.2 * counts.max() if moving else min(total.max(), 1.6 * counts.max())
     style.ruler(ax, "y", 0, 1.08 * max(counts.max(), peak) or 1)
-    ax.set_ylabel("Rows, weighted" if scene.weighted else "Rows")
     # Limits come from the drawn rows, so a sample always misses a few extremes.
     if not small and counts.sum() < weights.sum() * (0.999 if scene.thinned else 1 - 1e-9):
         style.note(ax, "Some far-off rows are not shown")
@@ -84,7 +93,9 @@ def draw_histogram(
 
 def histogram_key(ax: Axes, scene: Scene) -> None:
     whole = Line2D([], [], color=style.INK, lw=1.1, label="Mixture")
-    style.key(ax, scene.clusters, [whole, Patch(color=style.PALE, label="Data")])
+    style.key(
+        ax, scene.clusters, [whole, Patch(color=style.PALE, label="Data")] * scene.layout.faithful
+    )
 
 
 def histogram(
@@ -97,7 +108,7 @@ def histogram(
     The other arguments are those of `clusters`.
     """
     scene = Scene(model, X, sample_weight)
-    j = scene.contrast.ranked[0] if column is None else scene.position(column)
+    j = scene.position((scene.numbers or [0])[0] if column is None else column)
     ax = style.axes(ax)
     draw_histogram(ax, scene, views.of_columns(scene, [j]))
     histogram_key(ax, scene)
@@ -123,7 +134,7 @@ def draw_density(ax: Axes, scene: Scene, view: Projection) -> None:
         draw_histogram(ax, scene, view)
         return
     view.dress(ax)
-    shapes = Shapes.of(scene.model, view.basis)
+    shapes = views.along(scene, view.basis)
     x, y = (_grid(shapes, view, i, 90, 13) for i in range(2))
     grid = np.stack(np.meshgrid(x, y), axis=-1)
     heights = sum(shapes.density(c, grid.reshape(-1, 2)) for c in range(len(shapes.weights)))

@@ -129,7 +129,7 @@ def uncertainty_key(ax: Axes, scene: Scene) -> None:
 
 
 def draw_pairs(ax: Axes, scene: Scene, columns: list[int] | None = None) -> None:
-    columns = columns or sorted(scene.contrast.ranked[:_PAIRS_COLUMNS])
+    columns = columns or scene.positions(sorted(scene.numbers[:_PAIRS_COLUMNS]) or [0])
     m = len(columns)
     ax.set_axis_off()
     gap, letters = 0.08 / m, max(12, 84 // m)

@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gaussmix.data.schema import Schema
 from gaussmix.estimators.base import BaseMixture
+from gaussmix.estimators.frames.reading import Encoded
 from gaussmix.estimators.merged import mixture_of
-from gaussmix.estimators.validation import check_rows
 from gaussmix.kernels.compile import Array
 from gaussmix.plot.contrast import Contrast
+from gaussmix.plot.layout import Layout
 from gaussmix.plot.shapes import owners
+from gaussmix.profiles import Grouped
 
 SAMPLE_ROWS = 40_000
 DRAWN_ROWS = 8_000
@@ -55,8 +58,10 @@ class Scene:
         Positions of the sampled rows, and the weight that each stands for.
     drawn, drawn_weights : array
         The same for the smaller sample that a scatter plot shows.
-    shifts : (d,)
-        A log column is fitted as `log(x + shift)`; the others have NaN.
+    names : list of str
+        Of the columns, and then of the further features that `layout` gives.
+    shifts : array
+        For each of those. A log column is drawn as `log(x + shift)`; the others have NaN.
     clusters : list of int
         The clusters that have rows. Noise is not among them.
     """
@@ -66,21 +71,24 @@ class Scene:
         if not isinstance(self.mixture, BaseMixture):
             raise ValueError(f"A fitted gaussmix mixture is needed, not a {type(model).__name__}.")
         self.fitted = self.mixture.fitted_
-        X = _table(self.mixture, X)
+        self.schema: Schema | None = getattr(self.mixture, "schema_", None)
+        X = X if self.schema else _table(self.mixture, X)
         frame, named = isinstance(X, pd.DataFrame), hasattr(self.mixture, "feature_names_in_")
         # Names that the model never saw still title the pictures, and need no warning.
         plain = X.set_axis(range(X.shape[1]), axis=1) if frame and not named else X
-        block = check_rows(self.mixture, plain, False, sample_weight)
-        self.rows, self.weights, self.gaps = block.rows, block.counts, block.gaps
+        block = self.mixture.block_of(plain, sample_weight)
+        self.cells, self.weights, self.gaps = block.rows, block.counts, block.gaps
         self.weighted, self.index = block.weights is not None, X.index if frame else None
+        self.rows = self.cells[:, : len(self.schema.columns)] if self.schema else self.cells
         d = self.rows.shape[1]
         self.keys = list(
             getattr(self.mixture, "feature_names_in_", getattr(X, "columns", range(d)))
         )
+        self.keys = self.schema.names if self.schema else self.keys
         self.names = [key if isinstance(key, str) else f"column {key}" for key in self.keys]
-        self.shifts = np.full(d, np.nan)
-        self.shifts[self.mixture.log_columns_] = self.mixture.log_shifts_
-        self.logged = ~np.isnan(self.shifts)
+        self.layout = Layout.of(self.mixture, d)
+        self.shifts, self.logged = self.layout.shifts, ~np.isnan(self.layout.shifts)
+        self.names += [f"{self.names[j]}: {level}" for j, level in self.layout.levels]
         self.n_clusters = int(owners(model).max()) + 1
         self.labels, self.uncertainty = self._label()
         self.sizes = np.bincount(self.labels + 1, self.weights, self.n_clusters + 1)  # noise first
@@ -95,10 +103,9 @@ class Scene:
         self.thinned = len(few) < placed.sum() or self.sampled
         self.drawn = self.sample[few]
 
-    def framed(self, rows: Array) -> Any:
-        """Rows in the form that the model was fitted on."""
-        named = hasattr(self.mixture, "feature_names_in_")
-        return pd.DataFrame(rows, columns=self.keys, copy=False) if named else rows
+    def input(self, rows: slice | Array = slice(None)) -> Any:
+        """Some of the rows, in the form that the model takes."""
+        return self.mixture.as_input(self.cells[rows])
 
     def label_of(self, positions: Array) -> Array:
         """Labels for positions among the columns of `predict_proba`, where noise comes last."""
@@ -112,7 +119,7 @@ class Scene:
     def _label(self) -> tuple[Array, Array]:
         best, uncertainty = np.empty(len(self.rows), np.intp), np.empty(len(self.rows))
         for part in self.parts():
-            chances = self.model.predict_proba(self.framed(self.rows[part]))
+            chances = self.model.predict_proba(self.input(part))
             best[part] = chances.argmax(axis=1)
             uncertainty[part] = 1 - np.take_along_axis(chances, best[part, None], 1)[:, 0]
         return self.label_of(best), np.maximum(uncertainty, 0)
@@ -120,26 +127,54 @@ class Scene:
     def on_fitted_scale(self, j: int, values: Array) -> Array:
         """Values of the j-th column."""
         values = np.asarray(values, float)
-        return np.log(values + self.shifts[j]) if self.logged[j] else values
+        return self.layout.drawn(j, values)
 
     @cached_property
     def values(self) -> Array:
         """The sampled rows, on the fitted scale."""
-        return self.mixture.to_fitted_scale(self.rows[self.sample])
+        return self.layout.features(self.rows[self.sample])
 
     @cached_property
     def contrast(self) -> Contrast:
-        return Contrast(self.values, self.labels[self.sample], self.sample_weights, self.clusters)
+        return Contrast(
+            self.values,
+            self.labels[self.sample],
+            self.sample_weights,
+            self.clusters,
+            self.rows.shape[1],
+        )
 
     @cached_property
     def filled(self) -> Array:
         """The drawn rows on the fitted scale, with the model's estimates in their empty cells."""
         rows = self.rows[self.drawn]
-        rows = self.model.impute(self.framed(rows)) if self.gaps else rows
-        return self.mixture.to_fitted_scale(np.asarray(rows))
+        if self.gaps:
+            rows = self.model.impute(self.input(self.drawn))
+        return self.layout.features(
+            np.asarray(rows.cells if isinstance(rows, Encoded) else rows), jitter=True
+        )
+
+    @cached_property
+    def numbers(self) -> list[int]:
+        """The columns of numbers that vary, the most telling first."""
+        return [j for j in self.contrast.ranked if j < self.rows.shape[1]]
+
+    @cached_property
+    def telling(self) -> list[int]:
+        """The same for all columns. A category is as telling as its most telling level."""
+        return list(dict.fromkeys(self.layout.sources[self.contrast.ranked].tolist()))
+
+    @cached_property
+    def grouped(self) -> Grouped:
+        return Grouped(self.labels, self.weights, self.clusters)
 
     def position(self, column: Any) -> int:
-        """The position of a column that is given by name or by position."""
+        """The position of a column of numbers that is given by name or by position."""
+        if (j := self._position(column)) in self.layout.coded:
+            raise ValueError(f"{column!r} is a category, and this picture needs numbers.")
+        return j
+
+    def _position(self, column: Any) -> int:
         if column in self.keys:
             return self.keys.index(column)
         if isinstance(column, Integral) and -len(self.keys) <= int(column) < len(self.keys):

@@ -35,6 +35,18 @@ class Shapes:
         shapes = fitted.means @ basis, fitted.summary.along(basis), fitted.summary.tails
         return cls(fitted.weights, *shapes, owners(model), fitted.noise_weight)
 
+    @classmethod
+    def of_rows(cls, points: Array, labels: Array, weights: Array, n_clusters: int) -> Self:
+        """One Gaussian for each cluster, with the moments of its rows."""
+        m, overall = points.shape[1], np.diag(points.var(axis=0) + 1e-12)
+        sizes = np.bincount(labels + 1, weights, n_clusters + 1)[1:]
+        means, covariances = np.zeros((n_clusters, m)), np.tile(1e-4 * overall, (n_clusters, 1, 1))
+        for c in np.flatnonzero(sizes):
+            own, shares = points[labels == c], weights[labels == c] / sizes[c]
+            means[c] = shares @ own
+            covariances[c] += ((own - means[c]).T * shares) @ (own - means[c])
+        return cls(sizes / weights.sum(), means, covariances, None, np.arange(n_clusters), 0.0)
+
     def _axes(self, component: int) -> tuple[Array, Array, Any]:
         """The columns' spreads, a root of their correlations that is never singular, and dof."""
         covariance = self.covariances[component]

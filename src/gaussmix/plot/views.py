@@ -71,14 +71,24 @@ def _with_outlines(limits: Array, seen: Shapes, clusters: list[int]) -> Array:
     )
 
 
+def along(scene: Scene, basis: Array) -> Shapes:
+    """The model's components along some directions or, if they are no ellipses, the clusters."""
+    if scene.layout.faithful:
+        return Shapes.of(scene.model, basis)
+    labels = scene.labels[scene.drawn]
+    return Shapes.of_rows(scene.filled @ basis, labels, scene.drawn_weights, scene.n_clusters)
+
+
 def _view(
     scene: Scene, basis: Array, titles: list[str], shifts: Array, projected: bool
 ) -> Projection:
     points, labels = scene.filled @ basis, scene.labels[scene.drawn]
-    guessed: Any = np.isnan(scene.rows[scene.drawn][:, basis.any(axis=1)]).any(axis=1)
+    guessed: Any = np.isnan(
+        scene.rows[scene.drawn][:, scene.layout.sources[basis.any(axis=1)]]
+    ).any(axis=1)
     limits = np.array([_limits(values, labels) for values in points.T])
     if len(limits) == 2 and scene.clusters:
-        limits = _with_outlines(limits, Shapes.of(scene.model, basis), scene.clusters)
+        limits = _with_outlines(limits, along(scene, basis), scene.clusters)
     return Projection(basis, points, guessed, titles, shifts, limits, projected)
 
 
@@ -110,7 +120,7 @@ def _standard(scene: Scene, columns: list[int]) -> tuple[Array, Array]:
 
 def best_pair(scene: Scene) -> list[int]:
     """The two columns that together part the clusters best, by Pillai's trace."""
-    columns = scene.contrast.ranked[:_PAIR_CANDIDATES]
+    columns = scene.numbers[:_PAIR_CANDIDATES]
     if len(columns) <= 2 or len(scene.clusters) < 2:
         return sorted(columns[:2])
     rows, means = _standard(scene, columns)
@@ -153,15 +163,15 @@ def _widest(rows: Array) -> Array:
     return randomized_svd(rows, most, n_iter=3, random_state=0)[2].T
 
 
-def _title(names: list[str], links: Array) -> str:
+def _title(names: list[str], marks: Array, links: Array) -> str:
     """A direction, named for the columns that rise or fall most along it."""
     order = np.argsort(-np.abs(links))[:2]
     order = order[np.abs(links[order]) >= 0.6 * np.abs(links).max()]
     if sum(style.width(names[j]) for j in order) > 32:
         order = order[:1]
-    words = [
-        f"{'higher' if links[j] > 0 else 'lower'} {style.shorten(names[j], 32)}" for j in order
-    ]
+    rising, falling = np.where(marks, "more", "higher"), np.where(marks, "less", "lower")
+    signs = np.where(links > 0, rising, falling)
+    words = [f"{signs[j]} {style.shorten(names[j], 32)}" for j in order]
     return ", ".join(words) + " →"
 
 
@@ -175,7 +185,8 @@ def projection(scene: Scene) -> Projection:
     signs = np.where(links.max(axis=0) >= -links.min(axis=0), 1, -1)
     basis = np.zeros((len(scene.names), 2))
     basis[columns] = directions * signs / scene.contrast.scale[columns, None]
-    titles = [_title([scene.names[j] for j in columns], each) for each in (links * signs).T]
+    marks = np.array(columns) >= scene.rows.shape[1]
+    titles = [_title([scene.names[j] for j in columns], marks, each) for each in (links * signs).T]
     return _view(scene, basis, titles, np.full(2, np.nan), True)
 
 
@@ -186,10 +197,14 @@ def choose(scene: Scene, columns: Any = None) -> Projection:
             raise ValueError("columns must name one or two columns; plot.pairs shows more.")
         return of_columns(scene, positions)
     ranked = scene.contrast.ranked
-    return projection(scene) if len(ranked) > 2 else of_columns(scene, sorted(ranked))
+    return (
+        projection(scene)
+        if len(ranked) > 2 or ranked != scene.numbers
+        else of_columns(scene, sorted(ranked))
+    )
 
 
 def shapes(scene: Scene, view: Projection) -> tuple[Shapes, list[int]]:
     """The model in a view, and the components whose clusters have rows."""
-    seen = Shapes.of(scene.model, view.basis)
+    seen = along(scene, view.basis)
     return seen, np.flatnonzero(np.isin(seen.clusters, scene.clusters)).tolist()

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gaussmix.data.schema import KINDS, Schema
 from gaussmix.model.parts.structures import structure
 from gaussmix.plot import style
 from gaussmix.plot.curves import CRITERIA
@@ -14,6 +15,8 @@ from gaussmix.plot.shapes import owners
 from gaussmix.reporting.words import count, listing, part_name, percent, quoted
 
 _BALANCE = "A score weighs how well each fits against how complicated it is"
+_PLURALS = {kind: f"{kind.capitalize()}s" for kind in KINDS}
+_PLURALS |= {"category": "Categories", "yes/no": "Yes or no"}
 _TOSS_UP = 2  # points
 _SCORES = {"cv": "Each was scored on rows that it had not seen"}
 
@@ -118,10 +121,15 @@ def _shape(scene: Scene) -> str:
     summary = scene.fitted.summary
     if summary.n_factors:
         return f"Within a cluster, the columns move together in {count(summary.n_factors, 'way')}."
-    name = summary.covariance_type
+    if not (name := summary.covariance_type):
+        return "Within a cluster, the columns are taken as unrelated."
     code = structure(name).code
     aspects = dict(
-        zip(["spread", "shape", "tilt"], code if len(scene.names) > 1 else code[0], strict=False)
+        zip(
+            ["spread", "shape", "tilt"],
+            code if summary.means.shape[1] > 1 else code[0],
+            strict=False,
+        )
     )
     shared, own = ([a for a, letter in aspects.items() if letter == kind] for kind in "EV")
     parts = [f"share one {listing(shared)}"] * bool(shared)
@@ -137,10 +145,20 @@ def _family(scene: Scene) -> str:
     return " ".join(f"{summary.description}{noise}." for summary in scene.fitted.summaries)
 
 
+def _by_kind(schema: Schema) -> str:
+    groups = {kind: [quoted(c.name) for c in schema.columns if c.kind == kind] for kind in KINDS}
+    return " ".join(f"{_PLURALS[kind]}: {listing(own, 40)}." for kind, own in groups.items() if own)
+
+
 def facts(scene: Scene) -> list[tuple[str, str]]:
     """Headings and sentences for the last section."""
-    names, found = [quoted(name) for name in scene.names], []
-    found.append(("Columns used", listing(names, 40) + "."))
+    names, found = [quoted(name) for name in scene.names[: scene.rows.shape[1]]], []
+    found.append(
+        ("Columns used", _by_kind(scene.schema) if scene.schema else listing(names, 40) + ".")
+    )
+    if coded := [c for c in scene.schema.columns if c.codes] if scene.schema else []:
+        codes = [f"{listing([f'{v:.10g}' for v in c.codes])} in {quoted(c.name)}" for c in coded]
+        found.append(("Codes taken as empty", f"{listing(codes)}: far from every other value."))
     if logged := [names[j] for j in np.flatnonzero(scene.logged)]:
         found.append(("On a log scale", f"{listing(logged)}. Values are shown in their own units."))
     if scene.gaps:

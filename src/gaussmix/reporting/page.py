@@ -8,14 +8,17 @@ from functools import cache
 from typing import Any, Literal
 
 import jinja2
+import pandas as pd
 
 import gaussmix
 from gaussmix.plot import style
 from gaussmix.plot.colours import colour
 from gaussmix.plot.dots import present
 from gaussmix.plot.scene import Scene
-from gaussmix.reporting import checks, method, pictures, portraits, rows, words
+from gaussmix.reporting import checks, columns, method, pictures, portraits, rows, words
 from gaussmix.storage.atomic import replacing
+
+_MOST_OTHERS = 24
 
 
 @dataclass(frozen=True, repr=False)
@@ -79,6 +82,7 @@ def report(
     title: str | None = None,
     command: str | None = None,
     left_out: Mapping[Any, str] | None = None,
+    others: Any = None,
     truth: Any = None,
     row_names: Any = None,
 ) -> Report:
@@ -97,7 +101,10 @@ def report(
     command : str, optional
         What reproduces the fit; by default, the model's options as Python.
     left_out : dict, optional
-        The reason for each column that was not used, by its name.
+        The reason for each column that was not used, by its name. A `TableMixture` knows these.
+    others : DataFrame, optional
+        Further columns to describe the clusters by, indexed by the rows' positions in X. By
+        default, those of X that the model does not use.
     truth : Series or array of shape (n,), optional
         Known classes, to compare with the clusters. Missing ones are skipped.
     row_names : Series or array of shape (n,), optional
@@ -115,8 +122,15 @@ def report(
     agreement = None if truth is None else rows.agreement(scene, truth)
     names = rows.naming(scene, row_names)
     if findings is None:
-        findings = gaussmix.diagnose(model, scene.framed(scene.rows), sample_weight=sample_weight)
+        findings = gaussmix.diagnose(model, scene.input(), sample_weight=sample_weight)
     ranges = portraits.Ranges(scene)
+    left_out = left_out or (scene.schema.left_out if scene.schema else {})
+    if others is None and isinstance(X, pd.DataFrame) and hasattr(model, "feature_names_in_"):
+        others = X.loc[:, ~X.columns.isin(scene.keys)].reset_index(drop=True)
+    profiles = (
+        [] if others is None else scene.grouped.of_others(others.iloc[:, :_MOST_OTHERS], left_out)
+    )
+    profiles = [each for each in profiles if not (agreement and each.name == agreement.name)]
     page = _template().render(
         title=title or "Clusters in your data",
         version=gaussmix.__version__,
@@ -125,6 +139,7 @@ def report(
         overview=portraits.overview(scene),
         portraits=portraits.portraits(scene, ranges),
         comparison=portraits.comparison(scene, ranges),
+        others=[columns.panel(scene, profile) for profile in profiles],
         pictures=pictures.draw(scene, selection),
         choice=method.choice(scene, selection),
         checks=[checks.explain(scene, finding, names) for finding in findings or ()],
@@ -132,7 +147,7 @@ def report(
         agreement=agreement,
         doubts=rows.least_sure(scene, ranges, names),
         facts=method.facts(scene),
-        left_out=list((left_out or {}).items()),
+        left_out=list(left_out.items()),
         command=command or method.python_call(scene),
     )
     # A file name that is not valid text arrives with surrogates, which UTF-8 cannot hold.

@@ -70,11 +70,15 @@ def _wanted(scene: Scene) -> list[tuple[str, str, Callable[[Axes], Any]]]:
         caption += " A hollow dot has an empty cell, so its place is an estimate." * bool(hollow)
         wanted.append((title, caption, partial(paint, scene=scene, view=view)))
 
-    if len(ranked) > 1:
+    numbers, faithful = scene.numbers, scene.layout.faithful
+    if len(numbers) > 1:
         pair = views.of_columns(scene, views.best_pair(scene), 40)
         title = "The two most telling columns" if len(ranked) > 2 and several else "The rows"
+        title = title.replace("columns", "numbers") if numbers != ranked else title
         part = "cluster" if part_name(scene) == "cluster" else "cluster, or of one part,"
         caption = f"Each dot is a row. An oval marks where 9 in 10 rows of a {part} should lie."
+        if scene.layout.steps.keys() & views.best_pair(scene):
+            caption += " Whole numbers are spread a little, so that their dots show."
         add(title, caption, scatter.draw_clusters, pair)
     if main.projected:
         aim = "the clusters lie furthest apart" if several else "the rows spread out most"
@@ -87,16 +91,26 @@ def _wanted(scene: Scene) -> list[tuple[str, str, Callable[[Axes], Any]]]:
     caption += (
         ", and the thin dark one is their total, which should follow the bars" * several + "."
     )
-    for j in ranked[: 2 if len(ranked) == 2 else 1]:
+    if not faithful:
+        caption = "The bars count the rows" + ", in the colours of their clusters" * several + "."
+    for j in numbers[: 2 if len(ranked) == 2 else 1]:
         title = f"A closer look at “{style.shorten(scene.names[j], 24)}”"
         add(title, caption, marginals.draw_histogram, views.of_columns(scene, [j], 40))
-    if several and len(ranked) > 2:
+    if several and len(numbers) > 2:
         caption = (
             "Each line is a cluster's average. The grey upright is the average of all: to its "
             "right is higher, to its left lower. One unit is how far a row usually lies from it."
         )
-        wanted.append(("Profiles", caption, partial(curves.draw_profiles, scene=scene)))
-    elif len(ranked) == 2:
+        wanted.append(
+            (
+                "Profiles",
+                caption,
+                partial(
+                    curves.draw_profiles, scene=scene, columns=numbers[: curves.PROFILE_COLUMNS]
+                ),
+            )
+        )
+    elif len(ranked) == 2 and faithful:
         caption = "Like a map of hills: the darker the band, the more rows the model expects there."
         add("Where rows are most common", caption, marginals.draw_density, main)
         wanted.insert(1, wanted.pop())

@@ -8,6 +8,8 @@ from gaussmix.kernels.compile import Array
 from gaussmix.plot import style
 from gaussmix.plot.dots import present
 from gaussmix.plot.scene import Scene
+from gaussmix.profiles import Grouped
+from gaussmix.reporting.columns import Panel, bars_of, panel
 from gaussmix.reporting.words import count, listing, percent, quoted
 
 SURE = 0.8  # the probability from which a row counts as clearly placed
@@ -58,6 +60,8 @@ class Ranges:
     def texts(self, j: int, marks: Array) -> list[str]:
         if np.isnan(marks).any():
             return ["empty"] * len(marks)
+        if self._scene.schema and (column := self._scene.schema.columns[j]).coded:
+            return [style.shorten(str(column.levels[int(mark)]), 30) for mark in marks]
         largest, places = np.abs(self.of(j)).max(), self._places(j)
         # Amounts that span several powers of ten need no cents on their thousands.
         each = [max(style.decimals_for(abs(mark), 3), 0) for mark in marks]
@@ -99,8 +103,8 @@ def overview(scene: Scene) -> Overview:
         points.append(_clarity(scene))
         contrast = scene.contrast
         best = contrast.importance[contrast.ranked[0]]
-        top = [j for j in contrast.ranked[:3] if contrast.importance[j] >= best / 2]
-        if len(top) < len(contrast.ranked):
+        strong = scene.layout.sources[contrast.importance >= best / 2]
+        if len(top := [j for j in scene.telling[:3] if j in strong]) < len(scene.telling):
             points.append(f"They differ most in {listing([quoted(scene.names[j]) for j in top])}.")
     elif scene.n_clusters == 1:
         points.append("The model treats them as one group, with no separate kinds of row.")
@@ -122,6 +126,7 @@ class Trait:
     word: str
     own: list[str]  # low, typical and high
     others: list[str]
+    level: str = ""  # of a category, whose `own` and `others` are then its shares
 
 
 @dataclass(frozen=True)
@@ -132,7 +137,23 @@ class Portrait:
     traits: list[Trait]
 
 
+def _level_trait(scene: Scene, label: int, j: int) -> Trait:
+    """The level that the cluster has most in excess of the others."""
+    assert scene.schema is not None
+    column, sides = scene.schema.columns[j], np.where(scene.labels < 0, -1, scene.labels == label)
+    found = Grouped(sides, scene.weights, [1, 0]).levels(
+        column.name, "", column.levels, scene.rows[:, j]
+    )
+    own, others = np.nan_to_num(found.shares[:2])
+    best = (own - others).argmax()
+    return Trait(
+        column.name, "level", [percent(own[best])], [percent(others[best])], found.levels[best]
+    )
+
+
 def _trait(scene: Scene, ranges: Ranges, label: int, j: int, word: str) -> Trait:
+    if j in scene.layout.coded:
+        return _level_trait(scene, label, j)
     own, others = ranges.of(j, label), ranges.of(j, label, others=True)
     # "High" must agree with the two typical values that are printed beside it.
     lead = (own[1] - others[1]) * (1 if word == "high" else -1)
@@ -144,8 +165,10 @@ def _trait(scene: Scene, ranges: Ranges, label: int, j: int, word: str) -> Trait
 def portraits(scene: Scene, ranges: Ranges) -> list[Portrait]:
     found, rows = [], np.bincount(scene.labels + 1)
     for i, label in enumerate(present(scene)):
-        marked = scene.contrast.traits(i, _TRAITS) if label >= 0 else []
-        traits = [_trait(scene, ranges, label, j, word) for j, word in marked]
+        marked: dict[int, str] = {}
+        for j, word in scene.contrast.traits(i, 10 * _TRAITS) if label >= 0 else []:
+            marked.setdefault(scene.layout.sources[j], word)
+        traits = [_trait(scene, ranges, label, *each) for each in [*marked.items()][:_TRAITS]]
         traits.sort(key=lambda trait: trait.word == "mid-range")  # extremes say more
         share = scene.sizes[label + 1] / scene.sizes.sum()
         found.append(Portrait(label, int(rows[label + 1]), share, traits))
@@ -153,29 +176,21 @@ def portraits(scene: Scene, ranges: Ranges) -> list[Portrait]:
 
 
 @dataclass(frozen=True)
-class Bar:
-    label: int | None  # None for all rows
-    texts: list[str]  # low, typical and high
-    places: list[float]  # the same as percentages of the track; empty if there is no value
-
-
-@dataclass(frozen=True)
 class Comparison:
-    panels: list[tuple[str, bool, list[Bar]]]  # a column's name, whether it is logged, its bars
+    panels: list[Panel]
     hidden: int  # columns that vary, but have no panel
 
 
 def comparison(scene: Scene, ranges: Ranges) -> Comparison:
     labels: list[int | None] = [*scene.clusters, *[None] * (len(present(scene)) > 1)] or [None]
-    ranked, panels = scene.contrast.ranked, []
-    for j in ranked[: min(max(_BARS // len(labels), 4), 12)]:
+    panels = []
+    for j in scene.telling[: min(max(_BARS // len(labels), 4), 12)]:
+        if scene.schema and ((column := scene.schema.columns[j]).coded or column.censored):
+            panels.append(panel(scene, scene.grouped.of_column(scene.schema, scene.cells, j)))
+            continue
         values = np.array([ranges.of(j, label) for label in labels])
-        marks = scene.on_fitted_scale(j, values)
-        low, high = np.fmin.reduce(marks, None), np.fmax.reduce(marks, None)
-        places = 100 * (marks - low) / (high - low) if high > low else marks * 0 + 50
-        bars = [
-            Bar(label, ranges.texts(j, raw), own[~np.isnan(own)].round(1).tolist())
-            for label, raw, own in zip(labels, values, places, strict=True)
-        ]
-        panels.append((scene.names[j], bool(scene.logged[j]), bars))
-    return Comparison(panels, len(ranked) - len(panels))
+        bars = bars_of(
+            labels, scene.on_fitted_scale(j, values), [ranges.texts(j, v) for v in values]
+        )
+        panels.append(Panel(scene.names[j], "bars on a log scale" * bool(scene.logged[j]), bars))
+    return Comparison(panels, len(scene.telling) - len(panels))

@@ -61,7 +61,7 @@ def farthest(scene: Scene, names: pd.Series) -> list[str]:
     scores, active = np.empty(len(names)), scene.fitted.active
     for part in scene.parts():
         rows = scene.rows[part]
-        squares = scene.mixture.mahalanobis(scene.framed(rows))[:, active].min(axis=1)
+        squares = scene.mixture.mahalanobis(scene.input(part))[:, active].min(axis=1)
         # Wilson and Hilferty's cube root makes rows with different numbers of cells comparable.
         cells = np.maximum((~np.isnan(rows)).sum(axis=1), 1)
         scores[part] = (np.cbrt(squares / cells) - 1 + 2 / (9 * cells)) * np.sqrt(cells)
@@ -78,8 +78,8 @@ def least_sure(scene: Scene, ranges: Ranges, names: pd.Series) -> UnsureRows:
     worst = worst[np.argsort(-uncertainty[worst], kind="stable")[: 1000 * _ROWS]]
     # Equal rows are equally doubtful, and would fill the table with one case.
     worst = worst[np.sort(np.unique(uncertainty[worst], return_index=True)[1])][:_ROWS]
-    columns, rows = sorted(scene.contrast.ranked[:_COLUMNS]), []
-    chances = scene.model.predict_proba(scene.framed(scene.rows[worst])) if len(worst) else []
+    columns, rows = sorted(scene.telling[:_COLUMNS]), []
+    chances = scene.model.predict_proba(scene.input(worst)) if len(worst) else []
     for i, own in zip(worst, chances, strict=True):
         top = np.argsort(-own, kind="stable")[:2]
         guesses = list(zip(scene.label_of(top).tolist(), own[top].tolist(), strict=True))

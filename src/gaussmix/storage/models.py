@@ -10,7 +10,7 @@ import numpy as np
 from gaussmix import __version__
 from gaussmix.storage.atomic import replacing
 
-FORMAT, VERSION = "gaussmix-model", 1
+FORMAT, VERSION = "gaussmix-model", 2
 
 
 def _plain(value: Any) -> Any:
@@ -45,5 +45,5 @@ def read(path: str | PathLike[str]) -> dict[str, Any]:
 def check_version(path: str | PathLike[str], version: Any, known: int) -> None:
     if isinstance(version, int) and version > known:
         raise ValueError(f"{path} is in a newer format (version {version}); upgrade gaussmix.")
-    if not isinstance(version, int) or version != known:
+    if not isinstance(version, int) or not 1 <= version <= known:
         raise ValueError(f"{path} is damaged: its version is not valid.")

@@ -113,4 +113,4 @@ def fit(
     ):
         said = task.run(opened, draft, film, command)
     said["output"] = str(folder)
-    console.say_json(said) if json else summary.say_fit(said)
+    console.say_json(summary.for_json(said)) if json else summary.say_fit(said)

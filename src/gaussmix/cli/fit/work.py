@@ -12,15 +12,18 @@ import pandas as pd
 
 import gaussmix
 from gaussmix.cli import complain, outputs
-from gaussmix.cli.tables import labelling, mixtures, modelling, summary
+from gaussmix.cli.tables import any_kind, labelling, mixtures, modelling, summary
 from gaussmix.cli.tables.model_options import Grid, Knowledge, ModelKind
 from gaussmix.cli.tables.options import Choosing
 from gaussmix.cli.tables.table_files import ROW_FORMATS, OpenTable
-from gaussmix.io.tables import cells, writing
+from gaussmix.data.cells import as_text
+from gaussmix.estimators.frames.reading import Encoded
+from gaussmix.io.tables import writing
 from gaussmix.io.tables.measurements import Classes, Measurements
 from gaussmix.io.tables.table import Piece
 from gaussmix.kernels.compile import Array
 from gaussmix.limits import MAT_VARIABLE_BYTES, TABLE_COMPONENTS
+from gaussmix.profiles import Grouped
 from gaussmix.storage import matlab
 
 if TYPE_CHECKING:
@@ -70,18 +73,18 @@ class _Shown:
     """The rows that the diagnosis and the pictures see: all, unless they are mapped from disk."""
 
     picks: Any
-    X: pd.DataFrame
+    cells: Array
+    X: Any  # the same, as the model takes them
     weights: Array | None
 
     @classmethod
-    def of(cls, data: Measurements, seed: int) -> "_Shown":
-        n, d = data.values.shape
+    def of(cls, model: Any, cells: Array, weights: Array | None, seed: int) -> "_Shown":
         picks: Any = slice(None)
-        wanted = max(SAMPLE_CELLS // d, 1000)
-        if isinstance(data.values, np.memmap) and n > wanted:
-            picks = np.unique(np.random.default_rng(seed).integers(n, size=wanted))
-        X = pd.DataFrame(np.asarray(data.values[picks]), columns=data.names, copy=False)
-        return cls(picks, X, None if data.weights is None else np.asarray(data.weights[picks]))
+        wanted = max(SAMPLE_CELLS // cells.shape[1], 1000)
+        if isinstance(cells, np.memmap) and len(cells) > wanted:
+            picks = np.unique(np.random.default_rng(seed).integers(len(cells), size=wanted))
+        cells, weights = np.asarray(cells[picks]), None if weights is None else weights[picks]
+        return cls(picks, cells, model.as_input(cells), weights)
 
     def within(self, start: int, stop: int) -> Any:
         if isinstance(self.picks, slice):
@@ -113,7 +116,13 @@ class FitCommand:
     threads: int | None
 
     def __post_init__(self) -> None:
-        self.plan = modelling.plan(self.grid, self.kind, self.knowledge, self.seed, self.threads)
+        needing = {"--device": self.scale.device, "--animate": self.results.animate}
+        needing["--format mat"] = "mat" if self.results.format == "mat" else None
+        numeric = next((flag for flag, given in needing.items() if given), None)
+        choices = self.grid, self.kind, self.knowledge
+        self.plan = modelling.plan(*choices, self.seed, self.threads, numeric)
+        if not self.plan.any_kind:
+            self.plan.set(kinds=list(self.choosing.kinds), real=list(self.choosing.real))
         self.plan.set(device=self.scale.device)
         self.merging = self.kind.merge or self.kind.merge_to is not None
         if self.scale.device and self.scale.scheduler:
@@ -157,23 +166,31 @@ class FitCommand:
         if stale := [name for name in _OPTIONAL if name not in names and (folder / name).exists()]:
             complain(f"Left as before, and not from this fit: {', '.join(stale)}.", "warning")
 
-    def _fit(self, opened: OpenTable, data: Measurements, labels: Array | None) -> tuple[Any, Any]:
-        fixed = modelling.fixed_options(self.knowledge, len(data.names))
-        self.plan.set(log_columns=opened.logs(self.choosing, data), **fixed)
+    def _fit(
+        self, opened: OpenTable, data: Measurements, encoded: Encoded | None, labels: Array | None
+    ) -> tuple[Any, Any]:
+        if encoded:
+            self.plan.set(**any_kind.options_for(opened, self.choosing))
+        else:
+            fixed = modelling.fixed_options(self.knowledge, len(data.names))
+            self.plan.set(log_columns=opened.logs(self.choosing, data), **fixed)
+        X: Any = encoded.cells if encoded else data.values
+        weights = data.weights
         cluster: Any = nullcontext()
         if self.scale.scheduler:
             from gaussmix.cli.fit.scheduler import connected
 
-            cluster = connected(self.scale.scheduler, data.values)
+            cluster = connected(self.scale.scheduler, X)
         with cluster as spread:
-            X, weights = data.values, data.weights
             if spread:
                 X, weights = spread(X), None if weights is None else spread(weights)
-            elif not isinstance(X, np.memmap) or X.size <= SAMPLE_CELLS:
+            elif not encoded and (not isinstance(X, np.memmap) or X.size <= SAMPLE_CELLS):
                 X = pd.DataFrame(X, columns=data.names, copy=False)
+            X = encoded._replace(cells=X) if encoded else X
             model, selection = self.plan.fit(X, weights, labels, self.scale.checkpoint)
-        for each in [model, *getattr(model, "alternatives_", [])]:
+        for each in [] if encoded else [model, *getattr(model, "alternatives_", [])]:
             each.feature_names_in_ = np.array(data.names, object)
+            each.missing_words = tuple(opened.hints.missing)
         return model, selection
 
     def _classes(
@@ -196,9 +213,11 @@ class FitCommand:
         self,
         opened: OpenTable,
         data: Measurements,
+        cells: Array,
         model: Any,
         draft: Path,
         shown: _Shown,
+        others: any_kind.Others,
         truth: Classes | None,
         classes: Sequence[str],
     ) -> tuple[Array, Array, pd.Series]:
@@ -208,15 +227,16 @@ class FitCommand:
         key, numbers, keys, done = data.key if n <= _NAMED_ROWS else None, [], [], 0
         with self._writer(opened, data, model, draft) as writer:
             for rows, best, _ in labelling.label(
-                model, table, data.pieces(table), writer, n, classes
+                model, table, any_kind.beside(data.pieces(table), cells), writer, n, classes
             ):
                 span = slice(done, done := done + len(rows))
                 sizes += np.bincount(best, minlength=k)
+                others.add(rows, shown.within(span.start, span.stop))
                 if truth:
                     weights = 1 if data.weights is None else data.weights[span]
                     np.add.at(crossed, (truth.codes[span], best), weights)
                 numbers.append(rows.numbers[shown.within(span.start, span.stop)])
-                keys += [] if key is None else [cells.as_text(row[key]) for row in rows.cells()]
+                keys += [] if key is None else [as_text(row[key]) for row in rows.cells()]
         names = pd.Series(np.concatenate(numbers), name="row")
         if key is not None and len({*keys}) == n:
             names = pd.Series(np.array(keys, object)[shown.picks], name=table.names[key])
@@ -240,20 +260,33 @@ class FitCommand:
     ) -> dict[str, Any]:
         """Write the results into `draft`, and return their summary."""
         roles, known = self.roles, self.knowledge.known
-        data = opened.measure(self.choosing, weight=roles.weight, truth=roles.truth, known=known)
+        data = opened.measure(
+            self.choosing, self.plan.any_kind, weight=roles.weight, truth=roles.truth, known=known
+        )
         truth = self._classes(opened, data, roles.truth, "--truth")
         given = self._classes(opened, data, known, "--known")
         labels, classes = modelling.known_labels(given) if given else (None, [])
-        model, selection = self._fit(opened, data, labels)
-        shown = _Shown.of(data, self.seed)
+        encoded = any_kind.encoded(opened, self.choosing, data) if self.plan.any_kind else None
+        cells = encoded.cells if encoded else data.values
+        model, selection = self._fit(opened, data, encoded, labels)
+        shown = _Shown.of(model, cells, data.weights, self.seed)
         findings = _diagnosed(model, shown, draft)
         if self.merging:
             count = "auto" if self.kind.merge_to is None else self.kind.merge_to
             model = gaussmix.merge(model, shown.X, n_clusters=count)
         model.save(draft / "model.json")
-        sizes, crossed, row_names = self._label(opened, data, model, draft, shown, truth, classes)
-        said = summary.about_table(opened.table, data)
+        others = any_kind.Others(opened, data.left_out, len(shown.cells))
+        sizes, crossed, row_names = self._label(
+            opened, data, cells, model, draft, shown, others, truth, classes
+        )
+        said = summary.about_table(opened.table, data, encoded)
         said |= summary.about_model(model, selection, findings)
+        if encoded:
+            weights = np.ones(len(shown.cells)) if shown.weights is None else shown.weights
+            numbers = [-1 if name == "noise" else int(name) for name in said["clusters"]]
+            rows = Grouped(model.predict(shown.X), weights, numbers)
+            own = rows.of_cells(encoded.schema, shown.cells)
+            said |= summary.about_rows(own, rows.of_others(others.frame(), data.left_out))
         said |= {"sizes": sizes} | ({"cluster_names": classes} if classes else {})
         true_classes = None
         if truth and roles.truth:
@@ -262,8 +295,8 @@ class FitCommand:
             called = np.array([*truth.names, None], object)
             true_classes = pd.Series(called[truth.codes[shown.picks]], name=column)
         title = Path(opened.table.source).name
-        if len(shown.X) < len(data.values):
-            sample = f"a sample of {len(shown.X):,} of the {len(data.values):,} rows"
+        if len(shown.cells) < len(data.values):
+            sample = f"a sample of {len(shown.cells):,} of the {len(data.values):,} rows"
             opened.table.note(f"The diagnosis and the report describe {sample}.")
             title += f": {sample}"
         if not self.results.no_report:
@@ -276,6 +309,7 @@ class FitCommand:
                 title=title,
                 command=command,
                 left_out=data.left_out,
+                others=others.frame(),
                 truth=true_classes,
                 row_names=row_names,
             ).save(draft / "report.html")

@@ -16,7 +16,7 @@ def impute(
         Path | None, Parameter(help="A saved model to use. By default, one is fitted to the table.")
     ] = None,
     draw: Annotated[
-        bool, Parameter(help="Fill with random draws, and not with conditional means.")
+        bool, Parameter(help="Fill with random draws, and not with best guesses.")
     ] = False,
     output: OutputFile = None,
     force: Force = False,
@@ -36,9 +36,12 @@ def impute(
         model, tables = tables[0], tables[1:]
     files = table_files.files_of(tables)
     plan = modelling.plan(grid, GAUSSIAN, NOTHING, seed, threads)
-    if model and (grid != SEARCH or choosing.exclude or choosing.log):
-        raise ValueError("A saved model settles -k, --covariance, --exclude and --log.")
+    if model and (grid != SEARCH or choosing != Choosing(choosing.columns)):
+        raise ValueError("A saved model settles -k, --covariance, --exclude, --kinds and --log.")
+    if not plan.any_kind:
+        plan.set(kinds=list(choosing.kinds), real=list(choosing.real))
     saved = model and mixtures.load(model, seed, threads)
+    reading = mixtures.as_it_read(saved, reading) if saved else reading
     result = table_files.OneResult(output, "imputed", [*files, *filter(None, [model])], force)
     with table_files.open_files(files, reading, result.folder, result.form, threads) as opened:
         said = work.run(opened, choosing, saved, plan, draw, result)

@@ -6,10 +6,12 @@ import numpy as np
 
 from gaussmix import progress
 from gaussmix.cli.console import counted, say
-from gaussmix.cli.tables import summary
+from gaussmix.cli.tables import any_kind, summary
 from gaussmix.cli.tables.options import Choosing
 from gaussmix.cli.tables.table_files import OneResult, OpenTable
-from gaussmix.io.tables.cells import as_text
+from gaussmix.data.cells import as_text
+from gaussmix.data.schema import Column, Schema
+from gaussmix.estimators.frames.reading import Encoded
 from gaussmix.io.tables.measurements import Measurements
 from gaussmix.io.tables.table import Table
 from gaussmix.io.tables.writing import Writer, our_names
@@ -19,13 +21,19 @@ _NOTABLE, _MOST_REASONS = 2.0, 3  # a z-score worth a mention, and how many to m
 _OURS = ["rank", "outlier", "outlier_score", "p_value", "reason"]
 
 
-def _reason(names: list[str], values: Array, scores: Array) -> str:
+def _oddity(column: Column, value: float, score: float) -> str:
+    if column.coded:
+        return f"{column.name} {column.levels[int(value)]!s:.40} is unexpected"
+    side = "high" if score > 0 else "low"
+    return f"{column.name} {summary.rounded(value)} is {side} ({score:+.1f} sd)"
+
+
+def _reason(schema: Schema, cells: Array, scores: Array) -> str:
     """The cells that lie furthest from what the row's other cells predict."""
     sizes = np.nan_to_num(np.abs(scores), nan=-1.0)
     order = np.argsort(-sizes, kind="stable")[:_MOST_REASONS]
     return "; ".join(
-        f"{names[j]} {summary.rounded(values[j])} is {'high' if scores[j] > 0 else 'low'} "
-        f"({scores[j]:+.1f} sd)"
+        _oddity(schema.columns[j], cells[j], scores[j])
         for j in order
         if sizes[j] >= max(min(_NOTABLE, sizes.max()), sizes.max() / 2, 0)
     )
@@ -34,7 +42,7 @@ def _reason(names: list[str], values: Array, scores: Array) -> str:
 def _write(
     table: Table,
     data: Measurements,
-    X: Array,
+    X: Encoded,
     detector: Any,
     flagged: Array,
     top: int,
@@ -44,13 +52,14 @@ def _write(
     scores, chances = -detector.training_scores_, detector.p_values(X)
     ranks = np.argsort(np.argsort(-scores, kind="stable")) + 1
     names, oddest, done = our_names(table, _OURS), [], 0
-    with progress.track("Ranking rows", len(X)) as advance:
+    with progress.track("Ranking rows", len(ranks)) as advance:
         for rows, values in data.pieces(table):
             at = slice(done, done := done + len(rows))
             reasons = np.full(len(rows), "", object)
             if len(odd := np.flatnonzero(flagged[at] | (ranks[at] <= top))):
-                for i, z in zip(odd, detector.explain(X[at][odd]), strict=True):
-                    reasons[i] = _reason(data.names, values[i], z)
+                some = X._replace(cells=X.cells[at][odd])
+                for i, own, z in zip(odd, some.cells, detector.explain(some), strict=True):
+                    reasons[i] = _reason(X.schema, own, z)
             columns = [ranks[at], flagged[at].astype(int), scores[at], chances[at], reasons]
             writer.write(rows, values, dict(zip(names, columns, strict=True)))
             for i in np.flatnonzero(ranks[at] <= top):
@@ -65,14 +74,12 @@ def _write(
 def run(
     opened: OpenTable, choosing: Choosing, detector: Any, top: int, result: OneResult
 ) -> dict[str, Any]:
-    X = (data := opened.measure(choosing)).values
-    if logs := opened.logs(choosing, data):
-        X = np.array(X, float)
-        X[:, logs] = np.log(X[:, logs])
+    X = any_kind.encoded(opened, choosing, data := opened.measure(choosing, any_kind=True))
+    detector.set_params(**any_kind.options_for(opened, choosing))
     flagged = detector.fit_predict(X) < 0
     with result.writer(opened.table, data.positions) as writer:
         oddest = _write(opened.table, data, X, detector, flagged, top, writer)
-    return summary.about_table(opened.table, data) | {
+    return summary.about_table(opened.table, data, X) | {
         "flagged": int(flagged.sum()),
         "id_column": None if data.key is None else opened.table.names[data.key],
         "oddest": oddest,

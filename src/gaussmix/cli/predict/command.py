@@ -30,19 +30,20 @@ def predict(
 
     from gaussmix.cli import console
     from gaussmix.cli.tables import labelling, mixtures, table_files
-    from gaussmix.io.tables.measurements import checked_pieces
 
     files = table_files.files_of(tables)
     fitted = mixtures.load(model, threads=threads, device=device)
     clusters, formats = mixtures.cluster_names(fitted), (*table_files.ROW_FORMATS, "npy")
     result = table_files.OneResult(output, "predictions", [*files, model], force, formats)
     sizes, log_likelihood = np.zeros(len(clusters), int), 0.0
+    reading = mixtures.as_it_read(fitted, reading)
     with table_files.open_files(files, reading, result.folder, result.form, threads) as opened:
         table = opened.table
-        used, logs = mixtures.find_columns(fitted, table, columns)
+        used = mixtures.find_columns(fitted, table, columns)
         names = [table.names[j] for j in used]
-        pieces = mixtures.watched(fitted, names, checked_pieces(table, used, opened.hints, logs))
-        with result.writer(table, used) as writer:
+        plain, pieces = mixtures.pieces_for(fitted, opened, used)
+        pieces = mixtures.watched(fitted, names, pieces)
+        with result.writer(table, plain) as writer:
             for _, best, densities in labelling.label(fitted, table, pieces, writer):
                 sizes += np.bincount(best, minlength=len(clusters))
                 log_likelihood += float(densities.sum())

@@ -32,19 +32,22 @@ def sample(
     if rows < 1:
         raise ValueError("-n must be at least 1.")
     fitted = mixtures.load(model, seed=seed)
-    d, names = fitted.n_features_in_, getattr(fitted, "feature_names_in_", None)
-    table = array_table(np.zeros((1, d)), str(model), None if names is None else list(names))
+    schema = mixtures.schema_of(fitted)
+    d = len(schema.columns) if schema else fitted.n_features_in_
+    table = array_table(np.zeros((1, d)), str(model), mixtures.column_names(fitted))
+    numbers = [j for j in range(d) if not (schema and schema.columns[j].worded)]
     (cluster,), step = our_names(table, ["cluster"]), max(PIECE_CELLS // d, 1)
     result = table_files.OneResult(output, "samples", [model], force)
     check_room(result.form, d, [rows])
     with outputs.scratch(result.folder) as near, console.progress_bars():
         if 4 * rows * d > shutil.disk_usage(near).free:
             raise ValueError(f"There is no room on the disk for {rows:,} rows.")
-        with result.writer(table, range(d)) as writer, progress.track("Drawing", rows) as advance:
+        with result.writer(table, numbers) as writer, progress.track("Drawing", rows) as advance:
             for start in range(0, rows, step):
-                values, labels = fitted.sample(n := min(step, rows - start))
-                values = np.asarray(values)
-                writer.write(Matrix(str(model), np.arange(n), values), values, {cluster: labels})
+                drawn, labels = fitted.sample(n := min(step, rows - start))
+                cells = np.asarray(drawn, object if schema else None)
+                values = np.asarray(cells[:, numbers], float)
+                writer.write(Matrix(str(model), np.arange(n), cells), values, {cluster: labels})
                 advance(n)
     if json:
         console.say_json({"rows": rows, "columns": table.names, "output": result.path})

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from gaussmix import progress
-from gaussmix.cli.tables.mixtures import as_fitted, cluster_names
+from gaussmix.cli.tables.mixtures import Portion, cluster_names
+from gaussmix.estimators.merged import mixture_of
 from gaussmix.io.tables.table import Piece, Table
 from gaussmix.io.tables.writing import Writer, our_names
 from gaussmix.kernels.compile import Array
@@ -14,20 +15,20 @@ from gaussmix.kernels.compile import Array
 _MOST_CELLS = 4_000_000  # probabilities held at a time
 
 
-def _portions(pieces: Iterable[tuple[Piece, Array]], k: int) -> Iterator[tuple[Piece, Array]]:
+def _smaller(pieces: Iterable[Portion], k: int) -> Iterator[Portion]:
     step = max(_MOST_CELLS // k, 1)
-    for rows, values in pieces:
+    for rows, values, cells in pieces:
         if len(rows) <= step:
-            yield rows, values
+            yield rows, values, cells
         else:
             for start in range(0, len(rows), step):
-                yield rows.part(part := slice(start, start + step)), values[part]
+                yield rows.part(part := slice(start, start + step)), values[part], cells[part]
 
 
 def label(
     model: Any,
     table: Table,
-    pieces: Iterable[tuple[Piece, Array]],
+    pieces: Iterable[Portion],
     writer: Writer,
     total: int | None = None,
     classes: Sequence[str] = (),
@@ -42,8 +43,8 @@ def label(
     ours = ["cluster", *(f"p_{name}" for name in clusters), "uncertainty", "log_density"]
     names = our_names(table, ours + ["cluster_name"] * bool(classes))
     with progress.track("Labelling rows", total) as advance:
-        for rows, values in _portions(pieces, len(clusters)):
-            X = as_fitted(model, values)
+        for rows, values, cells in _smaller(pieces, len(clusters)):
+            X = mixture_of(model).as_input(cells)
             chances = np.ascontiguousarray(model.predict_proba(X).T, float)
             best, densities = chances.argmax(axis=0), model.score_samples(X).astype(float)
             columns = [numbers[best], *chances, 1 - chances.max(axis=0), densities]

@@ -17,14 +17,18 @@ class Grid:
         The number of components, or those to try, as 2-8 or 2,4,6. By default, 1-9.
     covariance
         full, tied, diag, spherical, tied_diag, tied_spherical, an mclust code, several as
-        a,b, or all. By default, the eight structures that ignore units are tried.
+        a,b, or all. It fits Gaussians to the numeric columns alone; auto tries the eight
+        structures that ignore units.
     criterion
         What ranks the models; by default, bic. cv is the held-out likelihood.
+    smoothing
+        The rows of prior in each component's categories, ratings and counts; by default, 1.
     """
 
     components: Annotated[str | None, Parameter(name=["--components", "-k"])] = None
     covariance: str | None = None
     criterion: Literal["bic", "aic", "icl", "cv"] = "bic"
+    smoothing: float | None = None
 
 
 @Parameter(name="*", show_default=False, group=Group("Other kinds of mixture", sort_key=3))

@@ -1,7 +1,7 @@
 """From the command's options to a fitted model."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,9 @@ _FLAGS = {
     "isotropic": "--isotropic",
     "dof": "--dof",
     "covariance_type": "--covariance",
+    "kinds": "--kinds",
+    "real": "--real",
+    "smoothing": "--smoothing",
 }
 
 
@@ -110,10 +113,15 @@ class Plan:
     types: str | list[str]
     criterion: str
 
+    @property
+    def any_kind(self) -> bool:
+        """Whether the estimator takes columns of any kind, and not only numbers."""
+        return "kinds" in self.estimator.get_params()
+
     def set(self, **options: Any) -> None:
         """Take the options that are given, and refuse by name those of another kind of model."""
         for name, value in options.items():
-            if value is None or value is False or value in ({}, []):
+            if value is None or value is False or (isinstance(value, dict | list) and not value):
                 continue
             if name not in self.estimator.get_params():
                 raise ValueError(f"{_FLAGS[name]} does not work with {self.flag}.")
@@ -177,8 +185,24 @@ def _dof(text: str | None) -> str | float | None:
         raise ValueError(f"--dof takes a number, auto or shared; got {text!r:.40}.") from None
 
 
-def plan(grid: Grid, kind: ModelKind, knowledge: Knowledge, seed: int, threads: int | None) -> Plan:
-    """Check the options, before any table is read."""
+def _gaussian_flag(grid: Grid, kind: ModelKind, knowledge: Knowledge) -> str | None:
+    """The first option that names a Gaussian model of the numeric columns, if any does."""
+    given = asdict(kind) | asdict(knowledge) | {"known": None, "covariance": grid.covariance}
+    named = (
+        name for name, value in given.items() if value not in (None, ()) and value is not False
+    )
+    return next((f"--{name.replace('_', '-')}" for name in named), None)
+
+
+def plan(
+    grid: Grid,
+    kind: ModelKind,
+    knowledge: Knowledge,
+    seed: int,
+    threads: int | None,
+    numeric: str | None = None,
+) -> Plan:
+    """Check the options, before any table is read. `numeric` is another that needs Gaussians."""
     kinds = {
         "--student": kind.student or kind.dof is not None,
         "--bayesian": kind.bayesian,
@@ -191,17 +215,19 @@ def plan(grid: Grid, kind: ModelKind, knowledge: Knowledge, seed: int, threads: 
         raise ValueError("--isotropic needs --factors.")
     if kind.factors is not None and grid.covariance is not None:
         raise ValueError("--covariance does not work with --factors.")
+    flag = asked[0] if asked else _gaussian_flag(grid, kind, knowledge) or numeric or "the default"
     estimator = {
         "--student": lambda: gaussmix.StudentMixture(),
         "--bayesian": lambda: gaussmix.BayesianGaussianMixture(),
         "--factors": lambda: gaussmix.FactorMixture(n_factors=kind.factors or 0),
-        "a Gaussian mixture": lambda: gaussmix.GaussianMixture(),
-    }[flag := asked[0] if asked else "a Gaussian mixture"]()
+        "the default": lambda: gaussmix.TableMixture(),
+    }.get(flag, lambda: gaussmix.GaussianMixture())()
     counts, types = parse_counts(grid.components), parse_types(grid.covariance)
     result = Plan(estimator, flag, counts, types, grid.criterion)
     result.set(
         random_state=seed,
         n_jobs=threads,
+        smoothing=grid.smoothing,
         dof=_dof(kind.dof),
         noise=kind.noise,
         isotropic=kind.isotropic,

@@ -1,10 +1,14 @@
 """Options that the table commands share."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Group, Parameter
+
+if TYPE_CHECKING:
+    from gaussmix.io.tables.table import Table
 
 Tables = Annotated[
     Path,
@@ -28,16 +32,37 @@ class Choosing:
     Parameters
     ----------
     columns
-        The columns to use, as a,b,c or 2-5. By default, those that hold measurements.
+        The columns to use, as a,b,c or 2-5. By default, all but identifiers, dates and free text.
     exclude
         Columns to leave out.
     log
         Columns to fit as logarithms, for skewed amounts.
+    kinds
+        Say what columns hold, as region=category,age=measurement. The kinds are measurement,
+        amount, share, count, rating, category and yes/no.
+    real
+        A value, such as 9999, that looks like a code for a missing cell but is real.
     """
 
     columns: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     log: tuple[str, ...] = ()
+    kinds: tuple[str, ...] = ()
+    real: Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True)] = ()
+
+    def kinds_by_position(self, table: "Table") -> dict[int, str]:
+        from gaussmix.data.schema import KINDS
+
+        found, pair = {}, re.compile(rf"(.+?)=\s*({'|'.join(KINDS)})\s*(?:,|$)")
+        for text in self.kinds:
+            if pair.sub("", text):
+                raise ValueError(
+                    f"--kinds takes COLUMN=KIND, where the kind is one of {', '.join(KINDS)}; "
+                    f"got {text!r:.60}."
+                )
+            for columns, kind in pair.findall(text):
+                found |= dict.fromkeys(table.positions([columns.strip()], "--kinds"), kind)
+        return found
 
 
 @Parameter(name="*", show_default=False, group=Group("Reading the table", sort_key=5))

@@ -8,13 +8,16 @@ from typing import Any
 import numpy as np
 
 from gaussmix.cli.console import counted, say, say_table
+from gaussmix.cli.tables import cluster_table
 from gaussmix.cli.tables.mixtures import cluster_names
+from gaussmix.estimators.frames.reading import Encoded
 from gaussmix.estimators.merged import mixture_of
 from gaussmix.fitting.agreement import rand_index
 from gaussmix.io.tables.measurements import Measurements
 from gaussmix.io.tables.table import Table, listed
 from gaussmix.kernels.compile import Array
 from gaussmix.model.parts.structures import NAMES
+from gaussmix.profiles import Profile
 
 _MOST_COLUMNS, _MOST_CLASSES, _RUNNERS_UP = 20, 30, 3
 _PLAIN = {code: name for name, code in NAMES.items()}
@@ -30,20 +33,21 @@ _MEANINGS = _PLAIN | {
 }
 
 
-def about_table(table: Table, data: Measurements) -> dict[str, Any]:
-    return {
-        "rows": len(data.values),
-        "columns": data.names,
-        "left_out": data.left_out,
-        "missing_cells": int(data.gaps.sum()),
-        "table_notes": table.notes,
-    }
+def about_table(table: Table, data: Measurements, X: Encoded | None = None) -> dict[str, Any]:
+    about = {"rows": len(data.values), "columns": data.names, "left_out": data.left_out}
+    about |= {"missing_cells": int(data.gaps.sum()), "table_notes": table.notes}
+    if X is None:
+        return about
+    gaps = sum(np.isnan(X.cells[i : i + 65_536]).sum() for i in range(0, len(X.cells), 65_536))
+    return about | {"missing_cells": int(gaps)} | cluster_table.about_kinds(X.schema)
 
 
 def say_table_read(summary: dict[str, Any]) -> None:
     gaps = summary["missing_cells"]
     size = f"{counted(summary['rows'], 'row')} of {counted(len(summary['columns']), 'column')}"
     say(f"Read {size}, with {counted(gaps, 'missing cell')}." if gaps else f"Read {size}.")
+    if "kinds" in summary:
+        cluster_table.say_kinds(summary)
     reasons: dict[str, list[str]] = {}
     for name, reason in summary["left_out"].items():
         reasons.setdefault(reason, []).append(name)
@@ -71,7 +75,7 @@ def about_model(model: Any, selection: Any, findings: Sequence[Any]) -> dict[str
     fitted, part = mixture.fitted_, mixture.fitted_.summary
     summary = {
         "model": type(mixture).__name__,
-        "title": part.title,
+        "title": "Mixture" if len(fitted.summaries) > 1 else part.title,
         "n_components": len(mixture.weights_),
         "covariance_type": part.covariance_type or None,
         "log_columns": list(mixture.log_columns_),
@@ -101,6 +105,20 @@ def about_model(model: Any, selection: Any, findings: Sequence[Any]) -> dict[str
             "notes": selection.notes,
         }
     return summary
+
+
+def about_rows(own: list[Profile], others: list[Profile]) -> dict[str, Any]:
+    """The clusters as their rows show them, in the model's columns and in the others."""
+    return cluster_table.moments(own) | {
+        "log_columns": [],
+        "profiles": own,
+        "other_profiles": others,
+    }
+
+
+def for_json(summary: dict[str, Any]) -> dict[str, Any]:
+    names = summary.keys() & {"profiles", "other_profiles"}
+    return summary | {name: cluster_table.as_json(summary[name]) for name in sorted(names)}
 
 
 def about_truth(column: str, classes: list[str], crossed: Array) -> dict[str, Any]:
@@ -136,7 +154,9 @@ def _say_clusters(summary: dict[str, Any]) -> None:
     lines.append(["rows", *(f"{size:,}" for size in summary["sizes"])])
     if "dof" in summary and "merged" not in summary:
         lines.append(["dof", *(f"{dof:.3g}" for dof in summary["dof"])])
-    for j, name in enumerate(summary["columns"][:_MOST_COLUMNS]):
+    described, meanings = cluster_table.profile_lines(summary.get("profiles", [])[:_MOST_COLUMNS])
+    lines += described
+    for j, name in enumerate([] if described else summary["columns"][:_MOST_COLUMNS]):
         means, spreads = summary["means"][:, j], summary["spreads"][:, j]
         places = 1 - math.floor(math.log10(max(np.median(spreads), 1e-300)))
         log = j in summary["log_columns"]
@@ -154,14 +174,24 @@ def _say_clusters(summary: dict[str, Any]) -> None:
     logs = "; for logs, geometric mean (times or over)" * bool(summary["log_columns"])
     rest = len(summary["columns"]) - _MOST_COLUMNS
     more = f" --json has the other {counted(rest, 'column')}." if rest > 0 else ""
-    say(f"  Figures are mean ({spread}){logs}.{more}")
+    say(f"  Figures are {', or '.join(meanings) or f'mean ({spread})'}{logs}.{more}")
+
+
+def _say_others(summary: dict[str, Any]) -> None:
+    """The true classes have a table of their own."""
+    truth = summary.get("truth", {}).get("column")
+    others = [profile for profile in summary.get("other_profiles", []) if profile.name != truth]
+    if lines := cluster_table.profile_lines(others[:6])[0]:
+        say()
+        say("The clusters by the columns that were left out:")
+        say_table(["cluster", *summary["clusters"]], lines)
 
 
 def _structure(name: str) -> str:
     return f"{name} ({_PLAIN[name]})" if name in _PLAIN else name
 
 
-def _say_selection(selection: dict[str, Any], structured: bool) -> None:
+def _say_selection(selection: dict[str, Any], structured: bool, plain: str) -> None:
     criterion, table = selection["criterion"], selection["table"]
     if len(table) > 1:
         say()
@@ -172,7 +202,7 @@ def _say_selection(selection: dict[str, Any], structured: bool) -> None:
             shown += [row for row in table if row["n_components"] != shown[0]["n_components"]][:1]
         lines = [
             [
-                _structure(row["covariance_type"]) if structured else "factors",
+                _structure(row["covariance_type"]) if structured else plain,
                 row["n_components"],
                 f"{row[criterion]:.1f}",
                 f"+{max(row[criterion] - table[0][criterion], 0):.1f}" if place else "",
@@ -211,8 +241,10 @@ def say_fit(summary: dict[str, Any]) -> None:
         f"  Log-likelihood {summary['log_likelihood']:.2f}, BIC {summary['bic']:.2f}, "
         f"{counted(summary['n_parameters'], 'parameter')}."
     )
+    _say_others(summary)
     if "selection" in summary:
-        _say_selection(summary["selection"], summary["covariance_type"] is not None)
+        plain = "none" if "kinds" in summary else "factors"
+        _say_selection(summary["selection"], summary["covariance_type"] is not None, plain)
     if "truth" in summary:
         _say_truth(summary["truth"], summary["clusters"])
     say()

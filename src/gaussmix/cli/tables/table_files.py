@@ -34,21 +34,31 @@ class OpenTable:
     hints: Hints
     scratch: Path
 
-    def measure(self, choosing: Choosing, **roles: str | None) -> Measurements:
-        """Read the measurements, and the columns with a role: weight, truth or known."""
+    def measure(self, choosing: Choosing, any_kind: bool, **roles: str | None) -> Measurements:
+        """Read the numbers or, with `any_kind`, all kinds; and the weight, truth or known."""
         table = self.table
         placed = {role: table.position(name, f"--{role}") for role, name in roles.items() if name}
         aside = dict.fromkeys(table.positions(choosing.exclude, "--exclude"), "--exclude")
         aside |= {j: f"given as --{role}" for role, j in placed.items()}
         chosen = table.positions(choosing.columns, "--columns") or None
         logs = table.positions(choosing.log, "--log")
-        for j in logs:
-            if j in aside or j not in (chosen or logs):
-                raise ValueError(f"--log: {table.names[j]} is not among the columns to fit.")
+        kinds = choosing.kinds_by_position(table)
+        for flag, j in [*(("--log", j) for j in logs), *(("--kinds", j) for j in kinds)]:
+            if j in aside or j not in (chosen or [j]):
+                raise ValueError(f"{flag}: {table.names[j]} is not among the columns to fit.")
         weight = placed.pop("weight", None)
         classes = sorted({*placed.values()})
         data = read_measurements(
-            table, self.hints, self.scratch, chosen, aside, weight, classes, logs
+            table,
+            self.hints,
+            self.scratch,
+            chosen,
+            aside,
+            weight,
+            classes,
+            logs,
+            kinds,
+            () if any_kind else None,
         )
         n, d = data.values.shape
         if table.kind == "array" and n < min(d, 20):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from gaussmix.io.tables import cells
+from gaussmix.data import cells
 from gaussmix.io.tables.layout import usual_width
 from gaussmix.io.tables.table import Dialect
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.io.tables import cells
+from gaussmix.data import cells
 from gaussmix.io.tables.table import Cells, Hints, Piece, Table
 from gaussmix.io.tables.totals import MEAN, STATISTIC, TOTAL
 

@@ -1,18 +1,22 @@
 """Read a table's measurements, parsing its text once."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from gaussmix import progress
-from gaussmix.io.tables import cells, columns, totals
+from gaussmix.data import cells
+from gaussmix.data.reasons import CATEGORICAL, earlier_results, reason_in_cells, reason_in_values
+from gaussmix.io.tables import totals
 from gaussmix.io.tables.numbers import Column, NumberReader
 from gaussmix.io.tables.spool import Spool
 from gaussmix.io.tables.table import PIECE_CELLS, Hints, Piece, Table, listed
+from gaussmix.io.tables.words import WordReader, spelled
 from gaussmix.kernels import threads
 from gaussmix.kernels.compile import Array
 
@@ -40,6 +44,17 @@ class Measurements:
     key: int | None  # the position of a column that identifies the rows
     totals: Array  # the places, among all the table's rows, of those that were skipped as totals
     last_rows: dict[str, int]  # the number of each file's last row of data
+    words: dict[int, tuple[Array, list[Any]]]  # from `WordReader`, if any kind is wanted
+    all_names: dict[str, int]  # of the numbers and the words, in order, with their positions
+    censored: bool  # whether any of the words are numbers with censored cells
+
+    def frame(self, rows: slice) -> pd.DataFrame:
+        """These rows of the numbers and the words."""
+        own: dict[int, Any] = dict(
+            zip(self.positions, np.asarray(self.values[rows]).T, strict=True)
+        )
+        own |= {j: spelled(codes[rows], distinct) for j, (codes, distinct) in self.words.items()}
+        return pd.DataFrame({name: own[j] for name, j in self.all_names.items()}, copy=False)
 
     def pieces(self, table: Table) -> Iterator[tuple[Piece, Array]]:
         """The table's rows again, each piece with the numbers already read from it."""
@@ -101,10 +116,10 @@ def _plainly_not_numbers(table: Table, rows: Piece) -> dict[int, str]:
     wanted = max(min(300, 20_000 // table.width), 10)
     some = rows.cells(slice(None, None, max(len(rows) // wanted, 1)))
     reasons = {
-        j: columns.reason_in_cells(table.names[j], column)
+        j: reason_in_cells(table.names[j], column)
         for j, column in enumerate(zip(*some, strict=True))
     }
-    reasons |= dict.fromkeys(columns.earlier_results(table.names), "earlier result")
+    reasons |= dict.fromkeys(earlier_results(table.names), "earlier result")
     reasons |= dict.fromkeys(table.row_index, "row index")
     return {j: reason for j, reason in reasons.items() if reason}
 
@@ -158,12 +173,12 @@ def _require(good: Array, rows: Piece, name: str, need: str) -> None:
         raise ValueError(f"{rows.where(int(good.argmin()))}: column {name!r} {need}.")
 
 
-def _require_positive(
-    reader: NumberReader, rows: Piece, values: Array, positive: Sequence[int]
+def _require_logs(
+    reader: NumberReader, rows: Piece, values: Array, logs: Sequence[int], zeros: bool
 ) -> None:
-    for j in positive:
-        above = ~(values[:, reader.positions.index(j)] <= 0)
-        _require(above, rows, reader.table.names[j], "is not above 0, so it has no logarithm")
+    for i in (reader.positions.index(j) for j in logs if j in reader.positions):
+        bad, fault = (values[:, i] < 0, "negative") if zeros else (values[:, i] <= 0, "not above 0")
+        _require(~bad, rows, reader.columns[i].name, f"is {fault}, so it has no logarithm")
 
 
 def checked_pieces(
@@ -173,14 +188,31 @@ def checked_pieces(
     reader = NumberReader(table, positions, hints)
     for rows, values in _parsed(_first_piece(table)[1], reader, hints, []):
         reader.check()
-        _require_positive(reader, rows, values, positive)
+        _require_logs(reader, rows, values, positive, zeros=False)
         yield rows, values
 
 
+def framed_pieces(
+    table: Table, positions: Sequence[int], worded: Collection[int], hints: Hints
+) -> Iterator[tuple[Piece, Array, pd.DataFrame]]:
+    """Each piece with the numbers of those columns that are not `worded`, and a frame of all."""
+    reader = NumberReader(table, [j for j in positions if j not in worded], hints)
+    for rows, values in _parsed(_first_piece(table)[1], reader, hints, []):
+        own: dict[int, Any] = dict(zip(reader.positions, values.T, strict=True))
+        each = zip(reader.positions, reader.columns, strict=True)
+        words = [*worded, *(j for j, column in each if column.censored)]
+        reader.check([i for i, column in enumerate(reader.columns) if not column.censored])
+        own |= {j: spelled(*found) for j, found in zip(words, rows.spellings(words), strict=True)}
+        yield rows, values, pd.DataFrame({j: own[j] for j in positions}, copy=False)
+
+
 def _judge(
-    reader: NumberReader, values: Array, tally: _Tally, named: bool, weighted: bool
+    reader: NumberReader, values: Array, tally: _Tally, named: bool, weighted: bool, alone: bool
 ) -> dict[int, str]:
-    """The numeric columns that are not measurements, by their position in the table."""
+    """The numeric columns that are not measurements, by their position in the table.
+
+    They are `alone` if no column of words is read.
+    """
     reasons, head = {}, np.asfortranarray(values[:_JUDGED_ROWS])
     table = reader.table
     first_named = min({*range(table.width)} - table.unnamed, default=0)
@@ -189,10 +221,10 @@ def _judge(
             reasons[reader.positions[i]] = "text" if not tally.count[i] else "mostly text"
         elif named:
             low, high, leading = tally.low[i], tally.high[i], reader.positions[i] < first_named
-            reason = columns.reason_in_values(column.name, head[:, i], low, high, leading)
+            reason = reason_in_values(column.name, head[:, i], low, high, leading)
             if reason and not (column.fault and reason in ("constant", "empty", "two values")):
                 reasons[reader.positions[i]] = reason
-    if len(reasons) == values.shape[1]:
+    if alone and len(reasons) == values.shape[1]:
         # The values of a histogram, which has weights, are all different, as keys are.
         spared = {"two values", "identifier"} if weighted and len(reasons) == 1 else {"two values"}
         reasons = {j: reason for j, reason in reasons.items() if reason not in spared}
@@ -202,10 +234,20 @@ def _judge(
 def _narrowed(values: Array, kept: list[int], scratch: Path) -> Array:
     if kept == list(range(values.shape[1])):
         return values
+    if not kept:
+        return np.empty((len(values), 0))
     spool, step = Spool(scratch), max(PIECE_CELLS // values.shape[1], 1)
     for start in range(0, len(values), step):
         spool.append(values[start : start + step][:, kept])
     return spool.finish()
+
+
+def nothing_to_fit(table: Table, left_out: dict[str, str]) -> ValueError:
+    others = listed([f"{name:.40} ({reason})" for name, reason in left_out.items()])
+    return ValueError(
+        f"{table.source} has no column to fit, only {others}; name some with --columns, or check "
+        "--delimiter and --header-row."
+    )
 
 
 def read_measurements(
@@ -216,20 +258,35 @@ def read_measurements(
     set_aside: dict[int, str] | None = None,
     weight: int | None = None,
     classes: Sequence[int] = (),
-    positive: Sequence[int] = (),
+    logs: Sequence[int] = (),
+    wanted: Collection[int] = (),
+    worded: Collection[int] | None = None,
 ) -> Measurements:
     """Read the `chosen` columns, or else those that hold measurements and are not `set_aside`.
 
-    `weight` and `classes` are the positions of further columns to read, and the columns in
-    `positive` must be above zero. Large results are mapped from files in `scratch`.
+    `weight` and `classes` are the positions of further columns to read, and `logs` must not be
+    negative. Those and the `wanted` are never left out. Large results are mapped from `scratch`.
+
+    With `worded`, even if it is empty, columns of any kind are read: those, and any other with
+    text or censored cells, are kept as they are spelled.
     """
     first, pieces = _first_piece(table)
     bare = table.kind == "array" and table.header is None  # a matrix is all measurements
     reasons = {} if bare else _plainly_not_numbers(table, first)
+    kept_anyway, any_kind = {*logs, *wanted}, worded is not None
+    text = {
+        j for j, why in reasons.items() if why == "text" or j in {*kept_anyway, *(chosen or ())}
+    }
+    text = (text - {*table.row_index}) | {*(worded or ())} if any_kind else set()
     if chosen is not None:
         reasons = dict.fromkeys(sorted({*range(table.width)} - {*chosen}), "not in --columns")
-    reasons = {j: why for j, why in reasons.items() if j not in positive} | (set_aside or {})
-    positions = [j for j in chosen or range(table.width) if j not in reasons]
+    reasons = {
+        j: why for j, why in reasons.items() if j not in kept_anyway and (chosen or j not in text)
+    }
+    reasons |= set_aside or {}
+    used = [j for j in chosen or range(table.width) if j not in reasons]
+    positions = [j for j in used if j not in text]
+    words = WordReader([j for j in used if j in text], {*kept_anyway, *(worded or ())}, scratch)
     d = len(positions)
     reader = NumberReader(table, positions + ([] if weight is None else [weight]), hints)
     labels = [_ClassReader(j, scratch, reader) for j in classes]
@@ -239,7 +296,11 @@ def read_measurements(
     skipped: list[int] = []
     last_rows: dict[str, int] = {}
     with progress.track("Reading rows") as advance:
-        for rows, values in _parsed(pieces if d else iter(()), reader, hints, skipped):
+        for rows, values in _parsed(pieces if used else iter(()), reader, hints, skipped):
+            each = zip(positions, reader.columns, strict=False)
+            if worded is not None and (censored := [j for j, column in each if column.censored]):
+                given = chosen, set_aside, weight, classes, logs, wanted, [*worded, *censored]
+                return replace(read_measurements(table, hints, scratch, *given), censored=True)
             if not tally.n:
                 opening = rows, values
             tally.add(values[:, :d])
@@ -249,28 +310,29 @@ def read_measurements(
             if weight is not None:
                 _require(values[:, d] >= 0, rows, table.names[weight], "needs a weight, 0 or more")
                 weights.append(values[:, d:])
-            _require_positive(reader, rows, values, positive)
-            for label in labels:
-                label.read(rows)
+            _require_logs(reader, rows, values, logs, zeros=True)
+            for other in (words, *labels):
+                other.read(rows)
             advance(len(rows))
-    if d:
+    reasons |= words.given_up
+    if used:
         whole = table.matrix if in_place and table.matrix is not None else spool.finish()
         if chosen is None:
-            judged = _judge(reader, whole, tally, not bare, weight is not None)
-            reasons |= {j: why for j, why in judged.items() if j not in positive}
+            judged = _judge(reader, whole, tally, not bare, weight is not None, not words.places)
+            spared = CATEGORICAL if any_kind else ()
+            reasons |= {
+                j: why for j, why in judged.items() if j not in kept_anyway and why not in spared
+            }
     left_out = {
         table.names[j]: reasons[j]
         for j in sorted(reasons)
         if not (reasons[j] == "empty" and j in table.unnamed)
     }
-    if not (kept := [i for i, j in enumerate(positions) if j not in reasons]):
-        others = listed([f"{name:.40} ({reason})" for name, reason in left_out.items()])
-        raise ValueError(
-            f"{table.source} has no column of measurements, only {others}; name some with "
-            "--columns, or check --delimiter and --header-row."
-        )
+    if not (used := [j for j in used if j not in reasons]):
+        raise nothing_to_fit(table, left_out)
+    kept = [i for i, j in enumerate(positions) if j not in reasons]
     reader.check(kept)
-    seeking = _seeks_totals(table, hints)
+    seeking = _seeks_totals(table, hints) and bool(kept)
     if seeking and (i := totals.unlabelled_subtotal(opening[1][:_JUDGED_ROWS, kept])) is not None:
         raise ValueError(
             f"{opening[0].where(i)} is the sum of the rows beside it, and so are later rows; "
@@ -295,6 +357,9 @@ def read_measurements(
         min(keys, default=None),
         np.array(skipped, int),
         last_rows,
+        words.finish(),
+        {table.names[j]: j for j in used},
+        censored=False,
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.io.tables import cells
+from gaussmix.data import cells
 from gaussmix.io.tables.table import Hints, Piece, Table
 from gaussmix.kernels.compile import Array
 
@@ -21,6 +21,7 @@ class Column:
     decimal: str | None = None
     unit: str | None = None
     words: int = 0
+    censored: bool = False  # whether any of those words is a limit, such as <1.5
     fault: str | None = None  # about the first cell that could not be read
 
     def written(self, value: float, table: Table) -> float | str:
@@ -99,6 +100,8 @@ class NumberReader:
                 values[i] = value
             else:
                 words += int(counts[i])
+                side, limit = cells.bound(texts[i])
+                column.censored |= bool(side and cells.amount(limit))
             if column.fault is None and (problem := self._doubt(texts[i], amount, value, decimal)):
                 self._blame(column, rows, codes == i, problem)
         column.words += words

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.io.tables.cells import as_text
+from gaussmix.data.cells import as_text, bound
 from gaussmix.io.tables.table import PIECE_CELLS, Filling, Hints, Piece, Table
 from gaussmix.kernels.compile import Array
 
 try:
     import pyarrow as pa
+    import pyarrow.compute as pc
     import pyarrow.dataset as ds
     import pyarrow.parquet as pq
 except ImportError:
@@ -53,11 +54,18 @@ class Batch(Piece):
         ]
 
     def filled(self, fillings: Sequence[Filling]) -> Piece:
-        # A column's type must be the same in every piece, so each of these holds floats.
+        # A column's type must be the same in every piece, so each of numbers holds floats.
         columns = self.batch.columns
-        for j, values, _, _ in fillings:
-            kind = columns[j].type if pa.types.is_floating(columns[j].type) else pa.float64()
-            columns[j] = pa.array(values).cast(kind)
+        for j, values, gaps, _ in fillings:
+            kind = columns[j].type
+            if values.dtype == object:
+                plain = kind.value_type if pa.types.is_dictionary(kind) else kind
+                new = pa.array([as_text(v) for v in values.tolist()], pa.string(), mask=~gaps)
+                columns[j] = pc.if_else(gaps, new.cast(plain), columns[j].cast(plain)).cast(kind)
+            else:
+                columns[j] = pa.array(values).cast(
+                    kind if pa.types.is_floating(kind) else "float64"
+                )
         schema = self.batch.schema
         batch = pa.record_batch(columns, schema.names, metadata=schema.metadata)
         return Batch(self.source, self.numbers, batch)
@@ -149,7 +157,12 @@ class ParquetWriter:
             return rows.batch.columns
         own = {j: pa.array(values[:, i], from_pandas=True) for i, j in enumerate(self.used)}
         rest = [j for j in range(self.table.width) if j not in own]
-        cells = rows.cells() if rest else []
+        cells = rows.cells() if rest or np.isnan(values).any() else []
+        for i, place in np.argwhere(np.isnan(values)):
+            if bound(as_text(cell := cells[i][self.used[place]]).strip())[0]:
+                raise ValueError(
+                    f"{rows.where(i)}: a Parquet number cannot be {cell!r:.40}; write csv."
+                )
         own |= {j: pa.array([as_text(row[j]) for row in cells], pa.string()) for j in rest}
         return [own[j] for j in range(self.table.width)]
 

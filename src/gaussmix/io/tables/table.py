@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gaussmix.data.cells import as_text
 from gaussmix.kernels.compile import Array
 from gaussmix.limits import TABLE_COLUMNS
 
@@ -38,12 +39,12 @@ class Dialect:
 
 
 class Filling(NamedTuple):
-    """A column's numbers, which of them are new, and how the column writes one."""
+    """A column's values, which of them are new, and how the column writes one."""
 
     position: int
     values: Array
     gaps: Array
-    written: Callable[[float], Any]
+    written: Callable[[Any], Any]
 
 
 @dataclass
@@ -78,6 +79,15 @@ class Piece:
         """Each column as an array: numeric if that takes no judgement, and otherwise of cells."""
         rows = self.cells()
         return [np.fromiter((row[j] for row in rows), object, len(rows)) for j in positions]
+
+    def spellings(self, positions: Sequence[int]) -> list[tuple[Array, list[Any]]]:
+        """For each column, each row's place among its distinct cells, and those cells."""
+        found = []
+        for column in Piece.columns(self, positions, ".") if positions else []:
+            places: dict[Any, int] = {}
+            typed = (cell if isinstance(cell, bool) else as_text(cell) for cell in column)
+            found.append((np.array([places.setdefault(c, len(places)) for c in typed]), [*places]))
+        return found
 
     def filled(self, fillings: Sequence[Filling]) -> "Piece":
         """The rows with their gaps filled, and each other cell as it was."""

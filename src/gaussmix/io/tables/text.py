@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
@@ -51,22 +51,31 @@ class Lines(Piece):
         letters = self.text.encode().translate(_AS_SPACES, b"0123456789")
         return {word.decode() for word in set(letters.split())}
 
-    def columns(self, positions: Sequence[int], decimal: str) -> list[Array]:
-        if not positions or decimal == self.dialect.delimiter:
-            return super().columns(positions, decimal)
-        read = partial(
-            pd.read_csv,
+    def _read(self, positions: Sequence[int], **options: Any) -> pd.DataFrame:
+        return pd.read_csv(
+            io.BytesIO(self.text.encode()),
             sep=self.dialect.delimiter,
             skipinitialspace=self.dialect.spaced,
             header=None,
+            usecols=positions,
             keep_default_na=False,
             low_memory=False,
+            **options,
         )
-        data = self.text.encode()
-        frame = read(io.BytesIO(data), usecols=positions, decimal=decimal, na_values=_COMMON_GAPS)
+
+    def spellings(self, positions: Sequence[int]) -> list[tuple[Array, list[Any]]]:
+        frame = self._read(positions, dtype="category", na_filter=False) if positions else {}
+        return [(frame[j].array.codes, frame[j].array.categories.tolist()) for j in positions]
+
+    def columns(self, positions: Sequence[int], decimal: str) -> list[Array]:
+        if not positions:
+            return []
+        if decimal == self.dialect.delimiter:
+            return super().columns(positions, decimal)
+        frame = self._read(positions, decimal=decimal, na_values=_COMMON_GAPS)
         found = {j: column.to_numpy() for j, column in frame.items() if column.dtype.kind in "fiu"}
         if rest := [j for j in positions if j not in found]:
-            frame = read(io.BytesIO(data), usecols=rest, dtype=object, na_filter=False)
+            frame = self._read(rest, dtype=object, na_filter=False)
             found |= {j: column.to_numpy() for j, column in frame.items()}
         return [found[j] for j in positions]
 

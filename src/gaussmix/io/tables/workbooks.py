@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-from gaussmix.io.tables import cells
+from gaussmix.data import cells
 from gaussmix.io.tables.layout import FAR, HEAD_ROWS, find_layout, without_footer
 from gaussmix.io.tables.sheet_xml import Merge, Survey, survey_workbook
 from gaussmix.io.tables.table import Cells, Hints, Table, listed

@@ -13,7 +13,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from gaussmix.io.tables import cells, digits
+from gaussmix.data import cells
+from gaussmix.io.tables import digits
 from gaussmix.io.tables.table import Dialect, Piece, Table
 from gaussmix.io.tables.text import Lines
 from gaussmix.kernels.compile import Array

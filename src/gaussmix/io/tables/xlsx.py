@@ -12,7 +12,7 @@ from typing import Any
 import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError
 
-from gaussmix.io.tables.cells import as_text
+from gaussmix.data.cells import as_text
 from gaussmix.io.tables.digits import rounded
 from gaussmix.io.tables.table import Piece, Table
 from gaussmix.kernels.compile import Array

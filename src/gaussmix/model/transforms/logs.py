@@ -1,5 +1,6 @@
 """Columns that are fitted as logarithms, because their amounts are skewed."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -31,14 +32,21 @@ class Logs(Transform):
         rows[..., self.columns] = np.log(amounts)
         return replace(block, rows=rows)
 
-    def backward(self, rows: Array) -> Array:
+    def backward(self, rows: Array, rng: np.random.Generator | None = None) -> Array:
         rows = np.array(rows, float)
         amounts = np.exp(np.minimum(rows[..., self.columns], 700.0)) - self.shifts
         rows[..., self.columns] = np.maximum(amounts, 0.0)
         return rows
 
-    def log_jacobian(self, transformed: Array) -> Array:
-        return -np.nansum(transformed[:, self.columns], axis=1)
+    def renamed(self, names: Iterable[str]) -> list[str]:
+        """All the columns' names, with `log(name)` or `log(name + shift)` for these."""
+        names = list(names)
+        for j, shift in zip(self.columns, self.shifts, strict=True):
+            names[j] = f"log({names[j]} + {shift:g})" if shift else f"log({names[j]})"
+        return names
+
+    def log_jacobian(self, block: Block) -> Array:
+        return -np.nansum(self.forward(block).rows[:, self.columns], axis=1)
 
 
 def _least(columns: Array, block: Block) -> list[Array]:

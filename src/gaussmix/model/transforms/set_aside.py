@@ -19,7 +19,10 @@ from gaussmix.model.transform import Transform
 
 @dataclass(frozen=True, eq=False)
 class SetAside(Transform):
-    """Each column that is not kept equals `origin + (kept - their origin) @ slopes`."""
+    """Each column that is not kept equals `origin + (kept - their origin) @ slopes`.
+
+    It concerns the first part's columns, which come first. Any others pass through.
+    """
 
     kept: Array
     aside: Array
@@ -29,13 +32,14 @@ class SetAside(Transform):
     spreads: Array = field(default_factory=lambda: np.empty(0))  # (kept,), if there are slopes
 
     def residuals(self, rows: Array) -> Array:
-        centred = rows - self.origin
+        centred = rows[:, : len(self.origin)] - self.origin
         return centred[:, self.aside] - centred[:, self.kept] @ self.slopes
 
     def forward(self, block: Block) -> Block:
         """The kept columns, with any missing cell that a set-aside column gives away."""
+        others = np.arange(len(self.origin), block.rows.shape[1])
         if not (block.gaps and self.slopes.any()):
-            return block.with_columns(self.kept)
+            return block.with_columns(np.r_[self.kept, others])
         block = block.on_host()
         rows = block.rows[:, self.kept].astype(float)
         sizes = np.abs(self.slopes) * self.spreads[:, None]
@@ -46,9 +50,9 @@ class SetAside(Transform):
             known = np.nan_to_num(rows[some] - self.origin[self.kept])
             left = block.rows[some, j] - self.origin[j] - known @ slopes
             rows[some, which] = self.origin[self.kept][which] + left / slopes[which]
-        return replace(block, rows=rows)
+        return replace(block, rows=np.hstack([rows, block.rows[:, others]]))
 
-    def backward(self, rows: Array) -> Array:
+    def backward(self, rows: Array, rng: np.random.Generator | None = None) -> Array:
         whole = np.empty((len(rows), len(self.origin)))
         whole[:, self.kept] = rows
         shifts = (rows - self.origin[self.kept]) @ self.slopes
@@ -75,14 +79,17 @@ class SetAside(Transform):
 
     def restore(self, model: Model[Any], params: Params[Any]) -> tuple[Model[Any], Params[Any]]:
         """The model takes the columns in, so that it can still judge and complete them."""
-        (part,), (own,), gate = model.parts, params.parts, model.gate
+        (part, *parts), (own, *others), gate = model.parts, params.parts, model.gate
         assert isinstance(part, Elliptical)
         widen = partial(self.widen, spherical=part.structure.spherical)
         means, covariances = widen(own.means, own.covariances)
         if gate.noise:
             gate = replace(gate, noise=self._wider_noise(gate.noise, covariances[0]))
-        params = Params(params.gate, (own._replace(means=means, covariances=covariances),))
-        return replace(model, parts=(part.widened(widen),), gate=gate), params
+        params = Params(params.gate, (own._replace(means=means, covariances=covariances), *others))
+        later = (at + len(self.aside) for at in model.columns[1:])
+        columns = (np.arange(len(self.origin)), *later) if parts else ()
+        parts.insert(0, part.widened(widen))
+        return replace(model, parts=tuple(parts), gate=gate, columns=columns), params
 
     def _wider_noise(self, noise: Noise, covariance: Array) -> Noise:
         """In a set-aside column, the noise is as dense as the components are."""
@@ -95,12 +102,11 @@ class SetAside(Transform):
         return Noise(noise.low, noise.high, widths)
 
     def reduce(self, params: Params[Any]) -> Params[Any]:
-        (own,), kept = params.parts, self.kept
+        (own, *others), kept = params.parts, self.kept
         covariances = own.covariances[:, kept]
         covariances = covariances if covariances.ndim == 2 else covariances[:, :, kept]
-        return Params(
-            params.gate, (own._replace(means=own.means[:, kept], covariances=covariances),)
-        )
+        own = own._replace(means=own.means[:, kept], covariances=covariances)
+        return Params(params.gate, (own, *others))
 
 
 def varying(low: Array, high: Array) -> Array:

@@ -1,4 +1,4 @@
-"""What a column's name suggests that it holds. `columns` decides, with the column's values."""
+"""What a column's name suggests that it holds. `reasons` and `kinds` decide, with its values."""
 
 import re
 from itertools import takewhile
@@ -15,6 +15,10 @@ _DIGITS |= dict.fromkeys(["phone", "tel", "telephone", "telefon", "fax", "ssn", 
 _DIGITS |= dict.fromkeys(["mobile", "cell", "contact", "isbn", "ean", "upc", "barcode"], 8)
 _CHINESE_IDS = ("编号", "序号", "学号", "工号", "代码", "编码", "邮编", "电话", "号码", "編號")
 _CLASSES = {"label", "class", "cluster", "target", "species", "group", "category", "类别", "标签"}
+_NOMINALS = {"code", "type", "kind", "status", "region", "district", "state", "country", "branch"}
+_NOMINALS |= {"channel", "race", "ethnicity", "religion", "occupation", "department", "sector"}
+_PERCENTAGES = {"percent", "percentage", "pct", "prozent"}
+_SHARES = {"share", "proportion", "fraction", "probability"}
 _LINKS = {"of", "on", "in", "at", "to", "by", "per", "for", "from", "with", "since", "until"}
 _LINKS |= {"last", "this", "next", "each"}
 # What pandas, Dask and readr call the row numbers that they have saved or read back.
@@ -38,6 +42,12 @@ class Name:
         self.is_row_index = bool(_ROW_INDEX.fullmatch(text))
         self.is_entity = bool(re.fullmatch(_ENTITY, " ".join([self.words[0], *rest])))
         self.is_class = self.noun in _CLASSES
+        # In words, "Age group" and "Category" are ordinary columns, but "Species" is the answer.
+        alone = self.is_class and len(self.words) == 1 and self.noun != "category"
+        self.is_answer_key = alone or self.noun in ("label", "cluster", "target")
+        self.is_nominal = self.noun in _NOMINALS
+        self.is_percentage = "%" in text or not _PERCENTAGES.isdisjoint([first.casefold(), *rest])
+        self.is_share = self.is_percentage or not _SHARES.isdisjoint(self.words)
         self.fewest_digits = _DIGITS.get(self.noun)
 
     @property

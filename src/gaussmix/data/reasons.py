@@ -1,4 +1,4 @@
-"""Which of a table's columns are measurements, and why the others are not."""
+"""Why a table's column is not fitted, or not as numbers."""
 
 import re
 from collections import Counter
@@ -7,15 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.io.tables import cells
-from gaussmix.io.tables.names import Name
+from gaussmix.data import cells
+from gaussmix.data.names import Name
+from gaussmix.data.schema import Column
 from gaussmix.kernels.compile import Array
+from gaussmix.limits import CATEGORY_LEVELS
 
 _YEARS = {"year", "yr", "fy", "jahr", "année", "año", "anno", "ano", "年", "年份", "年度"}
 _DATES = {"date", "datetime", "timestamp", "日期"}
 # A part of a date: the most that it can be, and the values on which a whole round of it ends.
 _PARTS = {"month": 12, "月": 12, "月份": 12, "day": 31, "weekday": 7}
 _ROUNDS = {"month": [12], "quarter": [4], "week": [52, 53], "day": [6, 7, 30, 31, 365, 366]}
+CATEGORICAL = ("two values", "category codes")  # reasons that hold only against a Gaussian
+_MOST_ANSWERS = 12
 _FEWEST = 20  # rows from which values alone can show a date
 _OURS = re.compile(r"(cluster|p_\d+|p_noise|uncertainty|log_density)(_\d+)?")
 
@@ -24,6 +28,34 @@ def earlier_results(names: Sequence[str]) -> set[int]:
     """The columns that `gaussmix fit` added, if this table is its output."""
     ours = {"cluster", "uncertainty", "log_density"} <= set(names)
     return {j for j, name in enumerate(names) if ours and _OURS.fullmatch(name)}
+
+
+def _are_answers(column: Sequence[Any]) -> bool:
+    """Whether cells that look like numbers are a few labels: `3`, `4`, `5+`, or `1 Yes`, `2 No`."""
+    sizes = Counter(cells.tidy(cells.as_text(c)) for c in column if cells.kind(c) != "missing")
+    if not 1 < len(sizes) <= _MOST_ANSWERS:
+        return False
+    amounts = {text: cells.amount(cells.bound(text)[1]) for text in sizes}
+    if all(cells.bound(text)[0] for text in sizes):
+        return True
+    units = Counter(amount.unit for amount in amounts.values() if amount).most_common(1)
+    numbers = (
+        t for t, amount in amounts.items() if amount and cells.suits(amount.unit, units[0][0])
+    )
+    return sizes.total() - sum(sizes[text] for text in numbers) >= max(0.02 * sizes.total(), 3)
+
+
+def reason_in_words(column: Column, judged: bool) -> str | None:
+    """Why a column of levels is left out. Unless it is `judged`, the user has asked for it."""
+    count, rows, name = len(column.levels), sum(column.sizes), Name(column.name)
+    if count < 2:
+        return "constant" if count else "empty"
+    length = np.mean([len(str(level)) for level in column.levels])
+    if judged and (count > max(rows / 2, 2) or (count > 20 and length > 60)):
+        return "identifier" if length < 25 and count >= 0.9 * min(rows, 2000) else "free text"
+    if count > CATEGORY_LEVELS:
+        return f"over {CATEGORY_LEVELS} levels"
+    return "class label" if judged and name.is_answer_key else None
 
 
 def reason_in_cells(name: str, column: Sequence[Any]) -> str | None:
@@ -35,6 +67,8 @@ def reason_in_cells(name: str, column: Sequence[Any]) -> str | None:
         return "identifier" if Name(name).suggests_id else "text"
     if Name(name).is_id and kinds["text"]:
         return "identifier"
+    if _are_answers(column):
+        return "text"
     texts = [cell.strip() for cell in column if isinstance(cell, str) and cells.amount(cell)]
     padded = any(len(text) > 1 and text[0] == "0" for text in texts)
     return "identifier" if padded and all(map(str.isdecimal, texts)) else None
@@ -115,6 +149,8 @@ def reason_in_values(
         return "date"
     if not whole:
         return None
+    if name.noun == "code" and high < 100 and len(np.unique(values)) <= len(values) / 4:
+        return "category codes"
     if _is_identifier(name, values):
         return "identifier"
     variety = len(np.unique(np.append(values, [low, high])))

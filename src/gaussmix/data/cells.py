@@ -32,6 +32,7 @@ _DATE = re.compile(
     r"\d{1,4}[-/.年]\d{1,2}[-/.月]\d{1,4}|\d{4}[-/]\d\d$|\d{1,2}:\d\d"
     r"|\d{1,2}[ -][^\W\d]{3,9}\.?[ -]\d{2,4}$|[^\W\d]{3,9}\.? \d{1,2}, \d{4}"
 )
+_BOUND = re.compile(r"([<>]=?|[≤≥]) *(.+)")
 _LOOKALIKES = str.maketrans(
     {"\N{MINUS SIGN}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'", "\0": None}
     | dict.fromkeys("\u200b\u200e\u200f\ufeff")
@@ -86,6 +87,16 @@ def amount(text: str) -> Amount | None:
     return None if values == [None, None] else Amount(values[0], values[1], unit)
 
 
+def bound(text: str) -> tuple[int, str]:
+    """The side of a censored cell such as `<1.5` or `>= 500`, as -1 or 1, and its limit.
+
+    Any other tidy text has the side 0, and comes back as it is.
+    """
+    if not (match := _BOUND.fullmatch(text)):
+        return 0, text
+    return (-1 if match[1][0] in "<≤" else 1), match[2]
+
+
 def is_blank(cell: Any) -> bool:
     return cell is None or (isinstance(cell, str) and not cell.strip())
 
@@ -96,7 +107,7 @@ def kind(cell: Any) -> str:
         text = tidy(cell)
         if text.casefold() in MISSING:
             return "missing"
-        return "number" if amount(text) else "date" if _DATE.match(text) else "text"
+        return "number" if amount(bound(text)[1]) else "date" if _DATE.match(text) else "text"
     if isinstance(cell, datetime.date | datetime.time | datetime.timedelta):
         return "date"
     if isinstance(cell, int | float | Decimal) and not isinstance(cell, bool):

@@ -1,0 +1,94 @@
+"""The summary's table of clusters, from their rows, for a model with a schema."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gaussmix.cli.console import say
+from gaussmix.data.schema import KINDS, Schema
+from gaussmix.io.tables.table import listed
+from gaussmix.profiles import SHARES, Levels, Numbers, Profile
+
+_MOST_LEVELS = 4
+
+
+def about_kinds(schema: Schema) -> dict[str, Any]:
+    columns = schema.columns
+    return {
+        "columns": schema.names,
+        "kinds": {column.name: column.kind for column in columns},
+        "censored_columns": [column.name for column in columns if column.censored],
+        "missing_codes": {column.name: column.codes for column in columns if column.codes},
+        "pooled_levels": {c.name: [c.levels[i] for i in c.rare] for c in columns if c.rare},
+    }
+
+
+def say_kinds(summary: dict[str, Any]) -> None:
+    for kind in KINDS:
+        if names := [name for name, own in summary["kinds"].items() if own == kind]:
+            say(f"  {kind}: {listed(names)}")
+    if summary["censored_columns"]:
+        say(f"Censored cells count by their limits in {listed(summary['censored_columns'])}.")
+    for name, codes in list(summary["missing_codes"].items())[:12]:
+        words = [f"{code:.10g}" for code in codes]
+        say(f"Took {', '.join(words)} in {name:.60} as missing; --real={words[0]} keeps it.")
+    if summary["pooled_levels"]:
+        say(f"Rare levels are pooled in {listed(list(summary['pooled_levels']))}.")
+
+
+def _figures(profile: Numbers) -> tuple[list[str], str]:
+    """Each cluster's figure, and what it is."""
+    rows = range(len(profile.means) - 1)
+    if profile.kind in ("date", "year"):
+        return [profile.texts(i, [0.5])[0] for i in rows], "median"
+    if profile.kind in ("amount", "share") or profile.sides.any():
+        each = (profile.texts(i, [0.5, 0.25, 0.75]) for i in rows)
+        return ["{} [{} to {}]".format(*texts) for texts in each], "median [middle half]"
+    spread = np.nanmedian(profile.spreads) or profile.spreads[-1] or 1.0
+    places = 1 - math.floor(math.log10(spread))
+    form = "{0:z.{2}f} ({1:.{2}f})" if -9 < places < 7 else "{0:.5g} ({1:.2g})"
+    pairs = zip(profile.means[:-1], profile.spreads, strict=False)
+    figures = [form.format(*pair, max(places, 0)) if pair[1] >= 0 else "" for pair in pairs]
+    return figures, "mean (standard deviation)"
+
+
+def profile_lines(profiles: Sequence[Profile]) -> tuple[list[list[str]], list[str]]:
+    """A line for each column or level, and what the figures are."""
+    lines, meanings = [], {}
+    for profile in profiles:
+        if isinstance(profile, Numbers):
+            figures, meaning = _figures(profile)
+            lines.append([f"{profile.name:.40}", *figures])
+            meanings[meaning] = True
+            continue
+        for i in profile.shown(_MOST_LEVELS):
+            shares = ["" if np.isnan(s) else f"{s:.0%}" for s in profile.shares[:-1, i]]
+            lines.append([f"{profile.name:.30}: {profile.levels[i]:.24}", *shares])
+        meanings["shares of the rows"] = True
+    return lines, list(meanings)
+
+
+def as_json(profiles: Sequence[Profile]) -> dict[str, Any]:
+    """By column, with a value for each cluster."""
+
+    def fields(profile: Profile) -> dict[str, Any]:
+        if isinstance(profile, Levels):
+            return {"shares": dict(zip(profile.levels, profile.shares[:-1].T, strict=True))}
+        if profile.kind == "date":
+            return {"median": _figures(profile)[0]}
+        medians = profile.quantiles[:-1, SHARES.index(0.5)]
+        return {"mean": profile.means[:-1], "spread": profile.spreads[:-1], "median": medians}
+
+    return {profile.name: fields(profile) for profile in profiles}
+
+
+def moments(profiles: Sequence[Profile]) -> dict[str, Any]:
+    """`means` and `spreads`, with a row for each cluster. A category has none."""
+    each = [
+        (p.means, p.spreads) if isinstance(p, Numbers) else np.full((2, len(p.shares)), np.nan)
+        for p in profiles
+    ]
+    means, spreads = np.array(each).transpose(1, 2, 0)[:, :-1]
+    return {"means": means, "spreads": spreads}

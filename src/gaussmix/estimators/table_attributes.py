@@ -1,0 +1,152 @@
+"""What a fitted `TableMixture` says of its columns and components."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+from sklearn.utils.validation import check_is_fitted
+
+from gaussmix.data.schema import Column, Schema
+from gaussmix.distribution import Mixture
+from gaussmix.estimators.predicting import PredictingMixin
+from gaussmix.kernels.compile import Array
+from gaussmix.model.fitted import Fitted
+from gaussmix.model.parts.discrete import Discrete
+from gaussmix.model.parts.structures import as_matrices
+from gaussmix.model.transforms.by_kind import ByKind, pools, scaled, within_pools
+
+
+def _frozen(array: Array) -> Array:
+    """A copy that refuses edits, which the model would not follow."""
+    array = np.array(array)
+    array.flags.writeable = False
+    return array
+
+
+def _by_value(column: Column, table: Array) -> pd.DataFrame:
+    if column.masses:
+        return pd.DataFrame(table[:, 1:], columns=list(column.masses))
+    if column.kind == "count":
+        return pd.DataFrame(table, columns=[*range(table.shape[1] - 1), "more"])
+    return pd.DataFrame(table[:, pools(column)] * within_pools(column), columns=list(column.levels))
+
+
+class TableAttributesMixin(PredictingMixin):
+    _training_scale: ByKind
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._current is not None
+
+    @property
+    def fitted_(self) -> Fitted[Any]:
+        if self._current is None:
+            check_is_fitted(self)
+        assert self._current is not None
+        return self._current
+
+    @property
+    def scale_(self) -> ByKind:
+        """The transform from cells to the parts' columns."""
+        (scale,) = self.fitted_.model.transforms
+        assert isinstance(scale, ByKind)
+        return scale
+
+    @property
+    def schema_(self) -> Schema:
+        """All that is known of each column."""
+        return self.scale_.schema
+
+    @property
+    def kinds_(self) -> dict[str, str]:
+        return {column.name: column.kind for column in self.schema_.columns}
+
+    @property
+    def left_out_(self) -> dict[str, str]:
+        return dict(self.schema_.left_out)
+
+    @property
+    def missing_codes_(self) -> dict[str, list[float]]:
+        return {column.name: list(column.codes) for column in self.schema_.columns if column.codes}
+
+    @property
+    def scale_names_(self) -> list[str]:
+        return self.scale_.scale_names
+
+    @property
+    def log_columns_(self) -> Array:
+        """The positions, in `scale_names_`, of the amounts that are fitted as logarithms."""
+        columns = [self.schema_.columns[j] for j in self.schema_.continuous]
+        each = zip(columns, self.scale_.powers, strict=True)
+        return np.flatnonzero([not power and not column.whole for column, power in each])
+
+    @property
+    def log_shifts_(self) -> Array:
+        return np.zeros(len(self.log_columns_))
+
+    @property
+    def weights_(self) -> Array:
+        return _frozen(self.fitted_.weights)
+
+    @property
+    def means_(self) -> Array:
+        return _frozen(self.fitted_.means[:, : len(self.scale_.powers)])
+
+    @property
+    def covariances_(self) -> Array:
+        m = len(self.scale_.powers)
+        return _frozen(as_matrices(self.fitted_.summary.covariances)[:, :m, :m])
+
+    covariance_matrices_ = covariances_
+
+    @property
+    def precisions_(self) -> Array:
+        return _frozen(np.linalg.inv(self.covariances_))
+
+    @property
+    def precisions_cholesky_(self) -> Array:
+        return _frozen(np.linalg.inv(np.linalg.cholesky(self.covariances_)).mT)
+
+    @property
+    def spreads_(self) -> Array:
+        return _frozen(np.sqrt(self.covariances_.diagonal(0, 1, 2)))
+
+    @property
+    def covariance_type_(self) -> str:
+        """Empty if there is no continuous column."""
+        return self.fitted_.summary.covariance_type
+
+    @property
+    def probabilities_(self) -> dict[str, pd.DataFrame]:
+        part, own = self.fitted_.model.parts[-1], self.fitted_.params.parts[-1]
+        columns = [self.schema_.columns[each.position] for each in self.scale_.discrete]
+        tables = part.tables(own) if isinstance(part, Discrete) else []
+        return {c.name: _by_value(c, table) for c, table in zip(columns, tables, strict=True)}
+
+    @property
+    def distribution_(self) -> Mixture:
+        """The Gaussian part alone, whose columns are called `scale_names_`."""
+        if not self.scale_.powers:
+            raise AttributeError("distribution_ needs a continuous column; see probabilities_.")
+        return Mixture(self.weights_, self.means_, self.covariances_, columns=self.scale_names_)
+
+    def cdf(self, column: Any, value: float) -> float:
+        """The probability that a column of numbers is at most `value`, in its own units."""
+        schema = self.schema_
+        if (
+            str(column) not in schema.names
+            or schema.columns[schema.names.index(str(column))].worded
+        ):
+            raise ValueError(f"{column!r:.60} is not among the model's columns of numbers.")
+        own = schema.columns[j := schema.names.index(str(column))]
+        table = self.probabilities_.get(own.name, pd.DataFrame(index=range(self.n_components_)))
+        values = np.array([own.high + 1 if v == "more" else v for v in table.columns], float)
+        chances = table.to_numpy(float) @ (values <= value)
+        if own.continuous:
+            i = schema.continuous.index(j)
+            place = scaled(own, self.scale_.powers[i], np.array([value], float))[0]
+            below = ndtr((place - self.means_[:, i]) / self.spreads_[:, i])
+            if own.kind != "measurement" and not 0 < value < (own.whole or np.inf):
+                below = np.full(len(below), value > 0)
+            chances += (1 - table.to_numpy(float).sum(axis=1)) * below
+        return float(self.weights_ @ chances)

@@ -1,0 +1,53 @@
+"""The fields of a `TableMixture` in a model file."""
+
+from typing import Any
+
+import numpy as np
+
+from gaussmix.estimators.frames.states import read_schema, schema_fields
+from gaussmix.estimators.states import with_training
+from gaussmix.model.fitted import Fitted
+from gaussmix.model.model import Model, Params
+from gaussmix.model.parts import PARTS
+from gaussmix.model.parts.discrete import Discrete
+from gaussmix.model.state import State
+from gaussmix.model.transforms.by_kind import ByKind
+
+
+def _groups(scale: ByKind) -> dict[str, str]:
+    """The group of fields for each part that a table has, and the part's name."""
+    groups = {"gaussian": "censored"} if scale.powers else {}
+    return groups | ({"discrete": "discrete"} if scale.discrete else {})
+
+
+def fitted_fields(fitted: Fitted[Any]) -> dict[str, Any]:
+    (scale,) = fitted.model.transforms
+    assert isinstance(scale, ByKind)
+    each = zip(_groups(scale), fitted.model.parts, fitted.params.parts, strict=True)
+    fields = {"schema": schema_fields(scale.schema), "powers": scale.powers}
+    fields |= {"weights": fitted.weights, "n_parameters": fitted.n_parameters}
+    return fields | {group: part.to_state(own) for group, part, own in each}
+
+
+def read_scale(state: State) -> ByKind:
+    schema = read_schema(state.group("schema"))
+    powers = state.array("powers", len(schema.continuous))
+    if ((powers < 0) | (powers > 1)).any():
+        raise ValueError("powers must lie between 0 and 1")
+    return ByKind(schema, tuple(powers.tolist()))
+
+
+def read_fitted(state: State) -> tuple[Fitted[Any], ByKind]:
+    scale, k = read_scale(state), len(state.get("weights", list))
+    each = (PARTS[name].from_state(state.group(group)) for group, name in _groups(scale).items())
+    parts, values = zip(*each, strict=True)
+    widths = [width for width in (len(scale.powers), len(scale.discrete)) if width]
+    sizes = np.diff(parts[-1].starts).tolist() if isinstance(parts[-1], Discrete) else []
+    shapes = [own.means.shape for own in values]
+    if shapes != [(k, m) for m in widths] or sizes != [each.n_levels for each in scale.discrete]:
+        raise ValueError("the parameters do not suit the schema")
+    columns = tuple(np.split(np.arange(sum(widths)), widths[:1])) if len(parts) > 1 else ()
+    model = Model(k, parts, transforms=(scale,), columns=columns)
+    return with_training(
+        Fitted(model, Params(state.proportions("weights", k), values)), state
+    ), scale
