@@ -53,7 +53,12 @@ def test_the_readmes_command(tmp_path):
     out = printed("fit", PENGUINS, "-k", 3)
     folder = tmp_path / "penguins-gaussmix"
     assert sorted(p.name for p in folder.iterdir()) == ["labels.csv", "model.json", "report.html"]
-    for words in ["344 rows of 4 columns", "(text): species", "Log-likelihood", "Chosen by BIC"]:
+    for words in [
+        "344 rows of 4 columns",
+        "(class label): species",
+        "Log-likelihood",
+        "Chosen by BIC",
+    ]:
         assert words in out
     lines = (folder / "labels.csv").read_text().splitlines()
     assert [line.split(",")[:5] for line in lines] == [HEADER, *ROWS]
@@ -287,7 +292,7 @@ def test_pictures_and_the_reports_command(groups, tmp_path):
         ("--threads 0", "--threads"),
         ("--covariance round", "--covariance takes"),
         ("--columns beak", "no column 'beak'; it has species, bill_length_mm"),
-        ("--columns species", "row 2: column 'species' holds 'Adelie'"),
+        ("--columns species --covariance full", "row 2: column 'species' holds 'Adelie'"),
         ("--weight body_mass_g", "row 5: column 'body_mass_g' needs a weight"),
         ("--student --bayesian", "--student does not work with --bayesian"),
         ("--student --noise", "--noise does not work with --student"),

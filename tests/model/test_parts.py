@@ -28,14 +28,20 @@ X, LABELS = groups(sizes=100, widths=2.0)
 STEPS = Stop(8, 0.0, plain=True)
 
 
-@pytest.fixture
-def block(missing):
-    return Block(with_holes(X, missing), 1.0 + np.arange(len(X)) % 3, gaps=missing > 0)
-
-
 @pytest.fixture(params=PARTS)
-def model(request, block):
-    return Model(3, (PARTS[request.param].suited_to(block),))
+def name(request):
+    return request.param
+
+
+@pytest.fixture
+def block(name, missing):
+    rows = (2 * X + 8).round().clip(0) if name == "discrete" else X
+    return Block(with_holes(rows, missing), 1.0 + np.arange(len(X)) % 3, gaps=missing > 0)
+
+
+@pytest.fixture
+def model(name, block):
+    return Model(3, (PARTS[name].suited_to(block),))
 
 
 @pytest.fixture
@@ -84,26 +90,37 @@ def test_the_penalty_belongs_to_the_parameters_that_are_returned(model, block):
 
 
 def test_draws_follow_a_density_that_integrates_to_one(fitted):
-    axis = np.arange(-60, 70, 0.5)
+    step = 0.5 if fitted.summary.continuous else 1.0
+    axis = np.arange(-60, 70, step) if step < 1 else np.arange(60.0)
     grid = np.dstack(np.meshgrid(axis, axis)).reshape(-1, 2)
-    masses = np.exp(fitted.log_density(Block(grid))) / 4
+    masses = np.exp(fitted.log_density(Block(grid))) * step**2
+    if step == 1:  # a place past a column's levels counts as missing
+        masses *= (grid < np.diff(fitted.model.parts[0].starts)).all(axis=1)
     assert masses.sum() == pytest.approx(1, abs=2e-3)
     rows = fitted.draw(20_000, np.random.default_rng(0))[0]
-    assert_allclose(rows.mean(axis=0), masses @ grid, atol=0.15)
-    assert_allclose(np.cov(rows.T), np.cov(grid.T, aweights=masses), atol=1.0)
+    assert_allclose(rows.mean(axis=0), masses @ grid, atol=0.3 * step)
+    assert_allclose(np.cov(rows.T), np.cov(grid.T, aweights=masses), atol=4 * step**2)
 
 
 def test_completion_keeps_what_is_observed_and_fills_the_rest(fitted):
     rows = np.array([[CORNERS[1, 0], np.nan], [np.nan, np.nan]])
     filled = fitted.complete(rows, None)
     assert filled[0, 0] == CORNERS[1, 0]
-    assert_allclose(filled[1], fitted.weights @ fitted.means)
+    mean = fitted.weights @ fitted.means
+    assert_allclose(filled[1], mean if fitted.summary.continuous else mean.round())
 
 
 def test_the_summary_describes_the_components(fitted):
-    assert_allclose(fitted.summary.means, CORNERS, atol=0.7)
-    assert_allclose(fitted.summary.spreads, 2, atol=0.6)
-    assert_allclose(fitted.distances(Block(fitted.means)).diagonal(), 0, atol=1e-9)
+    summary = fitted.summary
+    if summary.continuous:
+        centres, spreads, modes = CORNERS, 2, fitted.means
+    else:  # a count varies at least as much as a Poisson one
+        centres, tables = 2 * CORNERS + 8, fitted.model.parts[0].tables(fitted.params.parts[0])
+        spreads, modes = np.sqrt(centres.clip(16)), np.array([t.argmax(1) for t in tables]).T
+    unit = 1 if summary.continuous else 2
+    assert_allclose(summary.means, centres, atol=0.7 * unit)
+    assert_allclose(summary.spreads, spreads, atol=0.6 * unit)
+    assert_allclose(fitted.distances(Block(modes)).diagonal(), 0, atol=1e-9)
     assert fitted.summary.title and fitted.summary.description
 
 
@@ -126,8 +143,9 @@ def test_it_shares_a_model_with_another_part_and_with_noise(model, block):
     assert adjusted_rand_score(LABELS[whole], result.fitted.labels(both[whole])) > 0.9
     assert result.log_likelihood == pytest.approx(both.counts @ result.fitted.log_density(both))
 
-    box = Noise(np.full(3, -50.0), np.full(3, 50.0), np.full(3, 100.0))
+    reach = np.array([5000.0, 50.0, 50.0])
+    box = Noise(-reach, reach, 2 * reach)
     noisy = replace(composed, gate=Weights(noise=box))
-    wild = Block.concat([both, Block(np.random.default_rng(2).uniform(-50, 50, (60, 3)))])
+    wild = Block.concat([both, Block(np.random.default_rng(2).uniform(-reach, reach, (60, 3)))])
     start = noisy.start(both, np.eye(3)[LABELS])
     assert 1 - climb(noisy, wild, start, STEPS).params.gate.sum() == pytest.approx(1 / 11, abs=0.01)

@@ -21,7 +21,8 @@ def read_with(tmp_path, name, column):
     [
         ("town", ["Oslo", "Rome"] * 100, "text"),
         ("member", ["TRUE", "FALSE"] * 100, "text"),
-        ("seat", ["12", "aisle", "window", "deck"] * 50, "mostly text"),
+        ("seat", ["12", "aisle", "window", "deck"] * 50, "text"),
+        ("berth", [*map(str, range(80)), *["aisle"] * 120], "mostly text"),
         ("joined", ["2024-01-31", "2023-12-01"] * 100, "date"),
         ("joined", ["31.01.2024", "01.12.2023"] * 100, "date"),
         ("Order Date", 45_000 + WHOLE, "date"),

@@ -210,7 +210,7 @@ def test_a_short_row_is_noted(tmp_path):
         ("", "is empty"),
         ("\n \n", "is empty"),
         (LINES[0], "no rows"),
-        ("a,b\nx,y\nz,w\n", "no column of measurements"),
+        ("a,b\nx,y\nz,w\n", "no column to fit"),
         (CLEAN + "Adelie,1,2,3,4,5\n" + LINES[1], "row 346 has 6 cells"),
         (CLEAN.replace("Gentoo", '"Gentoo', 1), "row 154: a quote is not closed"),
         (gzip.compress(CLEAN.encode())[:-200], "cut short"),

@@ -56,9 +56,9 @@ class Column:
     @property
     def limits(self) -> tuple[float, float]:
         """The range of possible values: a little wider than the rows', and of the same sign."""
-        room = (self.high - self.low) / 4
+        room = (self.high - self.low) * (1 if self.censored else 0.25)
         low, high = self.low - room, self.high + room
-        if self.low >= 0:
+        if self.low > 0 or (self.low == 0 and not (self.censored and self.kind == "measurement")):
             low = max(low, 0.0)
         if self.high <= 0:
             high = min(high, 0.0)

@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -93,7 +94,7 @@ def choose_powers(
             scale = scales.setdefault(powers, ByKind(schema, powers))
             model = model_for(pilot, scale, k)
             seen = pilot.through(model.transforms)
-            search = Options(max_iter=24).search(model, seen)
+            search = Options[Any](max_iter=24).search(model, seen)
             search.attempt(islice(search.fresh(), _PILOT_STARTS if k > 1 else 1), settle=True)
             tried[k, powers] = math.inf, powers
             for best in search.finished[:1]:

@@ -156,7 +156,7 @@ class TableMixture(TableAttributesMixin, BaseMixture):
                 wishes = replace(wishes, kinds=dict.fromkeys(logged, "amount") | {**wishes.kinds})
                 schema, names, named = sources.survey(X, sample_weight, wishes)
                 self.n_features_in_ = len(names)
-                vars(self).pop("feature_names_in_", None)
+                self.__dict__.pop("feature_names_in_", None)
                 if named:
                     self.feature_names_in_ = np.array(names, object)
             rows = sources.open_cells(
@@ -230,7 +230,7 @@ class TableMixture(TableAttributesMixin, BaseMixture):
     def holding(self, outcome: Any, pinned: bool = False) -> Self:
         twin = type(self)(**self.get_params(deep=False))
         shared = {"n_features_in_", "feature_names_in_", "_training_scale"}
-        vars(twin).update({name: vars(self)[name] for name in shared & vars(self).keys()})
+        twin.__dict__.update({name: vars(self)[name] for name in shared & vars(self).keys()})
         twin.adopt(outcome)
         return twin.pinned() if pinned else twin
 

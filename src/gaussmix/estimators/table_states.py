@@ -24,7 +24,7 @@ def fitted_fields(fitted: Fitted[Any]) -> dict[str, Any]:
     (scale,) = fitted.model.transforms
     assert isinstance(scale, ByKind)
     each = zip(_groups(scale), fitted.model.parts, fitted.params.parts, strict=True)
-    fields = {"schema": schema_fields(scale.schema), "powers": scale.powers}
+    fields: dict[str, Any] = {"schema": schema_fields(scale.schema), "powers": scale.powers}
     fields |= {"weights": fitted.weights, "n_parameters": fitted.n_parameters}
     return fields | {group: part.to_state(own) for group, part, own in each}
 

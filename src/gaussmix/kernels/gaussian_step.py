@@ -79,7 +79,7 @@ def arguments(
 
 
 @intrinsic
-def _view(_: Any, pointer: Any, shape: Any) -> Any:
+def view(_: Any, pointer: Any, shape: Any) -> Any:
     """A contiguous float64 array at a pointer. `numba.carray` needs the allocator."""
     kind = types.Array(types.float64, len(shape), "C")
 
@@ -105,10 +105,10 @@ def gaussian_step(step: StepArguments, point: Array, following: Array) -> float:
     """
     (k, size), d = step.factors.shape, len(step.columns)
     factorise, expect, centre, regularise, solve = step.kernels
-    weights, counts = _view(at(point, 0), (k,)), _view(at(following, 0), (k,))
-    origins, means = _view(at(point, k), (k, d)), _view(at(following, k), (k, d))
-    previous = _view(at(point, k + k * d), (k, size))
-    scatter = _view(at(following, k + k * d), (k, size))
+    weights, counts = view(at(point, 0), (k,)), view(at(following, 0), (k,))
+    origins, means = view(at(point, k), (k, d)), view(at(following, k), (k, d))
+    previous = view(at(point, k + k * d), (k, size))
+    scatter = view(at(following, k + k * d), (k, size))
 
     if math.isnan(call(factorise, (weights, previous, d, step.factors, step.bias))):
         return np.nan

@@ -2,7 +2,8 @@
 
 All columns share one table, with a line for each level: column j has the lines from
 `starts[j]` up to `starts[j + 1]`. A pass's table has one more line, for missing cells, and its
-width is the number of components, rounded up to whole vectors.
+width is the number of components, rounded up to whole vectors. The kernels return a number
+only so that the compiled step can call them by address.
 """
 
 import math
@@ -20,9 +21,9 @@ _load, _store, _, _splat = accessors(1)
 
 
 @kernel
-def _level_pass(
+def pass_levels(
     cells: Array, starts: Array, table: Array, each: Array, adding: bool, lines: Array
-) -> None:
+) -> float:
     """Write each row's sum of its levels' lines to `each` (n, width) or, if `adding`, add each
     row of `each` to those lines."""
     (n, d), width, blank = cells.shape, table.shape[1], starts[-1]
@@ -41,14 +42,23 @@ def _level_pass(
                 for j in range(d):
                     total += _load(table, lines[j] + c)
                 _store(each, i * width + c, total)
+    return 0.0
+
+
+_MATRIX, _WHOLE = types.float64[:, ::1], types.intp[::1]
+PASS_TYPES: tuple[Any, ...] = (
+    types.Array(types.float64, 2, "A", readonly=True),
+    _WHOLE,
+    _MATRIX,
+    _MATRIX,
+)
+PASS_TYPES += types.boolean, _WHOLE
 
 
 @cache
 def level_pass() -> Any:
-    """The pass, compiled once for cells in any layout."""
-    cells, matrix = types.Array(types.float64, 2, "A", readonly=True), types.float64[:, ::1]
-    whole = types.intp[::1]
-    return _level_pass.compile((cells, whole, matrix, matrix, types.boolean, whole))
+    """`pass_levels`, compiled once for cells in any layout."""
+    return pass_levels.compile(PASS_TYPES)
 
 
 @part
@@ -133,7 +143,7 @@ def _fit_count(shares: Pointer, m: int) -> None:
 @kernel
 def maximize(
     sums: Array, starts: Array, families: Array, usual: Array, probabilities: Array, means: Array
-) -> None:
+) -> float:
     """The M-step, from each component's rows at each level, of shape (K, levels)."""
     for c in range(len(sums)):
         for j in range(len(families)):
@@ -150,10 +160,11 @@ def maximize(
             means[c, j] = 0.0
             for level in range(m):
                 means[c, j] += shares[level] * level
+    return 0.0
 
 
 @kernel
-def log_table(probabilities: Array, starts: Array, table: Array) -> None:
+def log_table(probabilities: Array, starts: Array, table: Array) -> float:
     """Fill a pass's table. An accelerated step can overshoot zero, and is reflected there."""
     for c in range(len(probabilities)):
         for j in range(len(starts) - 1):
@@ -162,3 +173,4 @@ def log_table(probabilities: Array, starts: Array, table: Array) -> None:
                 total += abs(probabilities[c, line])
             for line in range(starts[j], starts[j + 1]):
                 table[line, c] = math.log(max(abs(probabilities[c, line]) / total, 1e-100))
+    return 0.0

@@ -1,7 +1,7 @@
 """The EM loop with its acceleration, on parameters that are laid end to end in one vector.
 
 `iterate` is written once and runs two ways: as Python around any step, and compiled around
-`gaussian_step` when a small block would spend most of its time in the interpreter.
+`gaussian_step` or `level_step` when a small block would spend most of its time in the interpreter.
 """
 
 import math
@@ -11,6 +11,7 @@ from numba.extending import overload
 
 from gaussmix.kernels.compile import Array, kernel
 from gaussmix.kernels.gaussian_step import gaussian_step
+from gaussmix.kernels.level_step import LevelStep, level_step
 
 RUNNING, CONVERGED, FAILED = range(3)
 
@@ -22,6 +23,8 @@ def _step(step: Any, point: Array, following: Array) -> float:
 
 @overload(_step, jit_options={"_nrt": False})
 def _compiled_step(step, point, following):  # type: ignore[no-untyped-def]
+    if step.instance_class is LevelStep:
+        return lambda step, point, following: level_step(step, point, following)
     return lambda step, point, following: gaussian_step(step, point, following)
 
 

@@ -8,7 +8,7 @@ from gaussmix.kernels.vector import lanes, load, store
 
 
 @kernel
-def normalise(joints: Array, densities: Array) -> None:
+def normalise(joints: Array, densities: Array) -> float:
     """Turn log joint densities (n, K) into responsibilities, and write each row's log density."""
     n, k = joints.shape
     for i in range(n):
@@ -31,3 +31,4 @@ def normalise(joints: Array, densities: Array) -> None:
         for c in range(k):
             joints[i, c] *= share
         densities[i] += math.log(total)
+    return 0.0  # so that the compiled step can call it by address

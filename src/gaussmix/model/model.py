@@ -9,7 +9,7 @@ One EM step, on rows that have been through the transforms, is
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Generic, NamedTuple
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -17,7 +17,6 @@ from scipy.optimize import linear_sum_assignment
 from gaussmix.data.block import Block
 from gaussmix.kernels.compile import Array
 from gaussmix.kernels.em_pass import COUNT, DENSITIES, HARD, POSTERIORS, SOFT
-from gaussmix.kernels.gaussian_step import StepArguments
 from gaussmix.kernels.softmax import normalise
 from gaussmix.model import passes
 from gaussmix.model.gates import Gate, Weights
@@ -219,12 +218,20 @@ class Model(Generic[P]):
     def compiles(self) -> bool:
         """Whether the compiled loop's step is this model's."""
         plain = isinstance(self.gate, Weights) and not (self.gate.fixed or self.gate.noise)
-        return plain and len(self.parts) == 1 and self.parts[0].compiles
+        first, *others = self.parts
+        if any(part.wraps_step for part in self.parts):  # that step knows only free weights
+            plain = self.gate == Weights() and not self.hard and self.parts[-1].wraps_step
+            plain &= not others or (len(others) == 1 and not first.wraps_step)
+        else:
+            plain &= not others
+        return plain and all(part.compiles for part in self.parts)
 
-    def compiled_step(self, block: Block, k: int) -> StepArguments:
+    def compiled_step(self, block: Block, k: int) -> Any:
         """What that step needs."""
-        equal = isinstance(self.gate, Weights) and self.gate.equal
-        return self.parts[0].compiled_step(block, k, self._task, equal)
+        equal, step = isinstance(self.gate, Weights) and self.gate.equal, None
+        for part, cells in zip(self.parts, self.split(block), strict=True):
+            step = part.compiled_step(cells, k, self._task, equal, step)
+        return step
 
     def with_shared_covariance(self) -> "Model[P] | None":
         """The model with fewer optima that first settles half of the starts, if there is one."""

@@ -10,7 +10,6 @@ import numpy as np
 from gaussmix.data.block import Block
 from gaussmix.kernels.compile import Array
 from gaussmix.kernels.em_pass import COUNT
-from gaussmix.kernels.gaussian_step import StepArguments
 from gaussmix.model.floor import Floor
 from gaussmix.model.state import State
 from gaussmix.model.stats import Components
@@ -168,7 +167,12 @@ class Part(ABC, Generic[P]):
         """Whether the part has a `compiled_step`."""
         return False
 
-    def compiled_step(self, block: Block, k: int, task: int, equal: bool) -> StepArguments:
+    @property
+    def wraps_step(self) -> bool:
+        """Whether that step can also run the one of a part `before` it."""
+        return False
+
+    def compiled_step(self, block: Block, k: int, task: int, equal: bool, before: Any) -> Any:
         raise NotImplementedError
 
     # What guides the search.

@@ -65,7 +65,7 @@ class Layout:
         rows, rng = np.array(rows, float), np.random.default_rng(0)
         marks = [np.where(np.isnan(rows[:, j]), np.nan, rows[:, j] == at) for j, at in self.marks]
         rows[:, list(self.coded)] = 0.0
-        for j in np.flatnonzero(~np.isnan(self.shifts)):
+        for j in np.flatnonzero(~np.isnan(self.shifts)).tolist():
             rows[:, j] = self.drawn(j, rows[:, j])
             if jitter:  # a value with no logarithm goes at the axis's end
                 rows[:, j] = np.fmax(rows[:, j], np.fmin.reduce(rows[:, j]))

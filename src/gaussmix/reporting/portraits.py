@@ -168,7 +168,13 @@ def portraits(scene: Scene, ranges: Ranges) -> list[Portrait]:
         marked: dict[int, str] = {}
         for j, word in scene.contrast.traits(i, 10 * _TRAITS) if label >= 0 else []:
             marked.setdefault(scene.layout.sources[j], word)
-        traits = [_trait(scene, ranges, label, *each) for each in [*marked.items()][:_TRAITS]]
+        # The last place goes to a category, if one marks the cluster, since it is easy to act on.
+        chosen = [*marked][:_TRAITS]
+        if scene.layout.coded.isdisjoint(chosen):
+            chosen[_TRAITS - 1 :] = [j for j in marked if j in scene.layout.coded][:1] or chosen[
+                _TRAITS - 1 :
+            ]
+        traits = [_trait(scene, ranges, label, j, marked[j]) for j in chosen]
         traits.sort(key=lambda trait: trait.word == "mid-range")  # extremes say more
         share = scene.sizes[label + 1] / scene.sizes.sum()
         found.append(Portrait(label, int(rows[label + 1]), share, traits))

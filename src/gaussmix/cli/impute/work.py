@@ -30,7 +30,9 @@ def _write(
                 whole = np.where(
                     marks, np.asarray(guess.cells if gaps.encoded else guess, cells.dtype), whole
                 )
-            fillings = [gaps.filling(j, whole[:, j], marks[:, j]) for j in np.flatnonzero(counts)]
+            fillings = [
+                gaps.filling(j, whole[:, j], marks[:, j]) for j in np.flatnonzero(counts).tolist()
+            ]
             values = np.array(values)
             for i, each in enumerate(fillings):
                 if each.position in positions:
@@ -50,10 +52,10 @@ def _read(opened: OpenTable, choosing: Choosing, model: Any, plan: Plan) -> Gaps
         )
     used, schema = mixtures.find_columns(model, table, choosing.columns), mixtures.schema_of(model)
     logs = [] if schema else [used[i] for i in mixture_of(model).log_columns_]
-    worded = schema and mixtures.worded(schema, used)
+    worded = mixtures.worded(schema, used) if schema else None
     data = read_measurements(table, opened.hints, opened.scratch, used, logs=logs, worded=worded)
     data.left_out = {}
-    gaps = Gaps(table, data, schema and any_kind.with_schema(opened, schema, data))
+    gaps = Gaps(table, data, any_kind.with_schema(opened, schema, data) if schema else None)
     mixtures.warn_of_other_units(model, gaps.names, gaps.cells)
     return gaps
 

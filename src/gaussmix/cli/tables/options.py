@@ -53,7 +53,7 @@ class Choosing:
     def kinds_by_position(self, table: "Table") -> dict[int, str]:
         from gaussmix.data.schema import KINDS
 
-        found, pair = {}, re.compile(rf"(.+?)=\s*({'|'.join(KINDS)})\s*(?:,|$)")
+        found, pair = dict[int, str](), re.compile(rf"(.+?)=\s*({'|'.join(KINDS)})\s*(?:,|$)")
         for text in self.kinds:
             if pair.sub("", text):
                 raise ValueError(

@@ -26,19 +26,23 @@ _MARKED_LEVELS = 20  # of a category; the rarer ones share a mark
 _LOPSIDED = 2.0  # the ratio of the upper reach to the lower, from which an amount is logged
 
 
-def _is_lognormal(column: Column, values: Array, weights: Array | None) -> bool:
-    """Whether the bulk of an amount is lopsided, and less so in its logarithms.
+def _log_shift(column: Column, values: Array, weights: Array | None, asked: bool) -> float | None:
+    """What to add to an amount before its logarithm, unless it is better left as it is.
 
-    Quantiles decide, since a few wild rows must not change the scale on which they are judged.
+    It is logged if its bulk is lopsided, and less so in logarithms. Quantiles decide, since a few
+    wild rows must not change the scale on which they are judged.
     """
-    if column.kind != "amount" or column.masses:
-        return False
-    numbers = Histogram.of(values, weights)
+    if column.kind != "amount":
+        return None
+    numbers = Histogram.of(np.where(values > 0, values, np.nan), weights)
     marks = np.array([numbers.quantile(share) for share in (0.1, 0.5, 0.9)])
-    if marks[0] <= 0 or not np.diff(marks).all():
-        return False
-    plain, logged = (np.divide(*np.diff(own)[::-1]) for own in (marks, np.log(marks)))
-    return bool(plain > _LOPSIDED and abs(np.log(logged)) < np.log(plain) / 2)
+    if not asked:
+        if numbers.total < 20 or not np.diff(marks).all():
+            return None
+        plain, logged = (np.divide(*np.diff(own)[::-1]) for own in (marks, np.log(marks)))
+        if not (plain > _LOPSIDED and abs(np.log(logged)) < np.log(plain) / 2):
+            return None
+    return float(marks[0]) if column.masses else 0.0
 
 
 @dataclass(frozen=True)
@@ -46,15 +50,15 @@ class Features:
     """A number stays as it is or becomes its logarithm, and a level gets a mark of 0 or 1."""
 
     schema: Schema
-    logged: tuple[int, ...]  # positions in the schema
+    logged: dict[int, float]  # positions in the schema, and the shifts
 
     @staticmethod
     def of(X: Encoded, weights: Array | None, logs: Any = ()) -> "Features":
-        each = enumerate(zip(X.schema.columns, X.cells.T, strict=False))
-        found = (
-            j for j, (c, values) in each if c.name in logs or _is_lognormal(c, values, weights)
+        each = zip(X.schema.columns, X.cells.T, strict=False)
+        shifts = (
+            _log_shift(column, values, weights, column.name in logs) for column, values in each
         )
-        return Features(X.schema, tuple(found))
+        return Features(X.schema, {j: shift for j, shift in enumerate(shifts) if shift is not None})
 
     @cached_property
     def _marks(self) -> list[Array | None]:
@@ -93,7 +97,9 @@ class Features:
                 table = np.vstack([marks, np.full(marks.shape[1], np.nan)])
                 rows[:, self.sources == j] = table[np.nan_to_num(values, nan=-1).astype(np.intp)]
             else:
-                values = scaled(column, 0.0, values)[0] if j in self.logged else values
+                values = (
+                    scaled(column, 0.0, values + self.logged[j])[0] if j in self.logged else values
+                )
                 rows[:, self.sources == j] = values[:, None]
         return Block(rows, weights, gaps=bool(np.isnan(rows).any()))
 
@@ -126,7 +132,7 @@ class FeatureEstimator(Estimator):
         return not all(is_numeric(series) for _, series in X.items())
 
     def _training_block(self, X: Any, sample_weight: Any) -> Block:
-        vars(self).pop("features_", None)
+        self.__dict__.pop("features_", None)
         given = any(each is not None for each in (self.kinds, self.missing, self.log_columns))
         if not (
             given or isinstance(X, Encoded) or (isinstance(X, pd.DataFrame) and self._has_kinds(X))
@@ -164,7 +170,7 @@ class FeatureEstimator(Estimator):
     def to_state(self) -> dict[str, Any]:
         if not (features := self._features):
             return super().to_state()
-        own = {"schema": schema_fields(features.schema), "logged": features.logged}
+        own = {"schema": schema_fields(features.schema), "logged": [*features.logged.items()]}
         return super().to_state() | {"features": own | {"names": self._all_names}}
 
     def _restore_features(self, state: State, width: int) -> None:
@@ -172,7 +178,8 @@ class FeatureEstimator(Estimator):
         if not state.has("features"):
             return
         schema = read_schema((own := state.group("features")).group("schema"))
-        self.features_ = Features(schema, tuple(own.array("logged", None).astype(int).tolist()))
+        logged = own.array("logged", None, 2) if own.get("logged", list) else ()
+        self.features_ = Features(schema, {int(j): float(shift) for j, shift in logged})
         self._all_names = list(own.words("names"))
         self.n_features_in_ = len(self._all_names)
         if self._width != width or not {*schema.names} <= {*self._all_names}:

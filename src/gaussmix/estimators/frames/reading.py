@@ -153,7 +153,7 @@ def blank_cells(frame: pd.DataFrame, schema: Schema) -> Array:
 def encode(X: Any, schema: Schema, sided: bool = False) -> Array:
     """The cells. They have sides if `sided`, or if any of them is censored."""
     require_columns(frame := as_frame(X), schema)
-    d, sides = len(schema.columns), {}
+    d, sides = len(schema.columns), dict[int, Any]()
     values = np.empty((d, len(frame)))
     for j, column in enumerate(schema.columns):
         values[j], sides[j], unseen = read_column(frame[column.name], column, schema)

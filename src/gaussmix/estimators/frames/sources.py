@@ -33,7 +33,9 @@ def in_memory(X: Any) -> bool:
 def _chunks(X: Any) -> Iterator[tuple[Any, ...]]:
     """A stream's chunks, each with its weights and labels or None."""
     for chunk in X if isinstance(X, Stream) else Stream(X):
-        triple = (*chunk, None, None)[:3] if isinstance(chunk, tuple) else (chunk, None, None)
+        triple: tuple[Any, ...] = (
+            (*chunk, None, None)[:3] if isinstance(chunk, tuple) else (chunk, None, None)
+        )
         if len(triple[0]):
             yield triple
 
@@ -93,6 +95,7 @@ def open_cells(
 ) -> Source:
     """The cells of X. Those that are read a chunk at a time have sides if `sided`."""
     width = len(schema.columns) + sided * len(schema.continuous)
+    cells: Any
     if isinstance(X, Encoded):
         cells = X.cells
     elif is_dask(X) and hasattr(X, "columns"):

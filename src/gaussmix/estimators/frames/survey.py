@@ -87,7 +87,13 @@ def _tally(drafts: list[Column], missing: tuple[str, ...], X: Any, weights: Arra
     for j, draft in enumerate(drafts):
         if draft.continuous:
             values, sides = read_numbers(frame[draft.name], draft, missing)
-            found.append(Histogram.of(values, weights))
+            # A limit belongs in the range, but is no value that rows are heaped on.
+            own = (
+                weights
+                if sides is None
+                else np.where(sides, 1e-9, 1.0 if weights is None else weights)
+            )
+            found.append(Histogram.of(values, own))
             censored[j] = sides is not None
         else:
             codes, distinct = spellings(frame[draft.name])
@@ -150,7 +156,9 @@ def _numeric(
     if len(numbers) < 2:
         return "constant" if len(numbers) else "empty"
     if head is not None and kind is None:
-        reason = reason_in_values(draft.name, without(head, codes), *numbers.values[[0, -1]], False)
+        reason = reason_in_values(
+            draft.name, without(head, codes), numbers.values[0], numbers.values[-1], False
+        )
         if reason and reason not in CATEGORICAL:
             return reason
     if kind is None or kind == "auto":

@@ -311,8 +311,9 @@ def read_measurements(
                 _require(values[:, d] >= 0, rows, table.names[weight], "needs a weight, 0 or more")
                 weights.append(values[:, d:])
             _require_logs(reader, rows, values, logs, zeros=True)
-            for other in (words, *labels):
-                other.read(rows)
+            words.read(rows)
+            for label in labels:
+                label.read(rows)
             advance(len(rows))
     reasons |= words.given_up
     if used:

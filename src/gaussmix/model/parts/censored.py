@@ -18,7 +18,7 @@ SIDES = "sides"  # the block's extra array: -1 for a cell below its value, 1 abo
 
 def _censored(block: Block) -> Array | None:
     """Which rows have a censored cell, if any does."""
-    marked = block.extras[SIDES].any(axis=1) if SIDES in block.extras else None
+    marked = np.asarray(block.extras[SIDES].any(axis=1)) if SIDES in block.extras else None
     return marked if marked is not None and marked.any() else None
 
 

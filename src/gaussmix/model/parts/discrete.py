@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from gaussmix.data.block import Block
-from gaussmix.kernels import levels
+from gaussmix.kernels import level_step, levels
 from gaussmix.kernels.compile import Array
 from gaussmix.kernels.levels import CATEGORY, COUNT, LANES, RATING
 from gaussmix.model.part import Part
@@ -152,6 +152,18 @@ class Discrete(Part[Probabilities]):
         free = np.diff(self.starts) - 1
         own = np.where(self.families == CATEGORY, free, np.minimum(free, 2))
         return int(k * own.sum() + (free - own)[self.families == RATING].sum())
+
+    @property
+    def compiles(self) -> bool:
+        return True
+
+    @property
+    def wraps_step(self) -> bool:
+        return True
+
+    def compiled_step(self, block: Block, k: int, task: int, equal: bool, before: Any) -> Any:
+        model = self.starts, self.families, self.usual, float(self.smoothing)
+        return level_step.arguments(before, block.rows, block.counts, k, model)
 
     def distances(self, params: Probabilities, block: Block) -> Array:
         """The deviance from a component's likeliest row, as a Gaussian's squared distance is."""

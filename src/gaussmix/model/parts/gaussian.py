@@ -124,7 +124,7 @@ class Gaussian(Elliptical[Ellipsoids]):
         return type(self) is Gaussian and not (self.pinned or self.prior)  # these change the step
 
     def compiled_step(
-        self, block: Block, k: int, task: int, equal: bool
+        self, block: Block, k: int, task: int, equal: bool, before: None
     ) -> gaussian_step.StepArguments:
         shape, d = self.structure, block.rows.shape[1]
         kernels = gaussian_step.addresses(block.gaps, shape.solver)
