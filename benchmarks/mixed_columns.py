@@ -45,10 +45,10 @@ def step(n: int, d: int, k: int) -> None:
 
     with threadpool_limits(1):
         one, peer = (ours(202, 1) - ours(2, 1)) / 200, (theirs(12) - theirs(2)) / 10
-    two = (ours(202, 2) - ours(2, 2)) / 200
+    every, peers = (ours(202, -1) - ours(2, -1)) / 200, (theirs(12) - theirs(2)) / 10
     print(
-        f"{n:,} x {d}, K = {k}: {one * 1e3:.2f} ms a step, {peer / one:.0f} times StepMix's speed "
-        f"({verdict(peer / one >= 20)}); two threads gain {one / two:.2f} times"
+        f"{n:,} x {d}, K = {k}: {every * 1e3:.2f} ms a step, {peers / every:.0f} times StepMix's "
+        f"speed ({verdict(peers / every >= 20)}); on one thread, {peer / one:.0f} times"
     )
 
 

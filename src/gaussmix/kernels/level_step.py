@@ -21,7 +21,7 @@ class LevelStep(NamedTuple):
 
     gaussian: StepArguments  # of no columns, if there is no Gaussian
     kernels: Array
-    cells: Array
+    columns: Array
     weights: Array  # (n, 1)
     starts: Array
     families: Array
@@ -57,9 +57,16 @@ def arguments(
         rule, (np.empty((1, 0)), none, none), False, k, 0, (GIVEN, False, rule, none, 0.0)
     )
     gaussian = gaussian._replace(task=GIVEN, weights=none, offsets=np.empty((n, k)))
-    given = np.array(cells, float, order="C"), np.array(weights, float)[:, None]
-    scratch = np.zeros((lines + 1, width)), np.zeros((n, width)), np.empty(n), np.empty((k, lines))
-    return LevelStep(gaussian, _addresses(), *given, *model, *scratch, np.empty(d, np.intp))
+    given = np.array(cells.T, float, order="C"), np.array(weights, float)[:, None]
+    scratch = (
+        levels.aligned_zeros(lines + 1, width),
+        np.zeros((n, width)),
+        np.empty(n),
+        np.empty((k, lines)),
+    )
+    return LevelStep(
+        gaussian, _addresses(), *given, *model, *scratch, np.empty((d, levels.TILE), np.int32)
+    )
 
 
 @part
@@ -108,18 +115,18 @@ def level_step(step: LevelStep, point: Array, following: Array) -> float:
         for c in range(k):
             prior += step.usual[line] * (step.table[line, c] - math.log(step.usual[line]))
     clear(at(step.table, lines * step.table.shape[1]), step.table.shape[1])
-    call(look_up, (step.cells, step.starts, step.table, step.each, False, step.lines))
+    call(look_up, (step.columns.T, step.starts, step.table, step.each, False, step.lines))
     log_likelihood = _share_out(step, point)
     if math.isnan(log_likelihood):
         return np.nan
 
     clear(at(following, 0), k)
-    for i in range(len(step.cells)):
+    for i in range(len(step.each)):
         for c in range(k):
             step.each[i, c] = own.offsets[i, c]
             following[c] += own.offsets[i, c]
     clear(at(step.table, 0), step.table.size)
-    call(look_up, (step.cells, step.starts, step.table, step.each, True, step.lines))
+    call(look_up, (step.columns.T, step.starts, step.table, step.each, True, step.lines))
     total = 0.0
     for c in range(k):
         total += following[c] + 1e-12

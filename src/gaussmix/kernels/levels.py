@@ -10,14 +10,67 @@ import math
 from functools import cache
 from typing import Any
 
+import numpy as np
 from numba.core import types
 
 from gaussmix.kernels.compile import REGISTER_BITS, Array, kernel, part
+from gaussmix.kernels.softmax import normalise
 from gaussmix.kernels.vector import Pointer, accessors, at
 
 CATEGORY, RATING, COUNT = range(3)  # how a column's probabilities are tied to each other
 LANES = REGISTER_BITS // 64
 _load, _store, _, _splat = accessors(1)
+_load_two, _store_two, _, _ = accessors(2)
+TILE = 144  # rows; not a power of two, so that the columns of `lines` share no cache set
+
+
+@part
+def _find_lines(lines: Array, cells: Array, first: int, n: int, starts: Array, width: int) -> None:
+    """Where each cell's line starts in the table, for n rows from the `first`."""
+    blank = float(starts[-1])
+    for j in range(cells.shape[1]):
+        column, out = at(cells, j * (cells.strides[1] // 8) + first), at(lines, j * TILE)
+        start, count = float(starts[j]), float(starts[j + 1] - starts[j])
+        for i in range(n):
+            cell = column[i]
+            out[i] = np.int32(start + cell if (cell >= 0.0) & (cell < count) else blank) * np.int32(
+                width
+            )
+
+
+@part
+def _look_up(each: Pointer, table: Array, lines: Array, n: int) -> None:
+    """Four rows at a time, so that their sums do not wait for each other."""
+    width = table.shape[1]
+    for first in range(0, n, 4):
+        a, b, c, d = first, min(first + 1, n - 1), min(first + 2, n - 1), min(first + 3, n - 1)
+        for lane in range(0, width, LANES):
+            own = at(table, lane)
+            one = two = three = four = _splat(table, 0.0)
+            for j in range(len(lines)):
+                line = at(lines, j * TILE)
+                one, two = one + _load(own, line[a]), two + _load(own, line[b])
+                three, four = three + _load(own, line[c]), four + _load(own, line[d])
+            _store(each, a * width + lane, one)
+            _store(each, b * width + lane, two)
+            _store(each, c * width + lane, three)
+            _store(each, d * width + lane, four)
+
+
+@part
+def _add_up(table: Array, each: Pointer, lines: Array, n: int) -> None:
+    width, places = table.shape[1], at(lines, 0)
+    for i in range(n):
+        for lane in range(0, width - LANES, 2 * LANES):
+            shares, own = _load_two(each, i * width + lane), at(table, lane)
+            for j in range(len(lines)):
+                line = places[j * TILE + i]
+                _store_two(own, line, _load_two(own, line) + shares)
+        if width % (2 * LANES):
+            last, own = _load(each, (i + 1) * width - LANES), at(table, width - LANES)
+            for j in range(len(lines)):
+                line = places[j * TILE + i]
+                _store(own, line, _load(own, line) + last)
 
 
 @kernel
@@ -25,24 +78,52 @@ def pass_levels(
     cells: Array, starts: Array, table: Array, each: Array, adding: bool, lines: Array
 ) -> float:
     """Write each row's sum of its levels' lines to `each` (n, width) or, if `adding`, add each
-    row of `each` to those lines."""
-    (n, d), width, blank = cells.shape, table.shape[1], starts[-1]
-    for i in range(n):
-        for j in range(d):
-            cell = cells[i, j]
-            known = 0.0 <= cell < starts[j + 1] - starts[j]
-            lines[j] = (starts[j] + int(cell) if known else blank) * width
-        for c in range(0, width, LANES):
-            if adding:
-                shares = _load(each, i * width + c)
-                for j in range(d):
-                    _store(table, lines[j] + c, _load(table, lines[j] + c) + shares)
-            else:
-                total = _splat(table, 0.0)
-                for j in range(d):
-                    total += _load(table, lines[j] + c)
-                _store(each, i * width + c, total)
+    row of `each` to those lines. Each column of `cells` is contiguous, and `lines` is (d, TILE).
+    """
+    width = table.shape[1]
+    for first in range(0, len(cells), TILE):
+        n = min(TILE, len(cells) - first)
+        _find_lines(lines, cells, first, n, starts, width)
+        if adding:
+            _add_up(table, at(each, first * width), lines, n)
+        else:
+            _look_up(at(each, first * width), table, lines, n)
     return 0.0
+
+
+@kernel
+def _fused(
+    cells: Array, starts: Array, table: Array, sums: Array, weights: Array, bias: Array, work: Any
+) -> float:
+    """The E-step and the statistics in one pass, for a model with no other part.
+
+    `sums` is like the table, with one more line for the components' rows. Returns the
+    log-likelihood.
+    """
+    (each, densities, lines), width, log_likelihood = work, table.shape[1], 0.0
+    counts = at(sums, len(table) * width)
+    for first in range(0, len(cells), TILE):
+        n = min(TILE, len(cells) - first)
+        _find_lines(lines, cells, first, n, starts, width)
+        _look_up(at(each, 0), table, lines, n)
+        for i in range(n):
+            for lane in range(0, width, LANES):
+                _store(each, i * width + lane, _load(each, i * width + lane) + _load(bias, lane))
+        normalise(each[:n], densities)
+        for i in range(n):
+            log_likelihood += weights[first + i] * densities[i]
+            for lane in range(0, width, LANES):
+                shares = _load(each, i * width + lane) * weights[first + i]
+                _store(each, i * width + lane, shares)
+                _store(counts, lane, _load(counts, lane) + shares)
+        _add_up(sums, at(each, 0), lines, n)
+    return log_likelihood
+
+
+def aligned_zeros(n: int, width: int) -> Array:
+    """A table that starts on a cache line, so that no vector straddles two."""
+    memory = np.zeros(n * width + 8)
+    return memory[-memory.ctypes.data % 64 // 8 :][: n * width].reshape(n, width)
 
 
 _MATRIX, _WHOLE = types.float64[:, ::1], types.intp[::1]
@@ -52,13 +133,19 @@ PASS_TYPES: tuple[Any, ...] = (
     _MATRIX,
     _MATRIX,
 )
-PASS_TYPES += types.boolean, _WHOLE
+PASS_TYPES += types.boolean, types.int32[:, ::1]
 
 
 @cache
 def level_pass() -> Any:
-    """`pass_levels`, compiled once for cells in any layout."""
+    """`pass_levels`, compiled once for any spacing of the columns."""
     return pass_levels.compile(PASS_TYPES)
+
+
+@cache
+def fused_pass() -> Any:
+    vector, work = types.float64[::1], types.Tuple((_MATRIX, types.float64[::1], PASS_TYPES[-1]))
+    return _fused.compile((*PASS_TYPES[:4], vector.copy(readonly=True), vector, work))
 
 
 @part

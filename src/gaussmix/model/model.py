@@ -102,6 +102,10 @@ class Model(Generic[P]):
         if isinstance(prepared, Components):
             return passes.accumulate(prepared, block, self._task, self.parts[0].pools_scatter)
         block = block.on_host()
+        if len(self.parts) == 1 and not (self.hard or self.gate.noise) and block.offsets is None:
+            stats = self.parts[0].expect_alone(prepared.parts[0], prepared.bias, block)
+            if stats is not None:
+                return stats
         joints = self._joints(prepared, block, split := self.split(block))
         densities, k = np.empty(len(joints)), len(prepared.parts[0].means)
         if self.hard:

@@ -12,7 +12,7 @@ from gaussmix.kernels.compile import Array
 from gaussmix.kernels.em_pass import COUNT
 from gaussmix.model.floor import Floor
 from gaussmix.model.state import State
-from gaussmix.model.stats import Components
+from gaussmix.model.stats import Components, Stats
 from gaussmix.model.summary import Summary
 
 
@@ -155,6 +155,10 @@ class Part(ABC, Generic[P]):
 
     def components(self, params: P, log_weights: Array) -> Components | None:
         """The part as the fused kernel takes it, if its density and `stats` are the kernel's."""
+        return None
+
+    def expect_alone(self, params: P, log_weights: Array, block: Block) -> Stats | None:
+        """`Model.expect` in one pass, if the part has a kernel of its own for that."""
         return None
 
     @property

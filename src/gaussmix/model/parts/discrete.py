@@ -18,6 +18,7 @@ from gaussmix.kernels.compile import Array
 from gaussmix.kernels.levels import CATEGORY, COUNT, LANES, RATING
 from gaussmix.model.part import Part
 from gaussmix.model.state import State
+from gaussmix.model.stats import Stats
 from gaussmix.model.summary import Summary
 
 _CHANCES = "Latent classes: each cluster has its own chances of each answer or count"
@@ -66,18 +67,35 @@ class Discrete(Part[Probabilities]):
         return [params.probabilities[:, a:b] for a, b in pairwise(self.starts)]
 
     def _blank_table(self, k: int) -> Array:
-        return np.zeros((self.starts[-1] + 1, k + -k % LANES))
+        return levels.aligned_zeros(self.starts[-1] + 1, k + -k % LANES)
 
     def _log_table(self, params: Probabilities) -> Array:
         table = self._blank_table(len(params.means))
         levels.log_table(np.ascontiguousarray(params.probabilities), self.starts, table)
         return table
 
-    def _pass(self, block: Block, table: Array, each: Array, adding: bool) -> None:
-        lines = np.empty(len(self.families), np.intp)
-        if block.rows.shape[1] != len(lines):
+    def _cells(self, block: Block) -> tuple[Array, Array]:
+        """The cells with each column contiguous, and scratch for a pass over them."""
+        cells = np.asarray(block.rows, float)
+        if cells.shape[1] != len(self.families):
             raise ValueError("The block's shape does not match the components.")
-        levels.level_pass()(np.asarray(block.rows, float), self.starts, table, each, adding, lines)
+        cells = cells if cells.strides[0] == 8 and cells.flags.aligned else np.asfortranarray(cells)
+        return cells, np.empty((cells.shape[1], levels.TILE), np.int32)
+
+    def _pass(self, block: Block, table: Array, each: Array, adding: bool) -> None:
+        cells, lines = self._cells(block)
+        levels.level_pass()(cells, self.starts, table, each, adding, lines)
+
+    def expect_alone(self, params: Probabilities, log_weights: Array, block: Block) -> Stats:
+        table, k, (cells, lines) = self._log_table(params), len(log_weights), self._cells(block)
+        sums, bias = (
+            levels.aligned_zeros(len(table) + 1, table.shape[1]),
+            np.full(table.shape[1], -1e300),
+        )
+        bias[:k], weights = log_weights, np.ascontiguousarray(block.counts, float)
+        work = levels.aligned_zeros(levels.TILE, len(bias)), np.empty(levels.TILE), lines
+        log_likelihood = levels.fused_pass()(cells, self.starts, table, sums, weights, bias, work)
+        return Stats(log_likelihood, np.vstack([sums[-1:, :k], sums[:-2, :k]]).T)
 
     def _looked_up(self, table: Array, block: Block, k: int) -> Array:
         self._pass(block, table, each := np.empty((len(block), table.shape[1])), False)
@@ -86,8 +104,11 @@ class Discrete(Part[Probabilities]):
     def _histograms(self, block: Block, resp: Array) -> Array:
         """Each component's rows at each level."""
         table, k = self._blank_table(resp.shape[1]), resp.shape[1]
-        each = np.zeros((len(block), table.shape[1]))
-        each[:, :k] = resp if block.weights is None else resp * block.counts[:, None]
+        each = resp if block.weights is None else resp * block.counts[:, None]
+        if k % LANES or not each.flags.carray:
+            each = np.hstack([each, np.zeros((len(each), -k % LANES))]).astype(
+                float, "C", copy=False
+            )
         self._pass(block, table, each, True)
         return table[:-1, :k].T
 
@@ -103,7 +124,7 @@ class Discrete(Part[Probabilities]):
         return 1 + self.starts[-1]
 
     def _estimate(self, sums: Array, smoothing: float) -> Probabilities:
-        rows = sums[:, 1:] + max(smoothing, 1e-12) * self.usual
+        rows = np.add(sums[:, 1:], max(smoothing, 1e-12) * self.usual, order="C")
         params = Probabilities(np.empty((len(rows), len(self.families))), np.empty(rows.shape))
         levels.maximize(rows, self.starts, self.families, self.usual, *params[::-1])
         return params
