@@ -15,6 +15,7 @@ _HOMES = {
     "Mixture": "distribution",
     "MixtureAnomalyDetector": "estimators.anomaly",
     "MixtureClassifier": "estimators.classifier",
+    "MixtureClustering": "estimators.clustering",
     "Stream": "data.stream",
     "StudentMixture": "estimators.student",
     "TableMixture": "estimators.table",
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from gaussmix.estimators.anomaly import MixtureAnomalyDetector as MixtureAnomalyDetector
     from gaussmix.estimators.bayesian import BayesianGaussianMixture as BayesianGaussianMixture
     from gaussmix.estimators.classifier import MixtureClassifier as MixtureClassifier
+    from gaussmix.estimators.clustering import MixtureClustering as MixtureClustering
     from gaussmix.estimators.factor import FactorMixture as FactorMixture
     from gaussmix.estimators.gaussian import GaussianMixture as GaussianMixture
     from gaussmix.estimators.hmm import GMMHMM as GMMHMM

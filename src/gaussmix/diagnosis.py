@@ -11,7 +11,7 @@ from scipy import special
 
 from gaussmix.data.block import Block
 from gaussmix.estimators.base import BaseMixture
-from gaussmix.estimators.merged import mixture_of
+from gaussmix.estimators.joined import mixture_of
 from gaussmix.estimators.options import ridge
 from gaussmix.estimators.table import TableMixture
 from gaussmix.fitting.agreement import rand_index

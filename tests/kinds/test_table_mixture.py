@@ -79,7 +79,7 @@ def test_a_warm_start_stays_put(model):
 
 def test_the_compiled_step_is_the_models_own():
     estimator = clone(QUICK)
-    with estimator._opened(X, [4], None, None, None, False) as inputs:
+    with estimator.opened(X, [4], None, None, None, False) as inputs:
         own = estimator._model(inputs, 4, "VVV")
         block = inputs.data.through(own.transforms).block
     start = own.start(block, np.eye(4)[np.arange(len(block)) % 4])

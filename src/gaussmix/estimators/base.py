@@ -88,7 +88,7 @@ class BaseMixture(PredictingMixin, DensityMixin, Estimator):
         """
         counts = self._counts()
         warm = self.fitted_ if self.warm_start and self.__sklearn_is_fitted__() else None
-        with self._opened(X, counts, sample_weight, labels, checkpoint, bool(warm)) as inputs:
+        with self.opened(X, counts, sample_weight, labels, checkpoint, bool(warm)) as inputs:
             names = self._covariance_types(self.covariance_type, inputs.data.n_columns)
             if warm and len(counts) * len(names) > 1:
                 counts, names = [self.n_components_], [self.covariance_type_ or names[0]]
@@ -119,15 +119,16 @@ class BaseMixture(PredictingMixin, DensityMixin, Estimator):
         return options.check_counts(self.n_components)
 
     @contextmanager
-    def _opened(
+    def opened(
         self,
         X: Any,
         counts: list[int],
         sample_weight: Any,
         labels: Any,
         checkpoint: Any,
-        warm: bool,
+        warm: bool = False,
     ) -> Iterator[Inputs]:
+        """The arguments of `fit`, checked and ready for models with these counts."""
         with self._fitting():
             rows = open_rows(self, X, True, sample_weight, labels)
             logs = logs_for(self, rows, self._logs if warm else ())
@@ -165,7 +166,7 @@ class BaseMixture(PredictingMixin, DensityMixin, Estimator):
     ) -> tuple[list[tuple[Self, dict[str, float]]], list[Skipped]]:
         """The work of `gaussmix.select`. `inputs` are the keywords of `fit`."""
         counts = options.check_counts(counts)
-        with self._opened(X, counts, warm=False, **inputs) as opened:
+        with self.opened(X, counts, warm=False, **inputs) as opened:
             names = self._covariance_types(covariance_types, opened.data.n_columns)
             candidates, skipped = self._compared(opened, counts, names, criterion)
         return [(self.holding(c.result, pinned=True), c.criteria) for c in candidates], skipped

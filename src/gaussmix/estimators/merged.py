@@ -1,27 +1,23 @@
 """`MergedMixture`: a fitted mixture whose components are grouped into clusters."""
 
 from dataclasses import KW_ONLY, dataclass
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
 
 from gaussmix.checks import check_choice, check_number
-from gaussmix.data.arrays import to_host
 from gaussmix.data.block import Block
 from gaussmix.data.sample import take_sample
 from gaussmix.estimators.base import BaseMixture
 from gaussmix.estimators.bayesian import BayesianGaussianMixture
 from gaussmix.estimators.factor import FactorMixture
 from gaussmix.estimators.gaussian import GaussianMixture
-from gaussmix.estimators.saving import Saveable
+from gaussmix.estimators.joined import JoinedMixture
 from gaussmix.estimators.student import StudentMixture
 from gaussmix.estimators.table import TableMixture
 from gaussmix.fitting.dataset import sample_size
 from gaussmix.grouping import joining
-from gaussmix.kernels.compile import Array
-from gaussmix.model.fitted import Fitted
 from gaussmix.model.state import State
 
 _KINDS = {
@@ -31,7 +27,7 @@ _KINDS = {
 
 
 @dataclass(eq=False, repr=False)
-class MergedMixture(Saveable):
+class MergedMixture(JoinedMixture):
     """What `gaussmix.merge` returns. The density is that of `mixture_`; labels are clusters.
 
     Attributes
@@ -93,45 +89,6 @@ class MergedMixture(Saveable):
         nearest[used] = np.arange(k)
         return self._hold(mixture, clusters[nearest])
 
-    def _hold(self, mixture: Any, clusters: Array) -> Self:
-        self.mixture_, self.clusters_, self.n_clusters_ = mixture, clusters, int(clusters.max()) + 1
-        self.n_features_in_ = mixture.n_features_in_
-        if hasattr(mixture, "feature_names_in_"):
-            self.feature_names_in_ = mixture.feature_names_in_
-        members = np.eye(self.n_clusters_)[clusters].T * mixture.weights_
-        self.weights_ = members.sum(axis=1)
-        self.means_ = members @ mixture.fitted_.means / np.maximum(self.weights_, 1e-300)[:, None]
-        return self
-
-    def _each_row(self, X: Any, labels: bool) -> Array:
-        fitted, rows = self.mixture_.fitted_, self.mixture_.rows_of(X)
-        return rows.collect(partial(_pooled, fitted, self.clusters_, labels), fitted.cost)
-
-    def predict(self, X: Any) -> Array:
-        """The likeliest cluster of each row, of shape (n,). Noise is -1."""
-        return self._each_row(X, labels=True)
-
-    def predict_proba(self, X: Any) -> Array:
-        """Each row's probability of each cluster. Noise adds a last column."""
-        return self._each_row(X, labels=False)
-
-    def score_samples(self, X: Any) -> Array:
-        """The log density of each row."""
-        return self.mixture_.score_samples(X)
-
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The mean log density of the rows."""
-        return self.mixture_.score(X, y, sample_weight)
-
-    def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
-        """Draw rows, and return them with their clusters."""
-        rows, components = self.mixture_.sample(n_samples)
-        return rows, np.append(self.clusters_, -1)[components]
-
-    def impute(self, X: Any, draw: bool = False) -> Any:
-        """As the mixture's `impute`."""
-        return self.mixture_.impute(X, draw)
-
     def to_state(self) -> dict[str, Any]:
         return super().to_state() | {
             "mixture": self.mixture_.document(),
@@ -145,13 +102,6 @@ class MergedMixture(Saveable):
         mixture = _KINDS[saved.get("kind", str)].from_document(saved)
         k = mixture.n_components_
         return self._hold(mixture, state.positions("clusters", k, k))
-
-
-def _pooled(fitted: Fitted[Any], clusters: Array, labels: bool, block: Block) -> Array:
-    shares, count = to_host(fitted.posteriors(block)), clusters.max() + 1
-    targets = np.append(clusters, count)[: shares.shape[1]]
-    pooled = shares @ np.eye(targets.max() + 1)[targets]
-    return np.append(np.arange(count), -1)[pooled.argmax(axis=1)] if labels else pooled
 
 
 def merge(
@@ -182,8 +132,3 @@ def merge(
     2
     """
     return MergedMixture(n_clusters, method=method).join(model, X, sample_weight)
-
-
-def mixture_of(model: Any) -> Any:
-    """The mixture behind a merged model, or the model itself."""
-    return getattr(model, "mixture_", model)

@@ -37,10 +37,10 @@ def check_types(names: Any, d: int) -> list[str]:
     return list({structure(name): name for name in each}.values())
 
 
-def check_distinct_rows(data: Dataset, k: int) -> None:
+def check_distinct_rows(data: Dataset, k: int, name: str = "n_components") -> None:
     if (distinct := data.distinct_rows(k)) < k:
         raise ValueError(
-            f"n_components={k} is more than the {distinct} distinct "
+            f"{name}={k} is more than the {distinct} distinct "
             f"row{'s' * (distinct != 1)} of X (n_samples={data.total:g})."
         )
 

@@ -1,8 +1,9 @@
 """`TableMixture`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -136,15 +137,16 @@ class TableMixture(TableAttributesMixin, BaseMixture):
         return [str(name) for name in given]
 
     @contextmanager
-    def _opened(
+    def opened(
         self,
         X: Any,
         counts: list[int],
         sample_weight: Any,
         labels: Any,
         checkpoint: Any,
-        warm: bool,
+        warm: bool = False,
     ) -> Iterator[Inputs]:
+        """The arguments of `fit`, checked and ready for models with these counts."""
         check_number("smoothing", self.smoothing, 0)
         if self.fixed_means is not None:
             raise ValueError("TableMixture takes no fixed_means; GaussianMixture does.")
@@ -164,7 +166,7 @@ class TableMixture(TableAttributesMixin, BaseMixture):
             )
             with open_inputs(self, rows, counts, checkpoint) as inputs:
                 scale = self.scale_ if warm else self._scale(schema, inputs.data, counts)
-                self._training_scale = scale
+                self.training_scale = scale
                 yield self._scaled(inputs.data, scale)
 
     def _scale(self, schema: Schema, data: Dataset, counts: list[int]) -> ByKind:
@@ -182,7 +184,7 @@ class TableMixture(TableAttributesMixin, BaseMixture):
 
     def _scaled(self, data: Dataset, scale: ByKind) -> Inputs:
         """A table of plain measurements is fitted just as `GaussianMixture` fits it."""
-        self._training_scale = scale
+        self.training_scale = scale
         plain = (
             not scale.discrete and {*scale.powers} == {1} and data.n_columns == len(scale.powers)
         )
@@ -191,7 +193,7 @@ class TableMixture(TableAttributesMixin, BaseMixture):
     # From cells to a model.
 
     def _covariance_types(self, names: Any, d: int) -> list[str]:
-        scale = self._training_scale
+        scale = self.training_scale
         if not scale.powers:
             return ["VVV"]  # there is no Gaussian, so any one name will do
         auto = isinstance(names, str) and names == "auto"
@@ -200,7 +202,7 @@ class TableMixture(TableAttributesMixin, BaseMixture):
         return options.check_types(names, len(scale.powers))
 
     def _model(self, inputs: Inputs, k: int, covariance_type: str) -> Model[Any]:
-        scale, shape = self._training_scale, structure(covariance_type)
+        scale, shape = self.training_scale, structure(covariance_type)
         censored = inputs.data.n_columns > len(scale.schema.columns)
         transforms = inputs.transforms(shape if scale.powers and not censored else None)
         data, parts = inputs.data.through(transforms), list[Part[Any]]()
@@ -217,11 +219,15 @@ class TableMixture(TableAttributesMixin, BaseMixture):
         gate = Weights(fixed=knowledge.fixed_weights(self, k), labelled=data.labelled)
         return Model(k, tuple(parts), gate, transforms, tuple(columns) if len(parts) > 1 else ())
 
+    def models_of(self, data: Dataset) -> Callable[[int, str], Model[Any]]:
+        """While `opened`: what builds a model of some of its rows, from K and a covariance type."""
+        return partial(self._model, self._scaled(data, self.training_scale))
+
     def _hold(self, fitted: Fitted[Any]) -> None:
         """Whatever was fitted, the model that is kept reads cells of any kind, censored or not."""
         model, (first, *others) = fitted.model, fitted.model.parts
         if type(first) is Gaussian:
-            transforms = model.transforms or (self._training_scale,)
+            transforms = model.transforms or (self.training_scale,)
             model = replace(
                 model, parts=(Censored(first.covariance_type), *others), transforms=transforms
             )
@@ -229,7 +235,7 @@ class TableMixture(TableAttributesMixin, BaseMixture):
 
     def holding(self, outcome: Any, pinned: bool = False) -> Self:
         twin = type(self)(**self.get_params(deep=False))
-        shared = {"n_features_in_", "feature_names_in_", "_training_scale"}
+        shared = {"n_features_in_", "feature_names_in_", "training_scale"}
         twin.__dict__.update({name: vars(self)[name] for name in shared & vars(self).keys()})
         twin.adopt(outcome)
         return twin.pinned() if pinned else twin
@@ -284,7 +290,7 @@ class TableMixture(TableAttributesMixin, BaseMixture):
 
     def _read_fitted(self, state: State) -> Fitted[Any]:
         self.n_features_in_ = state.count("n_columns")
-        fitted, self._training_scale = table_states.read_fitted(state)
+        fitted, self.training_scale = table_states.read_fitted(state)
         return fitted
 
     def check_matlab(self) -> None:

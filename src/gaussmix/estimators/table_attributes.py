@@ -33,7 +33,7 @@ def _by_value(column: Column, table: Array) -> pd.DataFrame:
 
 
 class TableAttributesMixin(PredictingMixin):
-    _training_scale: ByKind
+    training_scale: ByKind
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._current is not None

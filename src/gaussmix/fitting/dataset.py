@@ -34,11 +34,11 @@ class _Changed:
         return self.data.map(partial(after, (self.change,), function), cost)
 
 
-def arranged(data: Data, change: Change | None = None) -> Data:
+def arranged(data: Data, change: Change | None = None, copy: bool = True) -> Data:
     """The rows after any change, in the form that is quickest to pass over many times."""
     if isinstance(data, Block):
         return change(data) if change else data
-    if isinstance(data, Memory) and data.block.rows.size <= _COPIED_CELLS:
+    if copy and isinstance(data, Memory) and data.block.rows.size <= _COPIED_CELLS:
         block = after(data.changes, change or (lambda block: block), data.block)
         return block if len(block) <= _ONE_BLOCK else Memory(block, data.threads)
     return _Changed(data, change) if change else data

@@ -17,6 +17,7 @@ KINDS = {
     "BayesianGaussianMixture": "estimators.bayesian",
     "FactorMixture": "estimators.factor",
     "TableMixture": "estimators.table",
+    "MixtureClustering": "estimators.clustering",
     "MergedMixture": "estimators.merged",
     "MixtureAnomalyDetector": "estimators.anomaly",
     "MixtureClassifier": "estimators.classifier",

@@ -10,7 +10,7 @@ import pandas as pd
 from gaussmix.data.schema import Schema
 from gaussmix.estimators.base import BaseMixture
 from gaussmix.estimators.frames.reading import Encoded
-from gaussmix.estimators.merged import mixture_of
+from gaussmix.estimators.joined import mixture_of
 from gaussmix.kernels.compile import Array
 from gaussmix.plot.contrast import Contrast
 from gaussmix.plot.layout import Layout

@@ -12,7 +12,7 @@ from gaussmix.cli.tables import any_kind, mixtures, summary
 from gaussmix.cli.tables.modelling import Plan
 from gaussmix.cli.tables.options import Choosing
 from gaussmix.cli.tables.table_files import OneResult, OpenTable
-from gaussmix.estimators.merged import mixture_of
+from gaussmix.estimators.joined import mixture_of
 from gaussmix.io.tables.measurements import read_measurements
 from gaussmix.io.tables.writing import Writer
 from gaussmix.kernels.compile import Array

@@ -7,7 +7,7 @@ import numpy as np
 
 from gaussmix import progress
 from gaussmix.cli.tables.mixtures import Portion, cluster_names
-from gaussmix.estimators.merged import mixture_of
+from gaussmix.estimators.joined import mixture_of
 from gaussmix.io.tables.table import Piece, Table
 from gaussmix.io.tables.writing import Writer, our_names
 from gaussmix.kernels.compile import Array

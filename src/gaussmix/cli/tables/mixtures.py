@@ -14,7 +14,7 @@ from gaussmix.cli.tables.table_files import OpenTable
 from gaussmix.data.block import Block
 from gaussmix.data.schema import Schema
 from gaussmix.estimators.frames.reading import encode
-from gaussmix.estimators.merged import mixture_of
+from gaussmix.estimators.joined import mixture_of
 from gaussmix.io.tables.measurements import checked_pieces, framed_pieces, match_columns
 from gaussmix.io.tables.table import Piece, Table, listed
 from gaussmix.kernels.compile import Array

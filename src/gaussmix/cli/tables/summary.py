@@ -11,7 +11,7 @@ from gaussmix.cli.console import counted, say, say_table
 from gaussmix.cli.tables import cluster_table
 from gaussmix.cli.tables.mixtures import cluster_names
 from gaussmix.estimators.frames.reading import Encoded
-from gaussmix.estimators.merged import mixture_of
+from gaussmix.estimators.joined import mixture_of
 from gaussmix.fitting.agreement import rand_index
 from gaussmix.io.tables.measurements import Measurements
 from gaussmix.io.tables.table import Table, listed

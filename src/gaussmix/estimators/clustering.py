@@ -1,0 +1,258 @@
+"""`MixtureClustering`."""
+
+from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cache, partial
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import ClusterMixin
+from sklearn.utils.validation import check_is_fitted
+
+from gaussmix import progress
+from gaussmix.checks import check_number
+from gaussmix.data.block import Block
+from gaussmix.data.sample import take_sample
+from gaussmix.estimators import options
+from gaussmix.estimators.common import Estimator
+from gaussmix.estimators.frames.reading import Encoded
+from gaussmix.estimators.frames.sources import in_memory
+from gaussmix.estimators.joined import JoinedMixture, likeliest
+from gaussmix.estimators.table import TableMixture
+from gaussmix.fitting.dataset import Dataset
+from gaussmix.fitting.result import Result
+from gaussmix.grouping import components, rows, strays
+from gaussmix.grouping.evidence import Evidence, gather
+from gaussmix.grouping.tree import Split, Tree, grow
+from gaussmix.kernels.compile import Array
+from gaussmix.model.fitted import Fitted
+from gaussmix.model.state import State
+
+_SAMPLE_ROWS, _ROWS_A_GROUP = 5000, 50
+_CRITERIA = ["n_components", "log_likelihood", "n_parameters", "bic", "aic", "icl"]
+
+
+def _labels(limit: float, fitted: Fitted[Any], clusters: Array, block: Block) -> Array:
+    return np.where(
+        strays.remoteness(fitted, block) > limit, -1, likeliest(fitted, clusters, block)
+    )
+
+
+@dataclass(eq=False, repr=False)
+class MixtureClustering(ClusterMixin, JoinedMixture, Estimator):
+    """Finds the groups in a table with columns of any kind. A group is one component or several.
+
+    Rows are parted where their density dips, and where a panel of mixtures agrees that groups
+    overlap. The splits form a tree, and a `TableMixture` gives each group's density.
+
+    Parameters
+    ----------
+    n_clusters : int, list or "auto"
+        Of a list, the number that is nearest to what "auto" finds.
+    kinds, missing, real, log_columns, smoothing : optional
+        How to read and model the columns, as for `TableMixture`.
+    random_state : int, RandomState, Generator or None
+    n_jobs : int, optional
+        Threads; by default, all usable cores. The result does not depend on it.
+    verbose : bool
+        Show a progress bar on stderr.
+
+    Attributes
+    ----------
+    labels_ : (n,)
+        Those of the training rows, if they are in memory. A model file does not keep them.
+    n_clusters_ : int
+    weights_, means_ : array
+        Each cluster's, the largest first. The means are as `mixture_` has its own.
+    splits_ : DataFrame
+        The tree. A row for each `n_clusters` from 2, with the support for the split that makes
+        it: the depth of its `dip`, whether that is `clear`, and the panel's `agreement`.
+    defensible_ : list of int
+        The other numbers of clusters that the rows support about as well.
+    has_groups_ : bool
+        False if the rows look like one group, whatever number was asked for.
+    criteria_ : DataFrame
+        BIC, AIC and ICL of the panel's mixtures, on the rows that it saw.
+    mixture_ : TableMixture
+    clusters_ : (K,)
+        The cluster of each of its components.
+    n_features_in_, feature_names_in_
+        As in scikit-learn.
+
+    Examples
+    --------
+    >>> from gaussmix import MixtureClustering
+    >>> from sklearn.datasets import make_moons
+    >>> X, _ = make_moons(600, noise=0.06, random_state=0)
+    >>> MixtureClustering().fit(X).n_clusters_
+    2
+    """
+
+    n_clusters: Any = "auto"
+    _: KW_ONLY
+    kinds: Any = None
+    missing: Any = None
+    real: Any = None
+    log_columns: Any = None
+    smoothing: float = 1.0
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.categorical = tags.input_tags.string = True
+        return tags
+
+    def _allowed(self) -> list[int] | None:
+        given = self.n_clusters
+        if isinstance(given, Iterable) and not isinstance(given, str) and (given := list(given)):
+            return sorted(check_number("n_clusters", k, 1, whole=True) for k in given)
+        return (k := check_number("n_clusters", given, 1, whole=True, auto=True)) and [k]
+
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, checkpoint: Any = None
+    ) -> Self:
+        """Find the groups in X, which may be anything that `TableMixture.fit` takes.
+
+        Weights say how much of the table each row stands for. Their size adds no certainty,
+        unless they count the repeats of a few possible rows.
+        """
+        allowed, shared = self._allowed(), self.get_params()
+        del shared["n_clusters"]
+        mixture = TableMixture(**shared)
+        with (
+            self._fitting(),
+            mixture.opened(
+                X, list(options.DEFAULT_COUNTS), sample_weight, None, checkpoint
+            ) as inputs,
+        ):
+            options.check_distinct_rows(inputs.data, allowed[0] if allowed else 1, "n_clusters")
+            self._find(mixture, inputs.data, allowed)
+            self.__dict__.pop("labels_", None)
+            if in_memory(X.cells if isinstance(X, Encoded) else X):
+                self.labels_ = self.predict(X)
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None, **fit_options: Any) -> Array:
+        """Fit, and return the rows' labels."""
+        self.fit(X, y, **fit_options)
+        return self.labels_ if hasattr(self, "labels_") else self.predict(X)
+
+    def _find(self, mixture: TableMixture, data: Dataset, allowed: list[int] | None) -> None:
+        wanted, scale, sample = allowed[0] if allowed else 1, mixture.training_scale, data.sample
+        size = max(_SAMPLE_ROWS, _ROWS_A_GROUP * wanted)
+        given = take_sample(sample.block, size, data.seed).block
+        wild = rows.wild_rows(scale.forward(given).rows[:, : len(scale.powers)])
+        given = given[~wild] if len(given) - wild.sum() >= wanted else given
+        block = rows.as_observed(given)
+
+        evidence = gather(block, scale, mixture.models_of, wanted, data.seed, data.threads)
+        tree, leaves = grow(evidence, allowed, data.seed)
+        count = tree.nearest(allowed)
+        if count > tree.n_leaves:
+            raise ValueError(f"n_clusters={count} is more than the rows can be split into.")
+
+        own = Dataset(block, data.n_columns, block.total, tree.n_leaves, data.seed, gaps=block.gaps)
+        codes = ["EEE", "VVI", "VVV"] if 0 < len(scale.powers) <= 60 else ["VVI"]
+        block = replace(block, weights=given.counts * block.total / given.total)
+        with progress.track("Fitting groups"):
+            model, end, owners = components.fit_components(
+                cache(mixture.models_of(own)),
+                codes,
+                block,
+                evidence.points,
+                leaves,
+                tree.groups(count),
+                data.seed,
+            )
+        if not sample.whole or len(sample.block) > size:
+            unit = rows.weight_of_a_row(sample.block)[0] if sample.whole else 1.0
+            end = components.refined(model, end.params, tree.groups(count)[owners], data.rows, unit)
+        result = Result.of(model, data, replace(end, converged=True), renumber=False, sampled=True)
+        mixture.adopt(result).pinned()
+        self.stray_limit_ = strays.stray_limit(mixture.fitted_, block)
+        self.criteria_ = _criteria(evidence)
+        self.adopt(mixture, tree, owners, count)
+
+    def adopt(self, mixture: TableMixture, tree: Tree, leaves: Array, count: int) -> Self:
+        """`leaves` are the components'. Clusters are numbered from the largest."""
+        self.tree_, self.leaves_, groups = tree, leaves, tree.groups(count)[leaves]
+        order = np.argsort(-np.bincount(groups, mixture.weights_).round(9), kind="stable")
+        return self._hold(mixture, np.argsort(order)[groups])
+
+    def cut(self, n_clusters: int) -> Self:
+        """A copy with another number of clusters, from the same tree and with no refit.
+
+        The tree reaches a few splits past the number that was fitted. The copy has no `labels_`.
+        """
+        check_is_fitted(self)
+        if (count := check_number("n_clusters", n_clusters, 1, whole=True)) > self.tree_.n_leaves:
+            raise ValueError(f"The tree has {self.tree_.n_leaves} leaves; fit again for {count}.")
+        twin = type(self)(**self.get_params() | {"n_clusters": count})
+        twin.stray_limit_, twin.criteria_ = self.stray_limit_, self.criteria_
+        return twin.adopt(self.mixture_, self.tree_, self.leaves_, count)
+
+    def predict(self, X: Any) -> Array:
+        """Each row's likeliest cluster, or -1 if no cluster could have produced it."""
+        check_is_fitted(self)
+        return self._each_row(X, partial(_labels, self.stray_limit_))
+
+    @property
+    def splits_(self) -> pd.DataFrame:
+        table = pd.DataFrame(self.tree_.splits, columns=Split._fields).drop(columns="parent")
+        return table.set_axis(pd.RangeIndex(2, len(table) + 2, name="n_clusters"))
+
+    @property
+    def defensible_(self) -> list[int]:
+        return sorted({self.tree_.count, *self.tree_.defensible} - {self.n_clusters_})
+
+    @property
+    def has_groups_(self) -> bool:
+        return self.tree_.count > 1
+
+    def to_state(self) -> dict[str, Any]:
+        splits = [split._asdict() for split in self.tree_.splits]
+        return super().to_state() | {
+            "mixture": self.mixture_.document(),
+            "leaves": self.leaves_,
+            "splits": splits,
+            "found": self.tree_.count,
+            "n_clusters": self.n_clusters_,
+            "stray_limit": self.stray_limit_,
+            "criteria": self.criteria_.to_dict("list"),
+        }
+
+    def restore(self, state: State) -> Self:
+        mixture = TableMixture.from_document(state.group("mixture"))
+        splits = tuple(
+            Split(s.count("parent"), s.number("dip"), s.number("agreement"), s.get("clear", bool))
+            for s in state.groups("splits")
+        )
+        tree, count = Tree(splits, state.count("found")), state.count("n_clusters")
+        leaves = state.positions("leaves", mixture.n_components_, tree.n_leaves)
+        rooted = all(split.parent <= i for i, split in enumerate(splits))
+        if (
+            not rooted
+            or len({*leaves}) < tree.n_leaves
+            or not 1 <= min(count, tree.count) <= max(count, tree.count) <= tree.n_leaves
+        ):
+            raise ValueError("the tree is not valid")
+        saved = state.group("criteria")
+        names = saved.words("covariance_type")
+        table = {"covariance_type": names} | {
+            name: saved.array(name, len(names)) for name in _CRITERIA
+        }
+        self.criteria_ = pd.DataFrame(table).astype({"n_components": int, "n_parameters": int})
+        self.stray_limit_ = state.number("stray_limit")
+        return self.adopt(mixture, tree, leaves, count)
+
+
+def _criteria(evidence: Evidence) -> pd.DataFrame:
+    """As `Selection.table`."""
+    panel = evidence.panel
+    lines = [
+        (family.code, o.k, o.log_likelihood, o.n_parameters, o.bic, o.aic, o.bic - 2 * o.certainty)
+        for o in panel.opinions
+        if (family := panel.families[o.family]).of_cells
+    ]
+    table = pd.DataFrame(lines, columns=["covariance_type", *_CRITERIA])
+    return table.sort_values("bic", ignore_index=True)

@@ -1,0 +1,176 @@
+"""All that is worked out from a sample of the rows before any group is formed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import stats
+from scipy.spatial import KDTree
+
+from gaussmix.data.block import Block
+from gaussmix.fitting.dataset import Dataset
+from gaussmix.grouping.dips import Dips
+from gaussmix.grouping.one_group import is_one_hump
+from gaussmix.grouping.panel import Family, Panel
+from gaussmix.grouping.ridges import find_dips
+from gaussmix.kernels.compile import Array
+from gaussmix.kernels.levels import CATEGORY
+from gaussmix.model.model import Model
+from gaussmix.model.parts.gaussian import Gaussian
+from gaussmix.model.transforms.by_kind import ByKind
+
+CLEAR_DIP = 2.0
+_SHARE_OF_DEEPEST = 0.35
+_FEW_COLUMNS = 3
+_RIDGE_COLUMNS = 10  # past these, the density is that of the principal components
+_PANEL_ROWS, _ROWS_EACH = 1200, 60  # that the panel is fitted to: in all, or for each hill
+_USUAL_COUNTS = 9
+
+ModelFor = Callable[
+    [Dataset], Callable[[int, str], Model[Any]]
+]  # then from K and a covariance type
+
+
+@dataclass(frozen=True)
+class Evidence:
+    weights: Array
+    points: Array  # the rows as `ByKind.coordinates`, centred, and with no cell missing
+    n_continuous: int  # they come first
+    columns: Array  # the table's column that each coordinate comes from
+    dips: Dips | None
+    nodes: Array  # each row's point among the dips'
+    panel: Panel
+    n_hills: int  # that clear dips part
+    one_group: bool  # whether one hump explains the rows better than any of the panel's models
+
+    @property
+    def n_discrete(self) -> int:
+        return self.points.shape[1] - self.n_continuous
+
+    @property
+    def flat(self) -> bool:
+        """Whether the columns are so few that the density is known better than the panel knows it."""
+        return not self.n_discrete and self.n_continuous <= _FEW_COLUMNS
+
+    def hills(self, count: int) -> Array:
+        return (
+            self.dips.hills(count)[self.nodes] if self.dips else np.zeros(len(self.nodes), np.intp)
+        )
+
+
+def count_hills(dips: Dips | None, d: int) -> int:
+    """Chance makes deeper dips in more columns. And thin curves have small breaks, which beside
+    far deeper dips do not count."""
+    if dips is None:
+        return 1
+    least = CLEAR_DIP * (1 + 0.1 * (np.clip(d, 3, _RIDGE_COLUMNS) - 3))
+    return 1 + int((dips.depths > max(least, _SHARE_OF_DEEPEST * dips.depths[0])).sum())
+
+
+def _standard(columns: Array, weights: Array) -> Array:
+    cells = np.ma.masked_invalid(columns)
+    cells = cells - np.ma.average(cells, axis=0, weights=weights)
+    spreads = np.sqrt(np.ma.average(cells**2, axis=0, weights=weights)).filled(0.0)
+    return (cells / np.where(spreads > 0, spreads, 1.0)).filled(np.nan)
+
+
+def _ridges(columns: Array, weights: Array, seed: int, workers: int) -> tuple[Dips | None, Array]:
+    """The dips among complete rows, and for each row the nearest of those in the cells it has."""
+    holes, nodes = np.isnan(columns), np.zeros(len(columns), np.intp)
+    used = np.ones(columns.shape[1], bool)
+    while (~holes[:, used].any(axis=1)).mean() < 0.5:
+        used[(holes.sum(axis=0) * used).argmax()] = False
+    points, holes = _standard(columns[:, used], weights).round(6), holes[:, used]
+    whole = ~holes.any(axis=1)
+    distinct, nodes[whole] = np.unique(points[whole], axis=0, return_inverse=True)
+    if not used.any() or len(distinct) < 10:
+        return None, nodes
+    for pattern in np.unique(holes[~whole & ~holes.all(axis=1)], axis=0):
+        own = (holes == pattern).all(axis=1)
+        nodes[own] = KDTree(distinct[:, ~pattern]).query(points[own][:, ~pattern])[1]
+    sizes = np.bincount(nodes[whole], weights[whole])
+    if distinct.shape[1] > _RIDGE_COLUMNS:
+        axes = np.linalg.svd(distinct * np.sqrt(sizes)[:, None], full_matrices=False)[2]
+        distinct = distinct @ axes[:_RIDGE_COLUMNS].T
+    return find_dips(distinct, sizes, seed, workers), nodes
+
+
+def _symmetric(columns: Array) -> Array:
+    """Each column on the scale of Yeo and Johnson (2000) that makes it least skewed."""
+    powers = np.linspace(-2, 4, 25)
+    found = []
+    for column in columns.T:
+        seen = column[~np.isnan(column)][:: 1 + len(column) // 500]
+        each = np.array([stats.yeojohnson(seen, power) for power in powers])
+        slope = (np.sign(seen) * np.log1p(np.abs(seen))).mean()
+        best = powers[((powers - 1) * slope - np.log(each.var(axis=1) + 1e-300) / 2).argmax()]
+        found.append(
+            np.where(np.isnan(column), np.nan, stats.yeojohnson(np.nan_to_num(column), best))
+        )
+    return np.transpose(found)
+
+
+def _dataset(block: Block, most: int, seed: int) -> Dataset:
+    return Dataset(block, block.rows.shape[1], block.total, most, seed, gaps=block.gaps)
+
+
+def _of_type(models: Callable[[int, str], Model[Any]], code: str, k: int) -> Model[Any]:
+    return models(k, code)
+
+
+def _gaussians(data: Dataset, code: str, least: float, k: int) -> Model[Any]:
+    return Model(k, (Gaussian(code, floor=np.maximum(data.floor.variances, least)),))
+
+
+def _families(
+    block: Block, scale: ByKind, points: Array, model_for: ModelFor, some: Array, seed: int
+) -> list[Family]:
+    """Three that model each kind of column as it is, and three on the least skewed scales."""
+    m, weights, most = len(scale.powers), block.counts, _USUAL_COUNTS
+    models = model_for(cells := _dataset(block[some], most, seed))
+    found = [
+        Family(True, code * bool(m), cells, partial(_of_type, models, code), block, 1 if m else 3)
+        for code in (["VVI", "EEE", "VVV"] if m else ["VVV"])
+    ]
+    points = points.copy()
+    if m:
+        points[:, :m] = _standard(_symmetric(points[:, :m]), weights)
+    for code, own in [
+        ("EII", points),
+        *((code, points[:, :m]) for code in ("EEE", "VVV") if m > 1 or m == points.shape[1]),
+    ]:
+        rows = Block(own.round(6), weights, gaps=bool(np.isnan(own).any()))
+        data, least = _dataset(rows[some], most, seed), 0.02 * (own.shape[1] > m)
+        found.append(Family(False, code, data, partial(_gaussians, data, code, least), rows))
+    return found
+
+
+def _counts(hills: int, faint: int, wanted: int) -> list[int]:
+    """The panel's sizes: up to nine, or from the number of hills to above that of faint ones."""
+    top = max(round(1.4 * hills), round(1.15 * faint), wanted + 2)
+    if top <= _USUAL_COUNTS:
+        return list(range(1, _USUAL_COUNTS + 1))
+    return sorted(
+        {1, *np.geomspace(max(hills, 2), top, _USUAL_COUNTS - 1).round().astype(int).tolist()}
+    )
+
+
+def gather(
+    block: Block, scale: ByKind, model_for: ModelFor, wanted: int, seed: int, workers: int
+) -> Evidence:
+    """From a block of cells, whose weights count rows. `wanted` is a count that must be in reach."""
+    rows, m, weights = scale.forward(block).rows, len(scale.powers), block.counts
+    dips, nodes = _ridges(rows[:, :m], weights, seed, workers)
+    points = scale.coordinates(rows)
+    points -= np.ma.average(np.ma.masked_invalid(points), axis=0, weights=weights).filled(0.0)
+    hills, faint = count_hills(dips, m), int((dips.depths > CLEAR_DIP / 2).sum()) if dips else 0
+    counts = _counts(hills, min(faint, 3 * hills) if hills > 4 else 0, wanted)
+    size = max(_PANEL_ROWS, _ROWS_EACH * counts[-1])
+    some = np.sort(np.random.default_rng(seed).permutation(len(block))[:size])
+    panel = Panel.convene(_families(block, scale, points, model_for, some, seed), counts, workers)
+    one = all(each.family != CATEGORY for each in scale.discrete)
+    one = one and is_one_hump(rows[some], m, weights[some], panel.gain, seed)
+    columns = scale.coordinate_columns
+    return Evidence(weights, np.nan_to_num(points), m, columns, dips, nodes, panel, hills, one)

@@ -1,0 +1,68 @@
+"""The dips in the rows' density, which is estimated by mixtures of many small components."""
+
+import numpy as np
+from scipy.sparse import coo_matrix, csgraph
+from scipy.spatial import KDTree
+
+from gaussmix.data.block import Block
+from gaussmix.fitting.dataset import by_columns
+from gaussmix.fitting.em import Stop, climb
+from gaussmix.fitting.starts import View, one_hot
+from gaussmix.grouping.dips import Dips
+from gaussmix.kernels import threads
+from gaussmix.kernels.compile import Array
+from gaussmix.model.floor import find_floor
+from gaussmix.model.model import Model
+from gaussmix.model.parts.gaussian import Gaussian, gaussian_mixture
+
+_NEIGHBOURS = 10
+_ROWS_EACH = 0.5, 1.2  # the range of a component's rows, in roots of all the rows
+_MIXTURES = 16  # that are averaged in up to three columns; more columns cost more, and get half
+_STEPS = Stop(6, 0.0, plain=True)
+# Components are widened, and made a little rounder, so that a row of them has no ripple.
+_WIDER, _ROUNDER = 1.3, 0.025
+
+
+def neighbour_graph(points: Array) -> Array:
+    """The ends (2, edges) of a connected graph: near neighbours, and the shortest bridges."""
+    n, count = len(points), min(_NEIGHBOURS, len(points) - 1)
+    near = KDTree(points).query(points, range(1, count + 2))[1]
+    ends = np.array([np.arange(n).repeat(count + 1), near.ravel()])
+    while True:
+        graph = coo_matrix((np.ones(ends.shape[1]), tuple(ends)), (n, n))
+        pieces, piece = csgraph.connected_components(graph, directed=False)
+        if pieces == 1:
+            break
+        for c in np.argsort(np.bincount(piece))[:-1]:
+            own, others = np.flatnonzero(piece == c), np.flatnonzero(piece != c)
+            tree = KDTree(points[others], balanced_tree=False, compact_nodes=False)
+            lengths, nearest = tree.query(points[own])
+            ends = np.c_[ends, [own[lengths.argmin()], others[nearest[lengths.argmin()]]]]
+    pairs = np.unique(ends.min(axis=0) * n + ends.max(axis=0))
+    return np.array(np.divmod(pairs[pairs // n != pairs % n], n))
+
+
+def _log_density(block: Block, floor: Array, labels: Array, at: Array) -> Array:
+    (k, d) = labels.max() + 1, block.rows.shape[1]
+    model = Model(k, (Gaussian("VVV", floor=floor),))
+    weights, (own,) = climb(model, block, model.start(block, one_hot(labels, k)), _STEPS).params
+    sizes = own.covariances.diagonal(0, 1, 2).mean(axis=1)[:, None, None]
+    covariances = _WIDER * own.covariances + _ROUNDER * sizes * np.eye(d)
+    return gaussian_mixture(weights, own.means, covariances).log_density(Block(at))
+
+
+def find_dips(points: Array, weights: Array, seed: int, workers: int) -> Dips:
+    """For complete rows in comparable units. An edge is as high as its ends and its middle."""
+    n, ends = len(points), neighbour_graph(points)
+    block, view = by_columns(Block(points, weights)), View(points, weights)
+    at, floor = np.vstack([points, points[ends].mean(axis=0)]), find_floor(block).variances
+
+    rows_each = np.geomspace(*_ROWS_EACH, _MIXTURES // (1 + (points.shape[1] > 3)))
+
+    def estimate(turn: int) -> Array:
+        k = int(np.clip(np.sqrt(weights.sum()) / rows_each[turn], 1, min(n, 160)))
+        labels = view.kmeans(k, np.random.default_rng([seed, turn]), 5, trials=2)
+        return _log_density(block, floor, np.unique(labels, return_inverse=True)[1], at)
+
+    logs = np.logaddexp.reduce(threads.run(estimate, range(len(rows_each)), workers))
+    return Dips.of(logs[:n], weights, ends, np.minimum(logs[ends].min(axis=0), logs[n:]))
