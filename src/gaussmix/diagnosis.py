@@ -11,6 +11,7 @@ from scipy import special
 
 from gaussmix.data.block import Block
 from gaussmix.estimators.base import BaseMixture
+from gaussmix.estimators.clustering import MixtureClustering
 from gaussmix.estimators.joined import mixture_of
 from gaussmix.estimators.options import ridge
 from gaussmix.estimators.table import TableMixture
@@ -24,7 +25,7 @@ from gaussmix.model.transforms.set_aside import without_collinear
 from gaussmix.resampling import refit, resample
 
 _OVERLAP = 0.55  # the share of a component that lies where another is likelier
-_STEADY_SEEDS, _STEADY_RESAMPLES = 0.9, 0.75  # adjusted Rand indices
+_STEADY_SEEDS, _STEADY_RESAMPLES, _STEADY_PANEL = 0.9, 0.75, 0.7  # adjusted Rand indices
 _NEARLY_AS_GOOD = 5.0  # in log-likelihood, or in score
 _TAIL = 0.002  # the chance that makes a row part of the tail
 _CHEAP_PASS = 2e7  # multiply-adds, below which the search is run again with other seeds
@@ -35,7 +36,8 @@ class Finding:
     """One thing to know about a fit.
 
     `kind` is one of "not_converged", "constant_columns", "collinear_columns", "starving",
-    "few_rows", "on_floor", "overlap", "outliers", "heavy_tails", "unstable" and "alternative".
+    "few_rows", "on_floor", "overlap", "outliers", "heavy_tails", "unstable" and "alternative";
+    or for a `MixtureClustering`, "no_groups" and "strays".
     """
 
     kind: str
@@ -267,6 +269,37 @@ class _Examination:
                 return
 
 
+def _of_groups(model: MixtureClustering, exam: _Examination) -> Iterator[Finding]:
+    """The components are only pieces of the groups, so the groups themselves are checked."""
+    k, total = model.n_clusters_, exam.sample.total
+    taken = model.tree_.splits[: k - 1]
+    if k > 1 and not model.has_groups_:
+        evidence = f"The rows look like one group, which was cut into {k} because you asked."
+        yield Finding("no_groups", evidence, "Take the clusters as handy slices, and not as kinds.")
+    elif not all(split.clear for split in taken) and taken[-1].agreement < _STEADY_PANEL:
+        yield Finding(
+            "unstable",
+            f"No gap parts some of the clusters, and models of other kinds draw them differently: "
+            f"adjusted Rand index {taken[-1].agreement:.2f}, where 1 is no change.",
+            "Rely on the broad pattern, and not on each row's label. Fewer clusters may be steadier.",
+        )
+    sizes = model.weights_ * total
+    if tiny := np.flatnonzero(sizes < min(5, 0.1 * total / k)).tolist():
+        rows = _listed(f"{size:.0f}" for size in sizes[tiny])
+        evidence = f"{_components(tiny, 'has', 'have').replace('Component', 'Cluster')} only about {rows} rows."
+        yield Finding("starving", evidence, "Check those rows, or ask for fewer clusters.")
+    stray = model.predict(model.mixture_.as_input(exam.given.rows)) < 0
+    if count := round(exam.given.counts @ stray / exam.given.total * total):
+        rows = (
+            "1 row is" if count == 1 else f"{'About ' * (not exam.sample.whole)}{count:,} rows are"
+        )
+        yield Finding(
+            "strays",
+            f"{rows} so far from every cluster that the label is -1.",
+            "Check them for errors or other units.",
+        )
+
+
 def diagnose(model: Any, X: Any, sample_weight: Any = None) -> list[Finding]:
     """Check a fitted mixture against the rows that it was fitted to. A clean fit gives [].
 
@@ -282,6 +315,8 @@ def diagnose(model: Any, X: Any, sample_weight: Any = None) -> list[Finding]:
     if not isinstance(mixture, BaseMixture):
         raise ValueError(f"diagnose takes a fitted mixture, not a {type(model).__name__}.")
     exam = _Examination(mixture, X, sample_weight)
+    if isinstance(model, MixtureClustering):
+        return [*(exam.columns() if exam.summary.continuous else ()), *_of_groups(model, exam)]
     columns, floors, tails = exam.columns(), exam.floors(), exam.tails()
     checks = [exam.convergence(), columns, exam.sizes_of_components(), floors]
     checks += [exam.overlaps(getattr(model, "clusters_", None)), tails]

@@ -10,7 +10,6 @@ from sklearn.base import clone
 
 from gaussmix.estimators.base import BaseMixture
 from gaussmix.estimators.gaussian import GaussianMixture
-from gaussmix.estimators.options import DEFAULT_COUNTS
 
 _FLAT = 0.1  # the share of the criterion's whole fall below which further falls are flat
 
@@ -41,6 +40,11 @@ class Selection:
         return self.models[0]
 
     @property
+    def best_count(self) -> int:
+        """Its number of components."""
+        return int(self.table["n_components"].iloc[0])
+
+    @property
     def curve(self) -> pd.Series:
         """The lowest criterion at each K."""
         return self.table.groupby("n_components")[self.criterion].min()
@@ -54,14 +58,14 @@ class Selection:
     def at_limit(self) -> bool:
         """Whether the best K is the largest of several tried, so that a larger might be better."""
         tried = {*self.table["n_components"], *self.skipped["n_components"]}
-        return len(tried) > 1 and bool(self.best.n_components_ == max(tried))
+        return len(tried) > 1 and bool(self.best_count == max(tried))
 
     @property
     def notes(self) -> list[str]:
         """What the table alone does not say."""
         notes = []
         if self.at_limit:
-            k = self.best.n_components_
+            k = self.best_count
             notes.append(f"The best K, {k}, is the largest tried; a larger one may be better.")
         unfitted = self.skipped[~self.skipped["n_components"].isin(self.table["n_components"])]
         for k, reasons in unfitted.groupby("n_components")["reason"]:
@@ -72,6 +76,12 @@ class Selection:
         best = self.table.iloc[0]
         title = f"Best by {self.criterion}: {best.covariance_type}, K = {best.n_components}"
         return "\n".join([title, self.table.head().to_string(index=False), *self.notes])
+
+
+def of_panel(clustering: Any) -> Selection:
+    """The scores of the mixtures that a `MixtureClustering` consulted. It keeps no models."""
+    skipped = pd.DataFrame(columns=["covariance_type", "n_components", "reason"])
+    return Selection(clustering.criteria_, [], skipped, "bic")
 
 
 def elbow(counts: Any, values: Any) -> int:
@@ -85,7 +95,7 @@ def elbow(counts: Any, values: Any) -> int:
 
 def select(
     X: Any,
-    n_components: int | Iterable[int] = DEFAULT_COUNTS,
+    n_components: int | str | Iterable[int] = "auto",
     covariance_types: str | Iterable[str] = "auto",
     criterion: str = "bic",
     *,
@@ -100,7 +110,8 @@ def select(
     Parameters
     ----------
     X : array or DataFrame of shape (n, d)
-    n_components : int or iterable of int
+    n_components : int, iterable of int or "auto"
+        "auto" tries 1 to 9, and goes on while the largest is the best.
     covariance_types : "auto", "all", a name, or several
         "auto" is the eight structures that ignore units, and "all" is the 14.
     criterion : {"bic", "aic", "icl", "cv"}

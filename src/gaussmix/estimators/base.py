@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -32,6 +32,10 @@ from gaussmix.model.state import State
 from gaussmix.storage import matlab
 
 Skipped = tuple[str, int, str]  # a covariance type, K and the reason
+
+
+class NoModel(ValueError):
+    """The rows support none of the models that were to be compared."""
 
 
 @dataclass(eq=False, repr=False)
@@ -93,7 +97,9 @@ class BaseMixture(PredictingMixin, DensityMixin, Estimator):
             if warm and len(counts) * len(names) > 1:
                 counts, names = [self.n_components_], [self.covariance_type_ or names[0]]
             if len(counts) * len(names) > 1:
-                result = self._compared(inputs, counts, names, "bic")[0][0].result
+                result = self._compared(
+                    inputs, counts, names, "bic", options.is_auto(self.n_components)
+                )[0][0].result
             else:
                 needed = self._fewest_rows(counts[0], inputs.data.total)
                 options.check_distinct_rows(inputs.data, needed)
@@ -148,6 +154,28 @@ class BaseMixture(PredictingMixin, DensityMixin, Estimator):
         return replace(chosen, starts=(model.reduced(self._warm_params()),), before=before)
 
     def _compared(
+        self,
+        inputs: Inputs,
+        counts: Sequence[int],
+        names: Sequence[str],
+        criterion: str,
+        grow: bool,
+    ) -> tuple[list[Candidate[Any]], list[Skipped]]:
+        """If it may `grow`, the comparison goes on to larger counts while the largest is best."""
+        ranked, skipped = self._ranked(inputs, counts, names, criterion)
+        top = counts[-1]
+        while grow and ranked[0].cell.k == top < min(options.MOST_AUTOMATIC, inputs.data.total / 5):
+            leaders = list(dict.fromkeys(CODES[each.cell.variant] for each in ranked))[:2]
+            names = [name for name in names if structure(name).code in leaders]
+            counts = range(top + 1, min(top + top // 2, options.MOST_AUTOMATIC) + 1)
+            with suppress(NoModel):
+                more, unfit = self._ranked(inputs, counts, names, criterion)
+                ranked = sorted(ranked + more, key=lambda each: each.criteria[criterion])
+                skipped += unfit
+            top = counts[-1]
+        return ranked, skipped
+
+    def _ranked(
         self, inputs: Inputs, counts: Sequence[int], names: Sequence[str], criterion: str
     ) -> tuple[list[Candidate[Any]], list[Skipped]]:
         check_choice("criterion", criterion, CRITERIA)
@@ -158,17 +186,17 @@ class BaseMixture(PredictingMixin, DensityMixin, Estimator):
         candidates, reasons = compare(models, inputs.data, options.fit_options(self), criterion)
         skipped = [(called[cell.variant], cell.k, reason) for cell, reason in reasons.items()]
         if not candidates:
-            raise ValueError("No model can be fitted; for {} with K = {}, {}.".format(*skipped[0]))
+            raise NoModel("No model can be fitted; for {} with K = {}, {}.".format(*skipped[0]))
         return candidates, skipped
 
     def compare_models(
         self, X: Any, counts: Any, covariance_types: Any, criterion: str, **inputs: Any
     ) -> tuple[list[tuple[Self, dict[str, float]]], list[Skipped]]:
         """The work of `gaussmix.select`. `inputs` are the keywords of `fit`."""
-        counts = options.check_counts(counts)
+        grow, counts = options.is_auto(counts), options.check_counts(counts)
         with self.opened(X, counts, warm=False, **inputs) as opened:
             names = self._covariance_types(covariance_types, opened.data.n_columns)
-            candidates, skipped = self._compared(opened, counts, names, criterion)
+            candidates, skipped = self._compared(opened, counts, names, criterion, grow)
         return [(self.holding(c.result, pinned=True), c.criteria) for c in candidates], skipped
 
     def holding(self, outcome: Result[Any] | Fitted[Any], pinned: bool = False) -> Self:

@@ -142,6 +142,7 @@ class MixtureClustering(ClusterMixin, JoinedMixture, Estimator):
         size = max(_SAMPLE_ROWS, _ROWS_A_GROUP * wanted)
         given = take_sample(sample.block, size, data.seed).block
         wild = rows.wild_rows(scale.forward(given).rows[:, : len(scale.powers)])
+        wild |= np.isnan(given.rows[:, : len(scale.schema.columns)]).all(axis=1)
         given = given[~wild] if len(given) - wild.sum() >= wanted else given
         block = rows.as_observed(given)
 

@@ -16,7 +16,7 @@ class GaussianMixture(OnlineMixture):
     Parameters
     ----------
     n_components : int or "auto"
-        "auto" tries 1 to 9 and keeps the best by BIC.
+        "auto" keeps the best by BIC of 1 to 9, and of more while the largest is the best.
     covariance_type : str
         "full", "tied", "diag", "spherical", "tied_diag", "tied_spherical", one of mclust's 14
         codes ("EII" to "VVV"), or "auto" for the best by BIC of those that ignore units.

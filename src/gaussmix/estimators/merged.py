@@ -18,6 +18,7 @@ from gaussmix.estimators.student import StudentMixture
 from gaussmix.estimators.table import TableMixture
 from gaussmix.fitting.dataset import sample_size
 from gaussmix.grouping import joining
+from gaussmix.grouping.ridges import CLEAR_DIP
 from gaussmix.model.state import State
 
 _KINDS = {
@@ -64,16 +65,14 @@ class MergedMixture(JoinedMixture):
         sample = take_sample(rows, sample_size(k, rows.n_columns), 0)
         if self.method == "dip":
             means = fitted.means[used]
-            steps = list(
-                joining.by_dip(
-                    means,
-                    fitted.summary.covariances[used],
-                    fitted.weights[used] * sample.total,
-                    fitted.distances(Block(means))[:, used],
-                    lambda points: fitted.log_density(Block(points)),
-                )
+            dips = joining.by_dip(
+                means,
+                fitted.summary.covariances[used],
+                fitted.weights[used] * sample.total,
+                fitted.distances(Block(means))[:, used],
+                lambda points: fitted.log_density(Block(points)),
             )
-            joins = next((i for i, (_, dip) in enumerate(steps) if dip < joining.SHALLOW), k - 1)
+            groups = dips.hills(wanted or 1 + int((dips.depths > CLEAR_DIP).sum()))
         else:
             shares, weights = fitted.posteriors(sample.block)[:, used], sample.block.counts
             steps = list(joining.by_entropy(shares, weights))
@@ -81,7 +80,7 @@ class MergedMixture(JoinedMixture):
                 [weights @ joining.entr(shares).sum(axis=1), *(e for _, e in steps)]
             )
             joins = joining.entropy_joins(entropies, weights.sum())
-        groups = [np.arange(k), *(groups for groups, _ in steps)][k - wanted if wanted else joins]
+            groups = [np.arange(k), *(own for own, _ in steps)][k - wanted if wanted else joins]
         numbers = {group: number for number, group in enumerate(dict.fromkeys(groups.tolist()))}
         clusters = np.array([numbers[group] for group in groups])
         # A Bayesian mixture's spare components go with the cluster at their mean.
@@ -120,8 +119,8 @@ def merge(
     X : the rows that it was fitted to
     n_clusters : int or "auto"
     method : {"dip", "entropy"}
-        "dip" joins components until the density between every two clusters falls below 0.4 of
-        the lower peak. "entropy" joins those that share the most rows, and stops at the elbow.
+        "dip" joins components unless the density dips between them by more than chance, as
+        `MixtureClustering` joins rows. "entropy" joins those that share the most rows, and stops at the elbow.
 
     Examples
     --------

@@ -11,13 +11,17 @@ from gaussmix.fitting.options import Options
 from gaussmix.limits import COVARIANCE_CELLS
 from gaussmix.model.parts.structures import CODES, UNIT_FREE, structure
 
-DEFAULT_COUNTS = range(1, 10)
+DEFAULT_COUNTS, MOST_AUTOMATIC = range(1, 10), 100
 STARTS = ("weights_init", "means_init", "precisions_init", "labels_init")
 _METHODS = ("kmeans", "k-means++", "random", "random_from_data")
 
 
+def is_auto(option: Any) -> bool:
+    return isinstance(option, str) and option == "auto"
+
+
 def check_counts(counts: Any) -> list[int]:
-    if isinstance(counts, str) and counts == "auto":
+    if is_auto(counts):
         return list(DEFAULT_COUNTS)
     each = counts if isinstance(counts, Iterable) and not isinstance(counts, str) else [counts]
     checked = sorted({check_number("n_components", k, 1, whole=True) for k in each})

@@ -23,16 +23,17 @@ def depth(rows: float, rise: float) -> float:
 
 @dataclass(frozen=True)
 class Dips:
-    """A spanning tree along a density's ridges. Its edges come in order, the deepest dip first."""
+    """A spanning tree along a density's ridges. It is cut at its edges in their order."""
 
     ends: Array  # (2, n - 1)
     depths: Array
+    sizes: Array  # the rows of the smaller hill
     saddles: Array  # the log density at each edge's lowest
     heights: Array  # and at each point
 
     @staticmethod
     def of(heights: Array, sizes: Array, ends: Array, saddles: Array) -> "Dips":
-        """Join points along a connected graph, from its highest edge down.
+        """Join points along a connected graph from its highest edge down; the deepest dip is first.
 
         `heights` and `saddles` are log densities. Where two hills meet, the dip is that of the
         lesser, as in the persistence clustering of Chazal, Guibas, Oudot and Skraba (2013).
@@ -48,22 +49,27 @@ class Dips:
                 point = hills[point]
             return point
 
-        depths = np.empty(len(kept))
+        depths, smaller = np.empty((2, len(kept)))
         for i, (a, b, saddle) in enumerate(
             zip(*ends[:, kept].tolist(), saddles[kept], strict=True)
         ):
             a, b = hill(a), hill(b)
             depths[i] = min(depth(rows[h], totals[h] / rows[h] - saddle) for h in (a, b))
+            smaller[i] = min(rows[a], rows[b])
             hills[b], rows[a], totals[a] = a, rows[a] + rows[b], totals[a] + totals[b]
-        order = np.lexsort((saddles[kept], -depths))
-        return Dips(ends[:, kept[order]], depths[order], saddles[kept[order]], heights)
+        found = Dips(ends[:, kept], depths, smaller, saddles[kept], heights)
+        return found.reordered(np.lexsort((saddles[kept], -depths)))
+
+    def reordered(self, order: Array) -> "Dips":
+        edges = self.depths[order], self.sizes[order], self.saddles[order]
+        return Dips(self.ends[:, order], *edges, self.heights)
 
     @cached_property
     def n_points(self) -> int:
         return len(self.depths) + 1
 
     def hills(self, count: int) -> Array:
-        """Each point's hill, when the tree is cut at its `count - 1` deepest dips."""
+        """Each point's hill, when the tree is cut at its first `count - 1` edges."""
         ends, n = self.ends[:, count - 1 :], self.n_points
         graph = coo_matrix((np.ones(ends.shape[1]), tuple(ends)), (n, n))
         return csgraph.connected_components(graph, directed=False)[1]

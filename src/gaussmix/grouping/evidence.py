@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,16 +14,14 @@ from gaussmix.fitting.dataset import Dataset
 from gaussmix.grouping.dips import Dips
 from gaussmix.grouping.one_group import is_one_hump
 from gaussmix.grouping.panel import Family, Panel
-from gaussmix.grouping.ridges import find_dips
+from gaussmix.grouping.ridges import CLEAR_DIP, find_dips
 from gaussmix.kernels.compile import Array
 from gaussmix.kernels.levels import CATEGORY
 from gaussmix.model.model import Model
 from gaussmix.model.parts.gaussian import Gaussian
 from gaussmix.model.transforms.by_kind import ByKind
 
-CLEAR_DIP = 2.0
-_SHARE_OF_DEEPEST = 0.35
-_FEW_COLUMNS = 3
+_FEW_COLUMNS, _LOST = 3, 0.6
 _RIDGE_COLUMNS = 10  # past these, the density is that of the principal components
 _PANEL_ROWS, _ROWS_EACH = 1200, 60  # that the panel is fitted to: in all, or for each hill
 _USUAL_COUNTS = 9
@@ -49,24 +47,22 @@ class Evidence:
     def n_discrete(self) -> int:
         return self.points.shape[1] - self.n_continuous
 
-    @property
+    @cached_property
     def flat(self) -> bool:
-        """Whether the columns are so few that the density is known better than the panel knows it."""
-        return not self.n_discrete and self.n_continuous <= _FEW_COLUMNS
+        """Whether the columns are so few that the ridges know the density better than the panel.
+
+        With a few more, that still holds if the panel cannot find the hills at all.
+        """
+        if self.n_discrete or self.n_continuous > 2 * _FEW_COLUMNS:
+            return False
+        if self.n_continuous <= _FEW_COLUMNS:
+            return True
+        return self.n_hills > 1 and self.panel.agreement(self.hills(self.n_hills)) < _LOST
 
     def hills(self, count: int) -> Array:
         return (
             self.dips.hills(count)[self.nodes] if self.dips else np.zeros(len(self.nodes), np.intp)
         )
-
-
-def count_hills(dips: Dips | None, d: int) -> int:
-    """Chance makes deeper dips in more columns. And thin curves have small breaks, which beside
-    far deeper dips do not count."""
-    if dips is None:
-        return 1
-    least = CLEAR_DIP * (1 + 0.1 * (np.clip(d, 3, _RIDGE_COLUMNS) - 3))
-    return 1 + int((dips.depths > max(least, _SHARE_OF_DEEPEST * dips.depths[0])).sum())
 
 
 def _standard(columns: Array, weights: Array) -> Array:
@@ -76,8 +72,10 @@ def _standard(columns: Array, weights: Array) -> Array:
     return (cells / np.where(spreads > 0, spreads, 1.0)).filled(np.nan)
 
 
-def _ridges(columns: Array, weights: Array, seed: int, workers: int) -> tuple[Dips | None, Array]:
-    """The dips among complete rows, and for each row the nearest of those in the cells it has."""
+def _ridges(
+    columns: Array, weights: Array, seed: int, workers: int
+) -> tuple[Dips | None, int, Array]:
+    """The dips and hills of the complete rows, and each row's nearest among those."""
     holes, nodes = np.isnan(columns), np.zeros(len(columns), np.intp)
     used = np.ones(columns.shape[1], bool)
     while (~holes[:, used].any(axis=1)).mean() < 0.5:
@@ -86,7 +84,7 @@ def _ridges(columns: Array, weights: Array, seed: int, workers: int) -> tuple[Di
     whole = ~holes.any(axis=1)
     distinct, nodes[whole] = np.unique(points[whole], axis=0, return_inverse=True)
     if not used.any() or len(distinct) < 10:
-        return None, nodes
+        return None, 1, nodes
     for pattern in np.unique(holes[~whole & ~holes.all(axis=1)], axis=0):
         own = (holes == pattern).all(axis=1)
         nodes[own] = KDTree(distinct[:, ~pattern]).query(points[own][:, ~pattern])[1]
@@ -94,7 +92,7 @@ def _ridges(columns: Array, weights: Array, seed: int, workers: int) -> tuple[Di
     if distinct.shape[1] > _RIDGE_COLUMNS:
         axes = np.linalg.svd(distinct * np.sqrt(sizes)[:, None], full_matrices=False)[2]
         distinct = distinct @ axes[:_RIDGE_COLUMNS].T
-    return find_dips(distinct, sizes, seed, workers), nodes
+    return *find_dips(distinct, sizes, seed, workers), nodes
 
 
 def _symmetric(columns: Array) -> Array:
@@ -157,15 +155,24 @@ def _counts(hills: int, faint: int, wanted: int) -> list[int]:
     )
 
 
+def _filled(points: Array, weights: Array, resp: Array) -> Array:
+    """A missing cell takes its components' mean. The overall mean could lie in a dip."""
+    if not (holes := np.isnan(points)).any():
+        return points
+    shares = resp.T * weights
+    means = shares @ np.where(holes, 0.0, points) / (shares @ ~holes + 1.0)
+    return np.where(holes, resp @ means, points)
+
+
 def gather(
     block: Block, scale: ByKind, model_for: ModelFor, wanted: int, seed: int, workers: int
 ) -> Evidence:
     """From a block of cells, whose weights count rows. `wanted` is a count that must be in reach."""
     rows, m, weights = scale.forward(block).rows, len(scale.powers), block.counts
-    dips, nodes = _ridges(rows[:, :m], weights, seed, workers)
+    dips, hills, nodes = _ridges(rows[:, :m], weights, seed, workers)
     points = scale.coordinates(rows)
     points -= np.ma.average(np.ma.masked_invalid(points), axis=0, weights=weights).filled(0.0)
-    hills, faint = count_hills(dips, m), int((dips.depths > CLEAR_DIP / 2).sum()) if dips else 0
+    faint = int((dips.depths > CLEAR_DIP / 2).sum()) if dips else 0
     counts = _counts(hills, min(faint, 3 * hills) if hills > 4 else 0, wanted)
     size = max(_PANEL_ROWS, _ROWS_EACH * counts[-1])
     some = np.sort(np.random.default_rng(seed).permutation(len(block))[:size])
@@ -173,4 +180,4 @@ def gather(
     one = all(each.family != CATEGORY for each in scale.discrete)
     one = one and is_one_hump(rows[some], m, weights[some], panel.gain, seed)
     columns = scale.coordinate_columns
-    return Evidence(weights, np.nan_to_num(points), m, columns, dips, nodes, panel, hills, one)
+    return Evidence(weights, _filled(points, weights, panel.likeliest.resp), m, columns, dips, nodes, panel, hills, one)

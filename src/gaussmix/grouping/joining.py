@@ -1,14 +1,16 @@
-"""Which components belong to one cluster. Each method joins them two groups at a time."""
+"""Which components belong to one cluster. This is the work of `merge`."""
 
 from collections.abc import Callable, Iterator
 from itertools import combinations
 
 import numpy as np
+from scipy.sparse import csgraph
 from scipy.special import entr, expit
 
+from gaussmix.grouping.dips import Dips
 from gaussmix.kernels.compile import Array
 
-SHALLOW = 0.4  # a saddle above this share of the lower peak does not part two clusters
+_BELOW_PEAK = 0.5
 _RIDGE = np.r_[0.0, expit(np.linspace(-9, 9, 73)), 1.0]
 _NEIGHBOURS = 8
 
@@ -29,29 +31,23 @@ def by_dip(
     sizes: Array,
     distances: Array,
     log_density: Callable[[Array], Array],
-) -> Iterator[tuple[Array, float]]:
-    """Join the groups with the shallowest dip between their peaks (after Hennig 2010).
+) -> Dips:
+    """The dips between components, each of which is a point at its mean (after Hennig 2010).
 
-    Yields each component's group after each join, and the saddle's share of the lower peak.
-    `distances` (K, K) are from each mean to each component; only near pairs are traced.
+    `distances` (K, K) are from each mean to each component. Only near pairs are traced.
     """
-    k, peaks = len(means), log_density(means)
-    saddles, near = np.full((k, k), -1e300), np.argsort(np.minimum(distances, distances.T))
-    for i, j in {(min(a, b), max(a, b)) for a in range(k) for b in near[a, : _NEIGHBOURS + 1]}:
-        if i != j:
-            path = log_density(_ridgeline(means[[i, j]], covariances[[i, j]]))
-            saddles[i, j] = saddles[j, i] = path.min()
-    groups = np.arange(k)
-    for _ in range(k - 1):
-        tops = np.array([peaks[groups == group].max() for group in groups])
-        rows = np.array([sizes[groups == group].sum() for group in groups])
-        # A peak of few rows is uncertain by about this much, so its dip must be deeper.
-        slack = 2 / np.sqrt(np.maximum(np.minimum.outer(rows, rows), 1.0))
-        depths = saddles - np.minimum.outer(tops, tops) + slack
-        depths[groups[:, None] == groups] = -np.inf
-        i, j = np.unravel_index(depths.argmax(), depths.shape)
-        groups = np.where(groups == groups[j], groups[i], groups)
-        yield groups, float(np.exp(min(depths[i, j], 0.0)))
+    k, apart = len(means), np.minimum(distances, distances.T)
+    near = np.argsort(apart)[:, : _NEIGHBOURS + 1]
+    links = np.transpose(
+        csgraph.minimum_spanning_tree(1 + apart - np.diag(1 + apart.diagonal())).nonzero()
+    )
+    pairs = {
+        (min(a, b), max(a, b)) for a, b in [*links, *((a, b) for a in range(k) for b in near[a])]
+    }
+    ends = np.array(sorted(pair for pair in pairs if pair[0] != pair[1]), np.intp).reshape(-1, 2)
+    saddles = [log_density(_ridgeline(means[pair], covariances[pair])).min() for pair in ends]
+    # A hill's height is that of its rows, which lie somewhat below the peaks.
+    return Dips.of(log_density(means) - _BELOW_PEAK, sizes, ends.T, np.array(saddles))
 
 
 def by_entropy(shares: Array, weights: Array) -> Iterator[tuple[Array, float]]:

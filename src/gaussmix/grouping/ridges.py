@@ -15,6 +15,8 @@ from gaussmix.model.floor import find_floor
 from gaussmix.model.model import Model
 from gaussmix.model.parts.gaussian import Gaussian, gaussian_mixture
 
+CLEAR_DIP, FAINT_DIP = 2.0, 0.6
+_SHARE_OF_DEEPEST = 0.35
 _NEIGHBOURS = 10
 _ROWS_EACH = 0.5, 1.2  # the range of a component's rows, in roots of all the rows
 _MIXTURES = 16  # that are averaged in up to three columns; more columns cost more, and get half
@@ -51,8 +53,11 @@ def _log_density(block: Block, floor: Array, labels: Array, at: Array) -> Array:
     return gaussian_mixture(weights, own.means, covariances).log_density(Block(at))
 
 
-def find_dips(points: Array, weights: Array, seed: int, workers: int) -> Dips:
-    """For complete rows in comparable units. An edge is as high as its ends and its middle."""
+def find_dips(points: Array, weights: Array, seed: int, workers: int) -> tuple[Dips, int]:
+    """For complete rows in comparable units. Also returns how many hills the clear dips part.
+
+    Those come first. Among them and among the rest, a wide gap beside a large hill leads.
+    """
     n, ends = len(points), neighbour_graph(points)
     block, view = by_columns(Block(points, weights)), View(points, weights)
     at, floor = np.vstack([points, points[ends].mean(axis=0)]), find_floor(block).variances
@@ -65,4 +70,14 @@ def find_dips(points: Array, weights: Array, seed: int, workers: int) -> Dips:
         return _log_density(block, floor, np.unique(labels, return_inverse=True)[1], at)
 
     logs = np.logaddexp.reduce(threads.run(estimate, range(len(rows_each)), workers))
-    return Dips.of(logs[:n], weights, ends, np.minimum(logs[ends].min(axis=0), logs[n:]))
+    # An edge is as high as its ends and its middle.
+    dips = Dips.of(logs[:n], weights, ends, np.minimum(logs[ends].min(axis=0), logs[n:]))
+    # Chance makes deeper dips in more columns. And a thin curve has small breaks, which do not
+    # count beside far deeper dips.
+    least = CLEAR_DIP * (1 + 0.1 * max(points.shape[1] - 3, 0))
+    clear = dips.depths > max(least, _SHARE_OF_DEEPEST * dips.depths[0])
+    widths = np.linalg.norm(np.subtract(*points[dips.ends]), axis=1)
+    merits = dips.depths * np.sqrt(widths * np.sqrt(dips.sizes))
+    return dips.reordered(np.lexsort((-merits, dips.depths < FAINT_DIP, ~clear))), 1 + int(
+        clear.sum()
+    )

@@ -5,19 +5,22 @@ docs/groups.md states the method, and the data that guided its constants.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 import numpy as np
 
-from gaussmix.grouping.evidence import CLEAR_DIP, Evidence
+from gaussmix.grouping.evidence import Evidence
+from gaussmix.grouping.ridges import FAINT_DIP
 from gaussmix.grouping.splits import Proposal
 from gaussmix.kernels.compile import Array
 
 AGREED, _CHANCE_AGREEMENT = 0.8, 0.55  # adjusted Rand indices
 _AGREED_LEVELS, _AGREED_DIPS, _SIMPLER = 0.9, 0.65, 0.05
+_FEW_GROUPS = 8  # with more, the panel's quick fits may count a Gaussian too many
 _TILING = 1.3  # components for each group
 _LOOK_AHEAD, _SPARE = 9, 3  # splits past the clear ones: to judge, and to keep past those chosen
+_SHALLOW = 0.9  # a dip that could be chance, but seldom is
 _TOSS_UP = 0.05  # in agreement
 
 
@@ -54,17 +57,12 @@ class Tree:
     def defensible(self) -> list[int]:
         """The other counts that dips support, or on which the panel agrees about as well."""
         own = self.splits[self.count - 2].agreement if self.count > 1 else 1.0
-        least, found = min(own - _TOSS_UP, AGREED + _TOSS_UP), []
-        near = range(max(self.count - _SPARE, 2), self.n_leaves + 1)
-        for count in near if self.count > 1 else ():
-            split = self.splits[count - 2]
-            if (
-                count != self.count
-                and split.agreement >= least
-                and (count < self.count or split.dip >= 1)
-            ):
-                found.append(count)
-        return found
+        least = min(own - _TOSS_UP, AGREED + _TOSS_UP)
+        counts = range(max(self.count - _SPARE, 2), self.count)
+        fewer = [count for count in counts if self.splits[count - 2].agreement >= least]
+        later = self.splits[self.count - 1 :] if self.count > 1 else ()
+        more = takewhile(lambda split: split.agreement >= least and split.dip >= _SHALLOW / 2, later)
+        return fewer + [self.count + i for i, _ in enumerate(more, 1)]
 
 
 def _at_dips(evidence: Evidence, first: int, last: int, labels: Array) -> Iterator[Split]:
@@ -98,6 +96,11 @@ def _by_panel(evidence: Evidence, labels: Array, seed: int) -> Iterator[Split]:
         yield Split(parent, best.dip, evidence.panel.agreement(labels), best.clear)
 
 
+def _tiled(evidence: Evidence, count: int) -> bool:
+    """Whether BIC needs so many Gaussians for these groups that they must have other shapes."""
+    return evidence.flat and evidence.panel.likeliest.k > _TILING * count + 1
+
+
 def _count(evidence: Evidence, tree: Tree) -> int:
     """The groups that dips part, or more if the panel finds that they overlap with no dip."""
     panel, hills = evidence.panel, evidence.n_hills
@@ -105,14 +108,19 @@ def _count(evidence: Evidence, tree: Tree) -> int:
     parted = 1 + next((i for i, s in enumerate(tree.splits) if not s.clear), len(tree.splits))
     least = _AGREED_LEVELS if evidence.n_discrete else _AGREED_DIPS
     gaussians = panel.likeliest.k
-    if evidence.flat and gaussians > _TILING * parted + 1:
-        parted = hills  # so many Gaussians tile shapes, whose pieces a line can always part
+    if _tiled(evidence, parted):
+        parted = hills  # a line can always part the pieces of a shape
     while parted > hills and agreement[parted] < least:
         parted -= 1
+    for split in tree.splits[parted - 1 :] if parted > 1 and not _tiled(evidence, parted + 1) else ():
+        if split.dip < _SHALLOW or split.agreement < max(least, AGREED + _TOSS_UP):
+            break
+        parted += 1  # a shallow dip counts too, if nearly all the models put a boundary there
     if evidence.flat and parted > 1:
-        close = parted < gaussians <= min(parted + 2, tree.n_leaves)
+        close = parted < gaussians <= min(parted + 2, tree.n_leaves, _FEW_GROUPS)
         return gaussians if close and agreement[gaussians] >= AGREED else parted
     most = max(parted, min(int(np.median(panel.best_counts)), tree.n_leaves))
+    most = max(parted, min(most, gaussians + 1)) if evidence.flat else most
     count = max(range(parted, most + 1), key=lambda k: agreement[k] - _SIMPLER * np.log(k))
     if parted > 1:
         return count if agreement[count] >= _AGREED_DIPS else parted
@@ -133,9 +141,9 @@ def grow(evidence: Evidence, allowed: Sequence[int] | None, seed: int) -> tuple[
             break
     count = _count(evidence, Tree((*splits, *more), 0))
     needed = max(count, Tree((), count).nearest(allowed)) + _SPARE
-    if evidence.flat and count == hills > 1 and splits[-1].agreement < AGREED and evidence.dips:
+    if evidence.dips and count == hills > 1 and _tiled(evidence, count):
         # The groups are no Gaussians, so the ridges know better than the panel where they are thin.
-        visible = 1 + int((evidence.dips.depths > CLEAR_DIP / 2).sum())
+        visible = 1 + int((evidence.dips.depths >= FAINT_DIP).sum())
         splits += _at_dips(evidence, hills, min(needed, visible), labels)
     splits += islice(_by_panel(evidence, labels, seed), needed - 1 - len(splits))
     return Tree(tuple(splits), count), labels

@@ -14,6 +14,7 @@ _HOMES = {
     "pairs": "scatter",
     "profiles": "curves",
     "save_figures": "figures",
+    "tree": "splits",
     "uncertainty": "scatter",
 }
 __all__ = [*_HOMES]
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from gaussmix.plot.scatter import clusters as clusters
     from gaussmix.plot.scatter import pairs as pairs
     from gaussmix.plot.scatter import uncertainty as uncertainty
+    from gaussmix.plot.splits import tree as tree
 
 
 def __getattr__(name: str) -> Any:

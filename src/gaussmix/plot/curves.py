@@ -77,7 +77,7 @@ def draw_criteria(ax: Axes, selection: Any, noun: str = "component") -> list[Any
         if name != selection.criterion:
             look = {"color": style.MUTED, "lw": 1.1, "ls": next(dashes)}
         lines += ax.plot(best.index, best[name], label=CRITERIA[name], **look)
-    curve, k, elbow = selection.curve, selection.best.n_components_, selection.elbow
+    curve, k, elbow = selection.curve, selection.best_count, selection.elbow
     ax.plot(k, curve[k], "o", ms=13, mfc="none", mec=style.INK, mew=1.4)
     ax.axvline(elbow, color=style.RULE, lw=1, zorder=1)
     middle = (best.index[0] + best.index[-1]) / 2

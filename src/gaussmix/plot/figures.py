@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gaussmix.checks import check_choice
-from gaussmix.plot import curves, marginals, scatter, style, views
+from gaussmix.plot import curves, marginals, scatter, splits, style, views
 from gaussmix.plot.dots import present
 from gaussmix.plot.scene import Scene
 from gaussmix.storage.atomic import replacing
@@ -70,7 +70,9 @@ def _pictures(scene: Scene, selection: Any) -> dict[str, list[Callable[[Axes], A
             lambda ax: scatter.draw_pairs(ax, scene),
             lambda ax: style.key(ax, present(scene)),
         ]
-    if len(curves.history_of(scene.model)):
+    if scene.has_tree:
+        pictures["tree"] = [lambda ax: splits.tree(scene.model, ax=ax)]
+    elif len(curves.history_of(scene.model)):
         pictures["likelihood"] = [lambda ax: curves.likelihood(scene.model, ax=ax)]
     if compares_counts(selection):
         pictures["criteria"] = [lambda ax: curves.criteria(selection, ax=ax)]

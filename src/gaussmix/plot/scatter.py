@@ -22,7 +22,7 @@ def draw_outlines(
 ) -> None:
     """Each component's ellipse, and each cluster's number. One column gets a bar a cluster."""
     clusters = sorted({int(shapes.clusters[c]) for c in components})
-    for c in components:
+    for c in components if shapes.spots is None else ():
         label, outline = int(shapes.clusters[c]), view.shown(shapes.outline(c))
         y = outline[:, 1] if outline.shape[1] == 2 else np.full(2, label)
         ax.plot(outline[:, 0], y, color=style.tint(label, -0.2), lw=badge / 10, zorder=3)

@@ -1,5 +1,6 @@
 """A model and its rows, reduced once to what the pictures and the report need."""
 
+from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -70,7 +71,7 @@ class Scene:
         self.model, self.mixture = model, mixture_of(model)
         if not isinstance(self.mixture, BaseMixture):
             raise ValueError(f"A fitted gaussmix mixture is needed, not a {type(model).__name__}.")
-        self.fitted = self.mixture.fitted_
+        self.fitted, self.has_tree = self.mixture.fitted_, hasattr(model, "tree_")
         self.schema: Schema | None = getattr(self.mixture, "schema_", None)
         X = X if self.schema else _table(self.mixture, X)
         frame, named = isinstance(X, pd.DataFrame), hasattr(self.mixture, "feature_names_in_")
@@ -87,6 +88,8 @@ class Scene:
         self.keys = self.schema.names if self.schema else self.keys
         self.names = [key if isinstance(key, str) else f"column {key}" for key in self.keys]
         self.layout = Layout.of(self.mixture, d)
+        if self.has_tree:  # its components are only pieces of its groups
+            self.layout = replace(self.layout, faithful=False)
         self.shifts, self.logged = self.layout.shifts, ~np.isnan(self.layout.shifts)
         self.names += [f"{self.names[j]}: {level}" for j, level in self.layout.levels]
         self.n_clusters = int(owners(model).max()) + 1
@@ -122,6 +125,8 @@ class Scene:
             chances = self.model.predict_proba(self.input(part))
             best[part] = chances.argmax(axis=1)
             uncertainty[part] = 1 - np.take_along_axis(chances, best[part, None], 1)[:, 0]
+            if self.has_tree:
+                best[part][self.model.predict(self.input(part)) < 0] = self.n_clusters
         return self.label_of(best), np.maximum(uncertainty, 0)
 
     def on_fitted_scale(self, j: int, values: Array) -> Array:

@@ -27,6 +27,7 @@ class Shapes:
     dof: Array | None  # (K,), for Student's t
     clusters: Array  # (K,)
     noise: float  # the weight of the noise component
+    spots: Array | None = None  # for clusters that are no ellipses, a row near the middle of each
 
     @classmethod
     def of(cls, model: Any, basis: Array) -> Self:
@@ -41,11 +42,15 @@ class Shapes:
         m, overall = points.shape[1], np.diag(points.var(axis=0) + 1e-12)
         sizes = np.bincount(labels + 1, weights, n_clusters + 1)[1:]
         means, covariances = np.zeros((n_clusters, m)), np.tile(1e-4 * overall, (n_clusters, 1, 1))
+        spots = np.zeros((n_clusters, m))
         for c in np.flatnonzero(sizes):
             own, shares = points[labels == c], weights[labels == c] / sizes[c]
             means[c] = shares @ own
             covariances[c] += ((own - means[c]).T * shares) @ (own - means[c])
-        return cls(sizes / weights.sum(), means, covariances, None, np.arange(n_clusters), 0.0)
+            spots[c] = own[((own - means[c]) ** 2 @ (1 / overall.diagonal())).argmin()]
+        return cls(
+            sizes / weights.sum(), means, covariances, None, np.arange(n_clusters), 0.0, spots
+        )
 
     def _axes(self, component: int) -> tuple[Array, Array, Any]:
         """The columns' spreads, a root of their correlations that is never singular, and dof."""
@@ -83,4 +88,6 @@ class Shapes:
 
     def centre(self, cluster: int) -> Array:
         """The mean of a cluster's largest component, which lies inside even a curved cluster."""
+        if self.spots is not None:
+            return self.spots[cluster]
         return self.means[np.where(self.clusters == cluster, self.weights, -1).argmax()]

@@ -87,7 +87,7 @@ def _view(
         scene.rows[scene.drawn][:, scene.layout.sources[basis.any(axis=1)]]
     ).any(axis=1)
     limits = np.array([_limits(values, labels) for values in points.T])
-    if len(limits) == 2 and scene.clusters:
+    if len(limits) == 2 and scene.clusters and scene.layout.faithful:
         limits = _with_outlines(limits, along(scene, basis), scene.clusters)
     return Projection(basis, points, guessed, titles, shifts, limits, projected)
 

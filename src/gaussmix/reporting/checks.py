@@ -29,6 +29,8 @@ PLAIN = {
     "outliers": ("Some rows are far from all others", "A far row can pull a cluster toward it."),
     "heavy_tails": ("Many rows are far from every cluster", "They can distort the clusters."),
     "unstable": ("The grouping is unsteady", "A small change moves many rows to other clusters."),
+    "no_groups": ("The data has no clear groups", "Rows near a boundary are much alike."),
+    "strays": ("Some rows fit no cluster", ""),
     "alternative": (
         "Another grouping fits about as well",
         "The data does not settle between them.",
@@ -60,7 +62,7 @@ def explain(scene: Scene, finding: Any, names: pd.Series) -> Check:
         where = f"cluster{'s' * (len(homes) > 1)} {listing([str(home) for home in homes])}"
         heading = heading.replace("A cluster", "Part of a cluster")
         meaning = f"A component is part of a cluster; this concerns {where}. {meaning}"
-    if finding.kind in ("outliers", "heavy_tails"):
+    if finding.kind in ("outliers", "heavy_tails", "strays"):
         far = listing([style.shorten(name, 30) for name in farthest(scene, names)])
         called = style.shorten(str(names.name), 30)
         meaning += f" Farthest first, by {called}: {far}."

@@ -1,5 +1,6 @@
 """Why this number of clusters, and how the fit was made."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +29,7 @@ class Choice:
     noun: str
     scores: list[tuple[int, str]]
     caveat: str  # for the summary, if the comparison does not settle the number
+    splits: Sequence[tuple[int, str, str, bool]] = ()  # a count, its gap and agreement; if chosen
 
 
 def _margin(gap: float, runner_up: str) -> str:
@@ -46,13 +48,13 @@ def _points(gap: float) -> str:
 
 def _scores(selection: Any) -> list[tuple[int, str]]:
     """How far each of the best few numbers is behind the best."""
-    curve, best = selection.curve, selection.best.n_components_
+    curve, best = selection.curve, selection.best_count
     gaps = (curve.nsmallest(5) - curve[best]).sort_index()
     return [(k, "best" if k == best else _points(gap)) for k, gap in gaps.items()]
 
 
 def _compared(selection: Any, k: int, noun: str) -> list[str]:
-    curve, best = selection.curve.sort_values(kind="stable"), selection.best.n_components_
+    curve, best = selection.curve.sort_values(kind="stable"), selection.best_count
     counts, name = sorted(curve.index), selection.criterion
     every = len(counts) == counts[-1] - counts[0] + 1 and len(counts) > 2
     tried = f"{counts[0]} to {counts[-1]}" if every else listing([str(c) for c in counts])
@@ -74,7 +76,7 @@ def _compared(selection: Any, k: int, noun: str) -> list[str]:
 
 def _caveat(selection: Any, k: int, noun: str) -> str:
     curve = selection.curve
-    if k != selection.best.n_components_:
+    if k != selection.best_count:
         return ""
     if rivals := [str(c) for c in curve.index[curve - curve[k] < _TOSS_UP] if c != k]:
         return f"The number of {noun}s is a toss-up: {' or '.join(rivals)} would do as well."
@@ -174,14 +176,16 @@ def facts(scene: Scene) -> list[tuple[str, str]]:
         typical = f" Typical values come from a sample of {count(len(scene.sample))}."
         text = f"Counts are of all rows. The dots are a sample of {count(len(scene.drawn))}."
         found.append(("Sampling", text + typical * scene.sampled))
-    found.append(("Model", f"{_family(scene)} {_shape(scene)}"))
+    pieces = "Each cluster is described by a few simple pieces, which give each row's chances."
+    found.append(("Model", pieces if scene.has_tree else f"{_family(scene)} {_shape(scene)}"))
     return found
 
 
 def python_call(scene: Scene) -> str:
     """The code that fits the same model to the same X."""
     weights = ", sample_weight=weights" * scene.weighted
-    call = f"model = gaussmix.{scene.mixture.__repr__(N_CHAR_MAX=5000)}.fit(X{weights})"
-    if scene.model is scene.mixture:
+    fitted = scene.model if scene.has_tree else scene.mixture
+    call = f"model = gaussmix.{fitted.__repr__(N_CHAR_MAX=5000)}.fit(X{weights})"
+    if scene.model is fitted:
         return call
     return f"{call}\nmodel = gaussmix.merge(model, X, n_clusters={scene.n_clusters})"

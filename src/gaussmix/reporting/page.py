@@ -15,7 +15,8 @@ from gaussmix.plot import style
 from gaussmix.plot.colours import colour
 from gaussmix.plot.dots import present
 from gaussmix.plot.scene import Scene
-from gaussmix.reporting import checks, columns, method, pictures, portraits, rows, words
+from gaussmix.reporting import checks, columns, groups, method, pictures, portraits, rows, words
+from gaussmix.selection import of_panel
 from gaussmix.storage.atomic import replacing
 
 _MOST_OTHERS = 24
@@ -124,6 +125,7 @@ def report(
     if findings is None:
         findings = gaussmix.diagnose(model, scene.input(), sample_weight=sample_weight)
     ranges = portraits.Ranges(scene)
+    selection = of_panel(model) if scene.has_tree else selection
     left_out = left_out or (scene.schema.left_out if scene.schema else {})
     if others is None and isinstance(X, pd.DataFrame) and hasattr(model, "feature_names_in_"):
         others = X.loc[:, ~X.columns.isin(scene.keys)].reset_index(drop=True)
@@ -136,12 +138,14 @@ def report(
         version=gaussmix.__version__,
         labels=present(scene),
         weighted=scene.weighted,
-        overview=portraits.overview(scene),
+        overview=portraits.overview(scene, {finding.kind for finding in findings or ()}),
         portraits=portraits.portraits(scene, ranges),
         comparison=portraits.comparison(scene, ranges),
         others=[columns.panel(scene, profile) for profile in profiles],
         pictures=pictures.draw(scene, selection),
-        choice=method.choice(scene, selection),
+        choice=groups.choice(model, selection.best_count)
+        if scene.has_tree
+        else method.choice(scene, selection),
         checks=[checks.explain(scene, finding, names) for finding in findings or ()],
         checked=findings is not False,
         agreement=agreement,

@@ -14,7 +14,7 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gaussmix.plot import curves, marginals, scatter, style, views
+from gaussmix.plot import curves, marginals, scatter, splits, style, views
 from gaussmix.plot.figures import compares_counts, house_style
 from gaussmix.plot.scene import Scene
 from gaussmix.reporting.words import part_name
@@ -77,6 +77,7 @@ def _wanted(scene: Scene) -> list[tuple[str, str, Callable[[Axes], Any]]]:
         title = title.replace("columns", "numbers") if numbers != ranked else title
         part = "cluster" if part_name(scene) == "cluster" else "cluster, or of one part,"
         caption = f"Each dot is a row. An oval marks where 9 in 10 rows of a {part} should lie."
+        caption = caption if faithful else "Each dot is a row, in the colour of its cluster."
         if scene.layout.steps.keys() & views.best_pair(scene):
             caption += " Whole numbers are spread a little, so that their dots show."
         add(title, caption, scatter.draw_clusters, pair)
@@ -116,6 +117,7 @@ def _wanted(scene: Scene) -> list[tuple[str, str, Callable[[Axes], Any]]]:
         wanted.insert(1, wanted.pop())
     elif len(ranked) == 1 and several:
         caption = "Each dot is a row. A bar marks where 9 in 10 rows of a cluster should lie."
+        caption = caption if faithful else "Each dot is a row."
         add("The rows of each cluster", caption, scatter.draw_clusters, main)
     if several and scene.uncertainty.max() >= 0.01:
         caption = "The larger and darker a dot, the likelier that it belongs to another cluster."
@@ -128,15 +130,31 @@ def draw(scene: Scene, selection: Any) -> dict[str, list[CaptionedFigure]]:
     sections: dict[str, list[Any]] = {"data": _wanted(scene), "doubt": [], "choice": [], "fit": []}
     if sections["data"][-1][2].func is scatter.draw_uncertainty:
         sections["doubt"].append(sections["data"].pop())
+    if scene.has_tree:
+        caption = "Each fork splits a cluster in two. Those in the shade were not taken."
+
+        def forks(ax: Axes) -> None:
+            style.key(ax, [], splits.draw_tree(ax, scene.model), room=False)
+
+        sections["choice"].append(("The tree of splits", caption, forks))
     if compares_counts(selection):
         caption = "The heavy line decided. The others weigh complexity differently: AIC is lenient"
         caption += ", and ICL also marks down clusters that overlap."
+        if scene.has_tree:
+            caption = "For comparison: how well each number of bell curves fits, by three scores."
 
         def paint(ax: Axes) -> None:
-            style.key(ax, [], curves.draw_criteria(ax, selection, part_name(scene)), room=False)
+            style.key(
+                ax,
+                [],
+                curves.draw_criteria(
+                    ax, selection, "bell curve" if scene.has_tree else part_name(scene)
+                ),
+                room=False,
+            )
 
         sections["choice"].append(("The score for each number", caption, paint))
-    if len(curves.history_of(scene.model)) > 2:
+    if len(curves.history_of(scene.model)) > 2 and not scene.has_tree:
         caption = "The fit improves its best start step by step, until the line is flat."
         sections["fit"].append(
             ("How the fit settled", caption, lambda ax: curves.likelihood(scene.model, ax=ax))

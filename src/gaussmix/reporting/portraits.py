@@ -10,6 +10,7 @@ from gaussmix.plot.dots import present
 from gaussmix.plot.scene import Scene
 from gaussmix.profiles import Grouped
 from gaussmix.reporting.columns import Panel, bars_of, panel
+from gaussmix.reporting.groups import gaps
 from gaussmix.reporting.words import count, listing, percent, quoted
 
 SURE = 0.8  # the probability from which a row counts as clearly placed
@@ -81,10 +82,19 @@ def clear_shares(scene: Scene) -> Array:
     return np.bincount(scene.labels + 1, sure)[own] / scene.sizes[own]
 
 
-def _clarity(scene: Scene) -> str:
+def _clarity(scene: Scene, findings: set[str]) -> str:
     each = clear_shares(scene)
     share = np.average(each, weights=scene.sizes[1:][scene.clusters])
     placed = f"{percent(share)} of rows clearly belong to one"
+    if "no_groups" in findings:
+        return "The data has no clear groups, so these are slices of one."
+    if round(share, 2) >= 0.7 and findings & {"unstable", "alternative", "overlap"}:
+        return f"Take the clusters as one reading of the data. In this one, {placed}."
+    clear, splits = gaps(scene.model) if scene.has_tree else (0, 0)
+    if round(share, 2) >= 0.7 and clear < splits:
+        return (
+            f"{'Some' if clear else 'The'} clusters shade into each other, with no gap: {placed}."
+        )
     if round(share, 2) >= 0.9:
         if each.min() >= 0.8:
             return f"The clusters are distinct: {placed}."
@@ -95,23 +105,28 @@ def _clarity(scene: Scene) -> str:
     return f"The clusters overlap heavily, so take them as tendencies: only {placed}."
 
 
-def overview(scene: Scene) -> Overview:
+def overview(scene: Scene, findings: set[str]) -> Overview:
+    """`findings` are the kinds that the checks found, which the overview must not contradict."""
     n, k, points = len(scene.rows), len(scene.clusters), []
     rows = f"The {count(n)} rows fall" if n > 1 else "The one row falls"
     headline = f"{rows} into {count(k, 'cluster')}."
     if k > 1:
-        points.append(_clarity(scene))
+        points.append(_clarity(scene, findings))
         contrast = scene.contrast
         best = contrast.importance[contrast.ranked[0]]
         strong = scene.layout.sources[contrast.importance >= best / 2]
         if len(top := [j for j in scene.telling[:3] if j in strong]) < len(scene.telling):
             points.append(f"They differ most in {listing([quoted(scene.names[j]) for j in top])}.")
+    elif scene.has_tree and not scene.model.has_groups_:
+        headline = f"The {count(n, 'row')} show no clear groups."
+        points.append("They vary, but smoothly, with no separate kinds of row.")
     elif scene.n_clusters == 1:
         points.append("The model treats them as one group, with no separate kinds of row.")
     if noise := int(np.count_nonzero(scene.labels < 0)):
         share = percent(scene.sizes[0] / scene.sizes.sum())
         lie = "lies" if noise == 1 else "lie"
-        headline = f"Of {count(n, 'row')}, {count(n - noise)} fall into {count(k, 'cluster')}."
+        if k > 1 or not scene.has_tree:
+            headline = f"Of {count(n, 'row')}, {count(n - noise)} fall into {count(k, 'cluster')}."
         points.append(f"{count(noise, 'row')} ({share}) {lie} far from every cluster.")
     if not scene.weighted and (fitted := getattr(scene.mixture, "n_rows_", n)) != n:
         points.append(

@@ -65,9 +65,10 @@ def farthest(scene: Scene, names: pd.Series) -> list[str]:
         # Wilson and Hilferty's cube root makes rows with different numbers of cells comparable.
         cells = np.maximum((~np.isnan(rows)).sum(axis=1), 1)
         scores[part] = (np.cbrt(squares / cells) - 1 + 2 / (9 * cells)) * np.sqrt(cells)
-    scores[(scene.labels < 0) | (scene.weights == 0)] = -np.inf
+    strays = scene.has_tree and (scene.labels < 0).any()  # then those are the rows in question
+    scores[((scene.labels < 0) != strays) | (scene.weights == 0)] = -np.inf
     top = np.argpartition(-scores, min(_FARTHEST, len(scores)) - 1)[:_FARTHEST]
-    return [_text(names.iloc[i]) for i in top[np.argsort(-scores[top])]]
+    return [_text(names.iloc[i]) for i in top[np.argsort(-scores[top])] if scores[i] > -np.inf]
 
 
 def least_sure(scene: Scene, ranges: Ranges, names: pd.Series) -> UnsureRows:

@@ -18,6 +18,7 @@ from gaussmix.cli.tables.options import Choosing
 from gaussmix.cli.tables.table_files import ROW_FORMATS, OpenTable
 from gaussmix.data.cells import as_text
 from gaussmix.estimators.frames.reading import Encoded
+from gaussmix.estimators.joined import mixture_of
 from gaussmix.io.tables import writing
 from gaussmix.io.tables.measurements import Classes, Measurements
 from gaussmix.io.tables.table import Piece
@@ -120,7 +121,7 @@ class FitCommand:
         needing["--format mat"] = "mat" if self.results.format == "mat" else None
         numeric = next((flag for flag, given in needing.items() if given), None)
         choices = self.grid, self.kind, self.knowledge
-        self.plan = modelling.plan(*choices, self.seed, self.threads, numeric)
+        self.plan = modelling.plan(*choices, self.seed, self.threads, numeric, groups=True)
         if not self.plan.any_kind:
             self.plan.set(kinds=list(self.choosing.kinds), real=list(self.choosing.real))
         self.plan.set(device=self.scale.device)
@@ -223,6 +224,7 @@ class FitCommand:
     ) -> tuple[Array, Array, pd.Series]:
         """Write the labels. Return the clusters' sizes, the cross-table, and `shown`'s names."""
         table, n, k = opened.table, len(data.values), len(mixtures.cluster_names(model))
+        k += 1  # the last is for rows that fit no cluster
         sizes, crossed = np.zeros(k, int), np.zeros((len(truth.names) + 1 if truth else 1, k))
         key, numbers, keys, done = data.key if n <= _NAMED_ROWS else None, [], [], 0
         with self._writer(opened, data, model, draft) as writer:
@@ -240,7 +242,7 @@ class FitCommand:
         names = pd.Series(np.concatenate(numbers), name="row")
         if key is not None and len({*keys}) == n:
             names = pd.Series(np.array(keys, object)[shown.picks], name=table.names[key])
-        return sizes, crossed[:-1], names
+        return sizes, crossed[:-1, : k - (not sizes[-1])], names
 
     def _draw(
         self, model: Any, shown: _Shown, selection: Any, draft: Path, film: Path | None
@@ -269,7 +271,7 @@ class FitCommand:
         encoded = any_kind.encoded(opened, self.choosing, data) if self.plan.any_kind else None
         cells = encoded.cells if encoded else data.values
         model, selection = self._fit(opened, data, encoded, labels)
-        shown = _Shown.of(model, cells, data.weights, self.seed)
+        shown = _Shown.of(mixture_of(model), cells, data.weights, self.seed)
         findings = _diagnosed(model, shown, draft)
         if self.merging:
             count = "auto" if self.kind.merge_to is None else self.kind.merge_to
@@ -287,7 +289,9 @@ class FitCommand:
             rows = Grouped(model.predict(shown.X), weights, numbers)
             own = rows.of_cells(encoded.schema, shown.cells)
             said |= summary.about_rows(own, rows.of_others(others.frame(), data.left_out))
-        said |= {"sizes": sizes} | ({"cluster_names": classes} if classes else {})
+        said |= {"sizes": sizes[:-1], "strays": sizes[-1]} | (
+            {"cluster_names": classes} if classes else {}
+        )
         true_classes = None
         if truth and roles.truth:
             column = opened.table.names[opened.table.position(roles.truth, "--truth")]

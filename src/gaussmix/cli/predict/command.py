@@ -35,7 +35,7 @@ def predict(
     fitted = mixtures.load(model, threads=threads, device=device)
     clusters, formats = mixtures.cluster_names(fitted), (*table_files.ROW_FORMATS, "npy")
     result = table_files.OneResult(output, "predictions", [*files, model], force, formats)
-    sizes, log_likelihood = np.zeros(len(clusters), int), 0.0
+    sizes, log_likelihood = np.zeros(len(clusters) + 1, int), 0.0
     reading = mixtures.as_it_read(fitted, reading)
     with table_files.open_files(files, reading, result.folder, result.form, threads) as opened:
         table = opened.table
@@ -45,9 +45,10 @@ def predict(
         pieces = mixtures.watched(fitted, names, pieces)
         with result.writer(table, plain) as writer:
             for _, best, densities in labelling.label(fitted, table, pieces, writer):
-                sizes += np.bincount(best, minlength=len(clusters))
+                sizes += np.bincount(best, minlength=len(sizes))
                 log_likelihood += float(densities.sum())
     n = int(sizes.sum())
+    clusters, sizes = ([*clusters, "none"], sizes) if sizes[-1] else (clusters, sizes[:-1])
     if json:
         about = {"rows": n, "columns": names, "table_notes": table.notes}
         found = {"clusters": clusters, "sizes": sizes, "log_likelihood": log_likelihood}

@@ -35,11 +35,11 @@ def label(
 ) -> Iterator[tuple[Piece, Array, Array]]:
     """Write each piece, and yield it with its rows' likeliest `cluster_names` and log densities.
 
-    `classes` are the user's names for the first clusters.
+    A row that fits none has the place after the last. `classes` are the user's names for the first clusters.
     """
     clusters = cluster_names(model)
-    numbers = np.array([-1 if name == "noise" else int(name) for name in clusters])
-    called = np.array([*classes, *[""] * len(clusters)], object)
+    numbers = np.array([-1 if name == "noise" else int(name) for name in [*clusters, "noise"]])
+    called = np.array([*classes, *[""] * (len(clusters) + 1)], object)
     ours = ["cluster", *(f"p_{name}" for name in clusters), "uncertainty", "log_density"]
     names = our_names(table, ours + ["cluster_name"] * bool(classes))
     with progress.track("Labelling rows", total) as advance:
@@ -47,6 +47,8 @@ def label(
             X = mixture_of(model).as_input(cells)
             chances = np.ascontiguousarray(model.predict_proba(X).T, float)
             best, densities = chances.argmax(axis=0), model.score_samples(X).astype(float)
+            if hasattr(model, "stray_limit_"):
+                best[model.predict(X) < 0] = len(clusters)
             columns = [numbers[best], *chances, 1 - chances.max(axis=0), densities]
             columns += [called[best]] if classes else []
             writer.write(rows, values, dict(zip(names, columns, strict=True)))

@@ -14,20 +14,21 @@ class Grid:
     Parameters
     ----------
     components
-        The number of components, or those to try, as 2-8 or 2,4,6. By default, 1-9.
+        The number of clusters or components, or those to try, as 2-8 or 2,4,6.
+        By default it is found.
     covariance
         full, tied, diag, spherical, tied_diag, tied_spherical, an mclust code, several as
         a,b, or all. It fits Gaussians to the numeric columns alone; auto tries the eight
         structures that ignore units.
     criterion
-        What ranks the models; by default, bic. cv is the held-out likelihood.
+        Rank mixtures by this, and make each component a cluster. cv is the held-out likelihood.
     smoothing
         The rows of prior in each component's categories, ratings and counts; by default, 1.
     """
 
     components: Annotated[str | None, Parameter(name=["--components", "-k"])] = None
     covariance: str | None = None
-    criterion: Literal["bic", "aic", "icl", "cv"] = "bic"
+    criterion: Literal["bic", "aic", "icl", "cv"] | None = None
     smoothing: float | None = None
 
 

@@ -13,6 +13,7 @@ from gaussmix.io.tables.measurements import Classes
 from gaussmix.kernels.compile import Array
 from gaussmix.limits import TABLE_COMPONENTS
 from gaussmix.model.parts.structures import CODES, NAMES, UNIT_FREE
+from gaussmix.selection import of_panel
 
 _BAYESIAN_COMPONENTS = 20
 # The flag behind each option that only some estimators take.
@@ -139,6 +140,10 @@ class Plan:
         """The fitted model, and the selection that it won if there was one."""
         given = {"labels": labels, "checkpoint": checkpoint}
         extra = {name: value for name, value in given.items() if value is not None}
+        if isinstance(self.estimator, gaussmix.MixtureClustering):
+            asked: list[Any] = self.counts or ["auto"]
+            self.estimator.set_params(n_clusters=asked if len(asked) > 1 else asked[0])
+            return self.estimator.fit(X, sample_weight=weights, **extra), of_panel(self.estimator)
         if labels is not None:
             least = int(labels.max()) + 1
             usual = max(least, _BAYESIAN_COMPONENTS) if self.flag == "--bayesian" else least
@@ -158,7 +163,8 @@ class Plan:
             types = [code for code in UNIT_FREE if code[2] != "I"]
         selection = gaussmix.select(
             X,
-            self.counts or range(self._fewest(), self._fewest() + 9),
+            self.counts
+            or ("auto" if (fewest := self._fewest()) == 1 else range(fewest, fewest + 9)),
             types,
             self.criterion,
             sample_weight=weights,
@@ -201,8 +207,12 @@ def plan(
     seed: int,
     threads: int | None,
     numeric: str | None = None,
+    groups: bool = False,
 ) -> Plan:
-    """Check the options, before any table is read. `numeric` is another that needs Gaussians."""
+    """Check the options, before any table is read. `numeric` is another that needs Gaussians.
+
+    With `groups`, the default is to find those, and otherwise to fit a density.
+    """
     kinds = {
         "--student": kind.student or kind.dof is not None,
         "--bayesian": kind.bayesian,
@@ -216,14 +226,15 @@ def plan(
     if kind.factors is not None and grid.covariance is not None:
         raise ValueError("--covariance does not work with --factors.")
     flag = asked[0] if asked else _gaussian_flag(grid, kind, knowledge) or numeric or "the default"
+    groups = groups and grid.criterion is None and knowledge.known is None
     estimator = {
         "--student": lambda: gaussmix.StudentMixture(),
         "--bayesian": lambda: gaussmix.BayesianGaussianMixture(),
         "--factors": lambda: gaussmix.FactorMixture(n_factors=kind.factors or 0),
-        "the default": lambda: gaussmix.TableMixture(),
+        "the default": lambda: gaussmix.MixtureClustering() if groups else gaussmix.TableMixture(),
     }.get(flag, lambda: gaussmix.GaussianMixture())()
     counts, types = parse_counts(grid.components), parse_types(grid.covariance)
-    result = Plan(estimator, flag, counts, types, grid.criterion)
+    result = Plan(estimator, flag, counts, types, grid.criterion or "bic")
     result.set(
         random_state=seed,
         n_jobs=threads,

@@ -95,7 +95,11 @@ def about_model(model: Any, selection: Any, findings: Sequence[Any]) -> dict[str
         summary["dof"] = part.dof
     if part.active is not None and model is mixture:
         summary["n_active"] = len(part.active)
-    if model is not mixture:
+    if hasattr(model, "tree_"):
+        splits = model.splits_.reset_index().to_dict("records")
+        found = {"found": model.tree_.count, "defensible": model.defensible_, "splits": splits}
+        summary |= {"model": type(model).__name__, "n_clusters": model.n_clusters_, "groups": found}
+    elif model is not mixture:
         summary |= {"n_clusters": model.n_clusters_, "merged": model.clusters_}
     if selection is not None:
         summary["selection"] = {
@@ -216,13 +220,34 @@ def _say_selection(selection: dict[str, Any], structured: bool, plain: str) -> N
         say(note)
 
 
+def _say_groups(groups: dict[str, Any], k: int) -> None:
+    say()
+    if groups["found"] == 1:
+        say("The data has no clear groups: none of these splits holds up.")
+    else:
+        say("Each number of clusters, with the support for its last split:")
+    lines = [
+        [
+            f"{s['n_clusters']}{' *' * (s['n_clusters'] == k)}",
+            "yes" if s["clear"] else "no",
+            f"{s['agreement']:.0%}",
+        ]
+        for s in groups["splits"][max(k - 7, 0) :]
+    ]
+    say_table(["clusters", "at a gap", "models agree"], lines)
+    if k != groups["found"] > 1:
+        say(f"Without -k, the number would be {groups['found']}.")
+    if others := [str(count) for count in groups["defensible"] if count != groups["found"]]:
+        say(f"Also defensible: -k {', '.join(others)}")
+
+
 def _say_truth(truth: dict[str, Any], clusters: list[str]) -> None:
     say()
     say(f"Adjusted Rand index against {truth['column']}: {truth['adjusted_rand_index']:.3f}")
     pairs = list(zip(truth["classes"], truth["cross_table"], strict=True))
     lines = [[f"{name:.50}", *(f"{n:.10g}" for n in row.round(1))] for name, row in pairs]
     if len(lines) <= _MOST_CLASSES:
-        say_table(["cluster", *clusters], lines)
+        say_table(["cluster", *clusters, "none"][: len(lines[0])], lines)
 
 
 def say_fit(summary: dict[str, Any]) -> None:
@@ -233,16 +258,23 @@ def say_fit(summary: dict[str, Any]) -> None:
         words[1] = f"{counted(summary['n_active'], 'component')} left of {summary['n_components']}"
     if name := summary["covariance_type"]:
         words.append(f"covariance {name}" + (f" ({_MEANINGS[name]})" if name in _MEANINGS else ""))
-    if "n_clusters" in summary:
+    if "groups" in summary:
+        words = [counted(summary["n_clusters"], "cluster")]
+    elif "n_clusters" in summary:
         words.append(f"merged into {counted(summary['n_clusters'], 'cluster')}")
     say(", ".join(words) + ":")
     _say_clusters(summary)
-    say(
-        f"  Log-likelihood {summary['log_likelihood']:.2f}, BIC {summary['bic']:.2f}, "
-        f"{counted(summary['n_parameters'], 'parameter')}."
-    )
+    if summary["strays"]:
+        say(f"  {counted(summary['strays'], 'row')} could not come from any cluster, and got -1.")
+    if "groups" not in summary:
+        say(
+            f"  Log-likelihood {summary['log_likelihood']:.2f}, BIC {summary['bic']:.2f}, "
+            f"{counted(summary['n_parameters'], 'parameter')}."
+        )
     _say_others(summary)
-    if "selection" in summary:
+    if "groups" in summary:
+        _say_groups(summary["groups"], summary["n_clusters"])
+    elif "selection" in summary:
         plain = "none" if "kinds" in summary else "factors"
         _say_selection(summary["selection"], summary["covariance_type"] is not None, plain)
     if "truth" in summary:

@@ -32,6 +32,11 @@ def partition_moments(block: Block, resp: Array, diagonal: bool) -> Moments:
     return moments(*partition_sums(block, resp, diagonal), diagonal)
 
 
+def _mean_of_seen(cells: Array, default: float) -> Array:
+    seen = (~np.isnan(cells)).sum(axis=0)
+    return np.where(seen, np.nansum(cells, axis=0) / seen.clip(1), default)
+
+
 def partition_sums(block: Block, resp: Array, diagonal: bool) -> tuple[Array, Array]:
     """A soft partition's rough means, and its sums around them.
 
@@ -42,10 +47,10 @@ def partition_sums(block: Block, resp: Array, diagonal: bool) -> tuple[Array, Ar
     factors = np.zeros((k, d) if diagonal else (k, d, d))  # only missing cells need them
     if block.gaps:
         seen = ~np.isnan(rows)
-        sums = weighted @ np.where(seen, rows, 0.0) + 1e-9 * np.nanmean(rows, axis=0)
+        sums = weighted @ np.where(seen, rows, 0.0) + 1e-9 * _mean_of_seen(rows, 0.0)
         origins = sums / (weighted @ seen + 1e-9)
         residuals = rows - resp @ origins / (resp.sum(axis=1, keepdims=True) + 1e-300)
-        widths = np.sqrt(np.nanmean(residuals**2, axis=0)) + 1e-100
+        widths = np.sqrt(_mean_of_seen(residuals**2, 1.0)) + 1e-100
         factors[:] = 1 / widths if diagonal else np.diag(1 / widths)
     else:
         origins = weighted @ rows / (block.counts @ resp + 1e-300)[:, None]
