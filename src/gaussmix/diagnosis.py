@@ -95,7 +95,7 @@ class _Examination:
         self.sizes[self.active] = self.fitted.weights[self.active] * self.sample.total
         self.names = list(getattr(model, "feature_names_in_", range(self.d)))
         if isinstance(model, TableMixture):
-            self.names = [model.schema_.names[j] for j in model.schema_.continuous]
+            self.names = [model.scale_.schema.names[j] for j in model.scale_.schema.continuous]
 
     def _named(self, columns: Array) -> tuple[Any, ...]:
         return tuple(self.names[j] for j in columns)

@@ -27,6 +27,10 @@ def level_key(cell: Any, yes_or_no: bool = False) -> str:
     return _ANSWERS.get(key, key) if yes_or_no else key
 
 
+def looks_like_code(value: float) -> bool:
+    return bool(_CODE.fullmatch(f"{value:.7g}"))
+
+
 def missing_codes(numbers: Histogram, real: Collection[float]) -> tuple[float, ...]:
     """The values at the ends that look like 9999 or -1, repeat, and lie far from the rest."""
     codes: list[float] = []
@@ -34,8 +38,7 @@ def missing_codes(numbers: Histogram, real: Collection[float]) -> tuple[float, .
         side = numbers[::-sign]
         for count in (3, 2, 1):  # as in 97, 98 and 99
             ends, rest = side[:count], side[count:]
-            texts = [f"{value:.7g}" for value in ends.values]
-            if len(rest) > 1 and all(map(_CODE.fullmatch, texts)) and _apart(ends, rest):
+            if len(rest) > 1 and all(map(looks_like_code, ends.values)) and _apart(ends, rest):
                 codes += [value for value in ends.values.tolist() if value not in real]
                 numbers = rest[::-sign]
                 break

@@ -16,6 +16,7 @@ from gaussmix.kernels.compile import Array
 
 CONTINUOUS = ("measurement", "amount", "share")
 KINDS = (*CONTINUOUS, "count", "rating", "category", "yes/no")
+WIDE = 50  # columns of numbers
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,15 @@ class Schema:
     def continuous(self) -> list[int]:
         """The positions of the columns that share a Gaussian."""
         return [j for j, column in enumerate(self.columns) if column.continuous]
+
+    @cached_property
+    def codes(self) -> set[float]:
+        return {code for column in self.columns for code in column.codes}
+
+    @property
+    def wide(self) -> bool:
+        """Whether it has too many continuous columns for groups to be looked for in them all."""
+        return len(self.continuous) > WIDE
 
     @property
     def censored(self) -> bool:

@@ -1,6 +1,6 @@
 """`MixtureClustering`."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cache, partial
 from typing import Any, Self
@@ -20,16 +20,19 @@ from gaussmix.estimators.frames.reading import Encoded
 from gaussmix.estimators.frames.sources import in_memory
 from gaussmix.estimators.joined import JoinedMixture, likeliest
 from gaussmix.estimators.table import TableMixture
-from gaussmix.fitting.dataset import Dataset
+from gaussmix.fitting.dataset import Dataset, arranged
 from gaussmix.fitting.result import Result
 from gaussmix.grouping import components, rows, strays
 from gaussmix.grouping.evidence import Evidence, gather
+from gaussmix.grouping.neighbours import neighbour_map
+from gaussmix.grouping.projecting import find_projection
 from gaussmix.grouping.tree import Split, Tree, grow
 from gaussmix.kernels.compile import Array
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.state import State
 
 _SAMPLE_ROWS, _ROWS_A_GROUP = 5000, 50
+_MAPPED_ROWS, _MAP_AXES, _HELD_CELLS = 20_000, 6, 20_000_000  # for a wide table
 _CRITERIA = ["n_components", "log_likelihood", "n_parameters", "bic", "aic", "icl"]
 
 
@@ -99,7 +102,7 @@ class MixtureClustering(ClusterMixin, JoinedMixture, Estimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.categorical = tags.input_tags.string = True
+        tags.input_tags.sparse = tags.input_tags.categorical = tags.input_tags.string = True
         return tags
 
     def _allowed(self) -> list[int] | None:
@@ -122,7 +125,7 @@ class MixtureClustering(ClusterMixin, JoinedMixture, Estimator):
         with (
             self._fitting(),
             mixture.opened(
-                X, list(options.DEFAULT_COUNTS), sample_weight, None, checkpoint
+                X, list(options.DEFAULT_COUNTS), sample_weight, None, checkpoint, projected=True
             ) as inputs,
         ):
             options.check_distinct_rows(inputs.data, allowed[0] if allowed else 1, "n_clusters")
@@ -138,15 +141,19 @@ class MixtureClustering(ClusterMixin, JoinedMixture, Estimator):
         return self.labels_ if hasattr(self, "labels_") else self.predict(X)
 
     def _find(self, mixture: TableMixture, data: Dataset, allowed: list[int] | None) -> None:
-        wanted, scale, sample = allowed[0] if allowed else 1, mixture.training_scale, data.sample
-        size = max(_SAMPLE_ROWS, _ROWS_A_GROUP * wanted)
+        wanted, whole = allowed[0] if allowed else 1, data
+        size, mapped = max(_SAMPLE_ROWS, _ROWS_A_GROUP * wanted), None
+        if mixture.training_scale.schema.wide:
+            data, mapped = _projected(mixture, data)
+        scale, sample = mixture.training_scale, data.sample
         given = take_sample(sample.block, size, data.seed).block
         wild = rows.wild_rows(scale.forward(given).rows[:, : len(scale.powers)])
         wild |= np.isnan(given.rows[:, : len(scale.schema.columns)]).all(axis=1)
         given = given[~wild] if len(given) - wild.sum() >= wanted else given
         block = rows.as_observed(given)
 
-        evidence = gather(block, scale, mixture.models_of, wanted, data.seed, data.threads)
+        places = None if mapped is None else mapped(block)
+        evidence = gather(block, scale, mixture.models_of, wanted, data.seed, data.threads, places)
         tree, leaves = grow(evidence, allowed, data.seed)
         count = tree.nearest(allowed)
         if count > tree.n_leaves:
@@ -168,9 +175,11 @@ class MixtureClustering(ClusterMixin, JoinedMixture, Estimator):
         if not sample.whole or len(sample.block) > size:
             unit = rows.weight_of_a_row(sample.block)[0] if sample.whole else 1.0
             end = components.refined(model, end.params, tree.groups(count)[owners], data.rows, unit)
-        result = Result.of(model, data, replace(end, converged=True), renumber=False, sampled=True)
+        if projection := mixture.projection_:
+            model = replace(model, transforms=(projection, *model.transforms))
+        result = Result.of(model, whole, replace(end, converged=True), renumber=False, sampled=True)
         mixture.adopt(result).pinned()
-        self.stray_limit_ = strays.stray_limit(mixture.fitted_, block)
+        self.stray_limit_ = strays.stray_limit(mixture.fitted_, whole.sample.block)
         self.criteria_ = _criteria(evidence)
         self.adopt(mixture, tree, owners, count)
 
@@ -245,6 +254,22 @@ class MixtureClustering(ClusterMixin, JoinedMixture, Estimator):
         self.criteria_ = pd.DataFrame(table).astype({"n_components": int, "n_parameters": int})
         self.stray_limit_ = state.number("stray_limit")
         return self.adopt(mixture, tree, leaves, count)
+
+
+def _projected(mixture: TableMixture, data: Dataset) -> tuple[Dataset, Callable[[Block], Array]]:
+    """A wide table's rows on a few axes, and what places some of those rows on a map."""
+    schema, rng = mixture.training_scale.schema, np.random.default_rng(data.seed)
+    some = data.sample.block[rng.permutation(len(data.sample.block))]
+    mixture.project(projection := find_projection(schema, some, data.seed))
+    narrow = arranged(data.rows, projection.forward)
+    if data.total * len(projection.narrow.columns) <= _HELD_CELLS:
+        narrow = Block.concat(narrow.map(lambda block: [block], data.n_columns * 50.0))
+    own = replace(data, rows=narrow, n_columns=len(projection.narrow.columns), transformed={})
+    own.sample = take_sample(narrow, _MAPPED_ROWS, data.seed)
+    axes = np.nan_to_num(own.sample.block.rows[:, : projection.basis.shape[1]])
+    placed = neighbour_map(axes, _MAP_AXES, data.seed)
+    places = {row.tobytes(): i for i, row in enumerate(own.sample.block.rows)}
+    return own, lambda block: placed[[places[row.tobytes()] for row in block.rows]]
 
 
 def _criteria(evidence: Evidence) -> pd.DataFrame:

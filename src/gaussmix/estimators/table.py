@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 
 from gaussmix.checks import check_number
 from gaussmix.data.block import Block
@@ -19,6 +20,7 @@ from gaussmix.estimators import knowledge, options, table_states
 from gaussmix.estimators.base import BaseMixture
 from gaussmix.estimators.frames import sources, writing
 from gaussmix.estimators.frames.reading import Encoded, as_frame
+from gaussmix.estimators.frames.sparse import fullest_columns, in_chunks
 from gaussmix.estimators.frames.survey import Wishes
 from gaussmix.estimators.inputs import Inputs, open_inputs
 from gaussmix.estimators.powers import choose_powers
@@ -35,6 +37,7 @@ from gaussmix.model.parts.gaussian import Gaussian
 from gaussmix.model.parts.structures import structure
 from gaussmix.model.state import State
 from gaussmix.model.transforms.by_kind import ByKind
+from gaussmix.model.transforms.projection import Projection
 from gaussmix.storage import matlab
 
 _BESIDE_LEVELS = ["EEI", "VVI", "EEE", "VVV"]  # the structures that "auto" then compares
@@ -45,56 +48,57 @@ _REDRAWS = 4
 class TableMixture(TableAttributesMixin, BaseMixture):
     """A mixture for a table with columns of any kind, and blanks in any of them.
 
-    Measurements, amounts and shares have one correlated Gaussian in each component. Categories,
-    ratings and counts are independent within it. Identifiers, dates and free text are left out.
+        Measurements, amounts and shares have one correlated Gaussian in each component. Categories,
+        ratings and counts are independent within it. Identifiers, dates and free text are left out.
 
-    Parameters
-    ----------
-    n_components : int, list or "auto"
-        Several are compared by BIC.
-    kinds : dict, optional
-        For any column, one of "measurement", "amount", "share", "count", "rating", "category"
-        and "yes/no"; "ignore" to leave it out; or "auto" to use it as whatever it seems to be.
-    smoothing : float
-        The prior on categories, ratings and counts: each component has this many extra rows,
-        spread as the whole table is. 0 gives maximum likelihood.
-    covariance_type : str
-        Of the Gaussian, as for `GaussianMixture`. By default it is chosen by BIC.
-    missing : list, optional
-        Words and numbers that stand for a missing cell, besides the usual ones.
-    real : list, optional
-        Values such as 9999 that look like missing codes, but are not.
-    log_columns : list of names, optional
-        Amounts whose scale is to be the logarithm, and not the best of several powers.
+        Parameters
+        ----------
+        n_components : int, list or "auto"
+            Several are compared by BIC.
+        kinds : dict, optional
+            For any column, one of "measurement", "amount", "share", "count", "rating", "category"
+            and "yes/no"; "ignore" to leave it out; or "auto" to use it as whatever it seems to be.
+        smoothing : float
+            The prior on categories, ratings and counts: each component has this many extra rows,
+            spread as the whole table is. 0 gives maximum likelihood.
+        covariance_type : str
+            Of the Gaussian, as for `GaussianMixture`. By default it is chosen by BIC.
+        missing : list, optional
+            Words and numbers that stand for a missing cell, besides the usual ones.
+        real : list, optional
+            Values such as 9999 that look like missing codes, but are not.
+        log_columns : list of names, optional
+            Amounts whose scale is to be the logarithm, and not the best of several powers.
 
-    `tol`, `max_iter`, `n_init`, `fixed_weights`, `warm_start`, `random_state`, `n_jobs` and
-    `verbose` are as for `GaussianMixture`.
+        `tol`, `max_iter`, `n_init`, `fixed_weights`, `warm_start`, `random_state`, `n_jobs` and
+        `verbose` are as for `GaussianMixture`.
 
-    Attributes
-    ----------
-    kinds_, left_out_, missing_codes_ : dict
-        By column: its kind, why it is not used, and the codes that were found in it.
-    weights_ : (K,)
-    probabilities_ : dict of DataFrame
-        For each category, yes/no column, rating and count, each component's probability of each
-        value; and for an amount or share, that of each of its point masses.
-    means_, covariances_, precisions_, spreads_ : array
-        Of the Gaussian, on the scales that `scale_names_` lists. The matrices are (K, m, m).
-    scale_names_ : list
-        Such as `["age", "log(income)"]`.
-    log_likelihood_ : float
-        The training rows' total, with no prior or penalty.
+        Attributes
+        ----------
+        kinds_, left_out_, missing_codes_ : dict
+            By column: its kind, why it is not used, and the codes that were found in it.
+        weights_ : (K,)
+        probabilities_ : dict of DataFrame
+            For each category, yes/no column, rating and count, each component's probability of each
+            value; and for an amount or share, that of each of its point masses.
+        means_, covariances_, precisions_, spreads_ : array
+            Of the Gaussian, on the scales that `scale_names_` lists. The matrices are (K, m, m).
+        scale_names_ : list
+            Such as `["age", "log(income)"]`.
+        log_likelihood_ : float
+            The training rows' total, with no prior or penalty.
 
-    The other attributes are those of `GaussianMixture`. None can be assigned.
+        The other attributes are those of `GaussianMixture`. None can be assigned.
 
-    Examples
-    --------
-    >>> import pandas as pd
-    >>> from gaussmix import TableMixture
-    >>> X = pd.DataFrame({"plan": ["basic", "Plus ", "plus"] * 9, "age": range(20, 74, 2)})
-    >>> TableMixture(1).fit(X).probabilities_["plan"].round(2)
-       basic  Plus
-    0   0.33  0.67
+        Examples
+        --------
+        >>> import pandas as pd
+    from scipy.sparse import issparse
+        >>> from gaussmix import TableMixture
+        >>> X = pd.DataFrame({"plan": ["basic", "Plus ", "plus"] * 9, "age": range(20, 74, 2)})
+        >>> TableMixture(1).fit(X).probabilities_["plan"].round(2)
+           basic  Plus
+        0   0.33  0.67
     """
 
     kinds: Any = None
@@ -105,13 +109,17 @@ class TableMixture(TableAttributesMixin, BaseMixture):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.categorical = tags.input_tags.string = True
+        tags.input_tags.sparse = tags.input_tags.categorical = tags.input_tags.string = True
         return tags
 
     # From X to cells.
 
     def rows_of(self, X: Any, sample_weight: Any = None) -> Source:
         schema, d = self.schema_, self.n_features_in_
+        if issparse(X) and X.shape[1] == d:
+            X, sample_weight = in_chunks(X, [*map(int, schema.names)], sample_weight), None
+        elif issparse(X):
+            raise ValueError(f"X has {X.shape[1]} features, but the model is expecting {d}.")
         if not isinstance(X, Encoded) and sources.in_memory(X) and not hasattr(X, "columns"):
             if (X := as_frame(X)).shape[1] != d:
                 raise ValueError(
@@ -119,9 +127,16 @@ class TableMixture(TableAttributesMixin, BaseMixture):
                     "input."
                 )
             X = X.set_axis(vars(self).get("feature_names_in_", X.columns), axis=1)
-        return sources.open_cells(X, schema, self.n_jobs, True, sample_weight, None)
+        return sources.open_cells(X, schema, self.n_jobs, not schema.wide, sample_weight, None)
 
     def block_of(self, X: Any, sample_weight: Any = None) -> Block:
+        if issparse(X):  # only the model's own columns are made dense
+            chunks = self.rows_of(X, sample_weight).map(lambda block: [block])
+            return (
+                Block.concat(chunks)
+                if sample_weight is not None
+                else replace(Block.concat(chunks), weights=None)
+            )
         if not sources.in_memory(X):
             raise ValueError("This needs rows in memory; give it one chunk at a time.")
         rows = self.rows_of(X, sample_weight)
@@ -145,19 +160,24 @@ class TableMixture(TableAttributesMixin, BaseMixture):
         labels: Any,
         checkpoint: Any,
         warm: bool = False,
+        projected: bool = False,
     ) -> Iterator[Inputs]:
         """The arguments of `fit`, checked and ready for models with these counts."""
         check_number("smoothing", self.smoothing, 0)
         if self.fixed_means is not None:
             raise ValueError("TableMixture takes no fixed_means; GaussianMixture does.")
-        wishes, logged = Wishes.of(self.kinds, self.missing, self.real), self._logged()
+        wishes, logged = Wishes.of(self.kinds, self.missing, self.real, projected), self._logged()
         with self._fitting():
+            width = X.shape[1] if issparse(X) else None
+            if width is not None:
+                X, sample_weight = in_chunks(X, fullest_columns(X), sample_weight), None
             if warm:
                 schema = self.schema_
             else:
+                self.projection_ = None
                 wishes = replace(wishes, kinds=dict.fromkeys(logged, "amount") | {**wishes.kinds})
                 schema, names, named = sources.survey(X, sample_weight, wishes)
-                self.n_features_in_ = len(names)
+                self.n_features_in_ = width or len(names)
                 self.__dict__.pop("feature_names_in_", None)
                 if named:
                     self.feature_names_in_ = np.array(names, object)
@@ -165,6 +185,10 @@ class TableMixture(TableAttributesMixin, BaseMixture):
                 X, schema, self.n_jobs, schema.censored, sample_weight, labels
             )
             with open_inputs(self, rows, counts, checkpoint) as inputs:
+                if projected and schema.wide:  # the caller will `project`, which sets the scale
+                    self.training_scale = ByKind(schema, (1.0,) * len(schema.continuous))
+                    yield inputs
+                    return
                 scale = self.scale_ if warm else self._scale(schema, inputs.data, counts)
                 self.training_scale = scale
                 yield self._scaled(inputs.data, scale)
@@ -219,6 +243,11 @@ class TableMixture(TableAttributesMixin, BaseMixture):
         gate = Weights(fixed=knowledge.fixed_weights(self, k), labelled=data.labelled)
         return Model(k, tuple(parts), gate, transforms, tuple(columns) if len(parts) > 1 else ())
 
+    def project(self, projection: Projection) -> None:
+        """While `opened`: let the models see these axes, in place of the continuous columns."""
+        self.projection_, narrow = projection, projection.narrow
+        self.training_scale = ByKind(narrow, (1.0,) * len(narrow.continuous))
+
     def models_of(self, data: Dataset) -> Callable[[int, str], Model[Any]]:
         """While `opened`: what builds a model of some of its rows, from K and a covariance type."""
         return partial(self._model, self._scaled(data, self.training_scale))
@@ -227,7 +256,7 @@ class TableMixture(TableAttributesMixin, BaseMixture):
         """Whatever was fitted, the model that is kept reads cells of any kind, censored or not."""
         model, (first, *others) = fitted.model, fitted.model.parts
         if type(first) is Gaussian:
-            transforms = model.transforms or (self.training_scale,)
+            transforms = (*filter(None, [self.projection_]), self.training_scale)
             model = replace(
                 model, parts=(Censored(first.covariance_type), *others), transforms=transforms
             )
@@ -235,7 +264,7 @@ class TableMixture(TableAttributesMixin, BaseMixture):
 
     def holding(self, outcome: Any, pinned: bool = False) -> Self:
         twin = type(self)(**self.get_params(deep=False))
-        shared = {"n_features_in_", "feature_names_in_", "training_scale"}
+        shared = {"n_features_in_", "feature_names_in_", "training_scale", "projection_"}
         twin.__dict__.update({name: vars(self)[name] for name in shared & vars(self).keys()})
         twin.adopt(outcome)
         return twin.pinned() if pinned else twin
@@ -244,7 +273,9 @@ class TableMixture(TableAttributesMixin, BaseMixture):
 
     def draw_cells(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
         schema, (cells, labels) = self.schema_, self.fitted_.draw(n, rng)
-        for j in schema.continuous:  # a value far outside the table's range is drawn again
+        for j in (
+            () if self.projection_ else schema.continuous
+        ):  # a value far outside the table's range is drawn again
             low, high = schema.columns[j].limits
             for _ in range(_REDRAWS):
                 if (wild := (cells[:, j] < low) | (cells[:, j] > high)).any():
@@ -269,6 +300,8 @@ class TableMixture(TableAttributesMixin, BaseMixture):
         The guess is a category's likeliest level, or the mean on the fitted scale. Every other
         cell stays as it is, be it censored, an unseen level, or in a column that is left out.
         """
+        if issparse(X):
+            raise ValueError("impute takes no sparse matrix, whose absent cells are zeros.")
         cells, schema = self.block_of(X).rows, self.schema_
         filled = np.array(cells[:, : len(schema.columns)])
         if (gappy := np.isnan(filled).any(axis=1)).any():
@@ -290,7 +323,7 @@ class TableMixture(TableAttributesMixin, BaseMixture):
 
     def _read_fitted(self, state: State) -> Fitted[Any]:
         self.n_features_in_ = state.count("n_columns")
-        fitted, self.training_scale = table_states.read_fitted(state)
+        fitted, self.training_scale, self.projection_ = table_states.read_fitted(state)
         return fitted
 
     def check_matlab(self) -> None:

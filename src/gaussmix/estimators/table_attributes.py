@@ -15,6 +15,7 @@ from gaussmix.model.fitted import Fitted
 from gaussmix.model.parts.discrete import Discrete
 from gaussmix.model.parts.structures import as_matrices
 from gaussmix.model.transforms.by_kind import ByKind, pools, scaled, within_pools
+from gaussmix.model.transforms.projection import Projection
 
 
 def _frozen(array: Array) -> Array:
@@ -34,6 +35,7 @@ def _by_value(column: Column, table: Array) -> pd.DataFrame:
 
 class TableAttributesMixin(PredictingMixin):
     training_scale: ByKind
+    projection_: Projection | None = None  # which `MixtureClustering` gives a wide table's mixture
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._current is not None
@@ -48,14 +50,14 @@ class TableAttributesMixin(PredictingMixin):
     @property
     def scale_(self) -> ByKind:
         """The transform from cells to the parts' columns."""
-        (scale,) = self.fitted_.model.transforms
+        scale = self.fitted_.model.transforms[-1]
         assert isinstance(scale, ByKind)
         return scale
 
     @property
     def schema_(self) -> Schema:
         """All that is known of each column."""
-        return self.scale_.schema
+        return (self.projection_ or self.scale_).schema
 
     @property
     def kinds_(self) -> dict[str, str]:
@@ -76,7 +78,7 @@ class TableAttributesMixin(PredictingMixin):
     @property
     def log_columns_(self) -> Array:
         """The positions, in `scale_names_`, of the amounts that are fitted as logarithms."""
-        columns = [self.schema_.columns[j] for j in self.schema_.continuous]
+        columns = [self.scale_.schema.columns[j] for j in self.scale_.schema.continuous]
         each = zip(columns, self.scale_.powers, strict=True)
         return np.flatnonzero([not power and not column.whole for column, power in each])
 
@@ -119,7 +121,7 @@ class TableAttributesMixin(PredictingMixin):
     @property
     def probabilities_(self) -> dict[str, pd.DataFrame]:
         part, own = self.fitted_.model.parts[-1], self.fitted_.params.parts[-1]
-        columns = [self.schema_.columns[each.position] for each in self.scale_.discrete]
+        columns = [self.scale_.schema.columns[each.position] for each in self.scale_.discrete]
         tables = part.tables(own) if isinstance(part, Discrete) else []
         return {c.name: _by_value(c, table) for c, table in zip(columns, tables, strict=True)}
 
@@ -132,7 +134,7 @@ class TableAttributesMixin(PredictingMixin):
 
     def cdf(self, column: Any, value: float) -> float:
         """The probability that a column of numbers is at most `value`, in its own units."""
-        schema = self.schema_
+        schema = self.scale_.schema
         if (
             str(column) not in schema.names
             or schema.columns[schema.names.index(str(column))].worded

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from gaussmix.data.schema import Schema
 from gaussmix.estimators.frames.states import read_schema, schema_fields
 from gaussmix.estimators.states import with_training
 from gaussmix.model.fitted import Fitted
@@ -12,6 +13,9 @@ from gaussmix.model.parts import PARTS
 from gaussmix.model.parts.discrete import Discrete
 from gaussmix.model.state import State
 from gaussmix.model.transforms.by_kind import ByKind
+from gaussmix.model.transforms.projection import Projection
+
+_BY_COLUMN = ("knees", "centre", "scales", "noise")
 
 
 def _groups(scale: ByKind) -> dict[str, str]:
@@ -21,24 +25,40 @@ def _groups(scale: ByKind) -> dict[str, str]:
 
 
 def fitted_fields(fitted: Fitted[Any]) -> dict[str, Any]:
-    (scale,) = fitted.model.transforms
+    *before, scale = fitted.model.transforms
     assert isinstance(scale, ByKind)
     each = zip(_groups(scale), fitted.model.parts, fitted.params.parts, strict=True)
     fields: dict[str, Any] = {"schema": schema_fields(scale.schema), "powers": scale.powers}
+    for projection in before:
+        assert isinstance(projection, Projection)
+        fields["schema"] = schema_fields(projection.schema)
+        fields["projection"] = {name: getattr(projection, name) for name in (*_BY_COLUMN, "basis")}
     fields |= {"weights": fitted.weights, "n_parameters": fitted.n_parameters}
     return fields | {group: part.to_state(own) for group, part, own in each}
 
 
-def read_scale(state: State) -> ByKind:
-    schema = read_schema(state.group("schema"))
+def _read_projection(state: State, schema: Schema) -> Projection:
+    d = len(schema.continuous)
+    knees, centre, scales, noise = (state.array(name, d) for name in _BY_COLUMN)
+    basis = state.array("basis", d, None)
+    if not basis.any() or min(scales.min(), noise.min()) <= 0:
+        raise ValueError("the projection is not valid")
+    return Projection(schema, knees, centre, scales, basis, noise)
+
+
+def _read_scale(state: State, schema: Schema) -> ByKind:
     powers = state.array("powers", len(schema.continuous))
     if ((powers < 0) | (powers > 1)).any():
         raise ValueError("powers must lie between 0 and 1")
     return ByKind(schema, tuple(powers.tolist()))
 
 
-def read_fitted(state: State) -> tuple[Fitted[Any], ByKind]:
-    scale, k = read_scale(state), len(state.get("weights", list))
+def read_fitted(state: State) -> tuple[Fitted[Any], ByKind, Projection | None]:
+    schema, k = read_schema(state.group("schema")), len(state.get("weights", list))
+    projection = (
+        _read_projection(state.group("projection"), schema) if state.has("projection") else None
+    )
+    scale = _read_scale(state, projection.narrow if projection else schema)
     each = (PARTS[name].from_state(state.group(group)) for group, name in _groups(scale).items())
     parts, values = zip(*each, strict=True)
     widths = [width for width in (len(scale.powers), len(scale.discrete)) if width]
@@ -47,7 +67,9 @@ def read_fitted(state: State) -> tuple[Fitted[Any], ByKind]:
     if shapes != [(k, m) for m in widths] or sizes != [each.n_levels for each in scale.discrete]:
         raise ValueError("the parameters do not suit the schema")
     columns = tuple(np.split(np.arange(sum(widths)), widths[:1])) if len(parts) > 1 else ()
-    model = Model(k, parts, transforms=(scale,), columns=columns)
-    return with_training(
-        Fitted(model, Params(state.proportions("weights", k), values)), state
-    ), scale
+    model = Model(k, parts, transforms=(*filter(None, [projection]), scale), columns=columns)
+    return (
+        with_training(Fitted(model, Params(state.proportions("weights", k), values)), state),
+        scale,
+        projection,
+    )

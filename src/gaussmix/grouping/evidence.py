@@ -164,20 +164,66 @@ def _filled(points: Array, weights: Array, resp: Array) -> Array:
     return np.where(holes, resp @ means, points)
 
 
+def _wide_families(
+    block: Block, rows: Array, places: Array, model_for: ModelFor, some: Array, seed: int
+) -> list[Family]:
+    """One of the cells, and others on the widest axes and on the map, which have units of their own."""
+    models = model_for(cells := _dataset(block[some], _USUAL_COUNTS, seed))
+    found = [Family(True, "VVI", cells, partial(_of_type, models, "VVI"), block)]
+    for own, codes in WIDE_FAMILIES(rows, places):
+        points = Block(np.nan_to_num(own), block.counts)
+        data = _dataset(points[some], _USUAL_COUNTS, seed)
+        found += [Family(False, c, data, partial(_gaussians, data, c, 0.0), points) for c in codes]
+    return found
+
+
+def WIDE_FAMILIES(rows, places):
+    return (rows[:, :15], ["EII", "EEE"]), (places, ["EII", "EEE"])
+
+
 def gather(
-    block: Block, scale: ByKind, model_for: ModelFor, wanted: int, seed: int, workers: int
+    block: Block,
+    scale: ByKind,
+    model_for: ModelFor,
+    wanted: int,
+    seed: int,
+    workers: int,
+    places: Array | None = None,
 ) -> Evidence:
-    """From a block of cells, whose weights count rows. `wanted` is a count that must be in reach."""
+    """From a block of cells, whose weights count rows. `wanted` is a count that must be in reach.
+
+    A wide table's rows have `places` on a map, and its dips are looked for there.
+    """
     rows, m, weights = scale.forward(block).rows, len(scale.powers), block.counts
-    dips, hills, nodes = _ridges(rows[:, :m], weights, seed, workers)
+    if places is None or len(places) < 10:
+        dips, hills, nodes = _ridges(rows[:, :m], weights, seed, workers)
+    else:
+        (dips, hills), nodes = (
+            find_dips(places, weights, seed, workers, mapped=True),
+            np.arange(len(places)),
+        )
     points = scale.coordinates(rows)
     points -= np.ma.average(np.ma.masked_invalid(points), axis=0, weights=weights).filled(0.0)
     faint = int((dips.depths > CLEAR_DIP / 2).sum()) if dips else 0
     counts = _counts(hills, min(faint, 3 * hills) if hills > 4 else 0, wanted)
     size = max(_PANEL_ROWS, _ROWS_EACH * counts[-1])
     some = np.sort(np.random.default_rng(seed).permutation(len(block))[:size])
-    panel = Panel.convene(_families(block, scale, points, model_for, some, seed), counts, workers)
-    one = all(each.family != CATEGORY for each in scale.discrete)
+    if places is None:
+        families = _families(block, scale, points, model_for, some, seed)
+    else:
+        families = _wide_families(block, rows[:, :m], places, model_for, some, seed)
+    panel = Panel.convene(families, counts, workers)
+    one = places is None and all(each.family != CATEGORY for each in scale.discrete)
     one = one and is_one_hump(rows[some], m, weights[some], panel.gain, seed)
     columns = scale.coordinate_columns
-    return Evidence(weights, _filled(points, weights, panel.likeliest.resp), m, columns, dips, nodes, panel, hills, one)
+    return Evidence(
+        weights,
+        _filled(points, weights, panel.likeliest.resp),
+        m,
+        columns,
+        dips,
+        nodes,
+        panel,
+        hills,
+        one,
+    )

@@ -18,6 +18,7 @@ from gaussmix.model.parts.gaussian import Gaussian, gaussian_mixture
 CLEAR_DIP, FAINT_DIP = 2.0, 0.6
 _SHARE_OF_DEEPEST = 0.35
 _NEIGHBOURS = 10
+SIZE = 0.5
 _ROWS_EACH = 0.5, 1.2  # the range of a component's rows, in roots of all the rows
 _MIXTURES = 16  # that are averaged in up to three columns; more columns cost more, and get half
 _STEPS = Stop(6, 0.0, plain=True)
@@ -53,7 +54,9 @@ def _log_density(block: Block, floor: Array, labels: Array, at: Array) -> Array:
     return gaussian_mixture(weights, own.means, covariances).log_density(Block(at))
 
 
-def find_dips(points: Array, weights: Array, seed: int, workers: int) -> tuple[Dips, int]:
+def find_dips(
+    points: Array, weights: Array, seed: int, workers: int, mapped: bool = False
+) -> tuple[Dips, int]:
     """For complete rows in comparable units. Also returns how many hills the clear dips part.
 
     Those come first. Among them and among the rest, a wide gap beside a large hill leads.
@@ -78,6 +81,8 @@ def find_dips(points: Array, weights: Array, seed: int, workers: int) -> tuple[D
     clear = dips.depths > max(least, _SHARE_OF_DEEPEST * dips.depths[0])
     widths = np.linalg.norm(np.subtract(*points[dips.ends]), axis=1)
     merits = dips.depths * np.sqrt(widths * np.sqrt(dips.sizes))
+    if mapped:  # a map's gaps have no true width, and it sets small variants of a group apart
+        merits = dips.depths * dips.sizes**SIZE
     return dips.reordered(np.lexsort((-merits, dips.depths < FAINT_DIP, ~clear))), 1 + int(
         clear.sum()
     )

@@ -7,6 +7,7 @@ from gaussmix.data.block import Block
 from gaussmix.kernels.compile import Array
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.transforms.by_kind import ByKind
+from gaussmix.model.transforms.projection import Projection
 
 _CHANCE = 1e-9  # that a Gaussian's own row is taken for a stray
 _BEYOND = 2.5  # times the squared distance that one training row in 200 passes
@@ -21,7 +22,9 @@ def remoteness(fitted: Fitted, block: Block) -> Array:
         nearest = fitted.model.parts[0].distances(fitted.params.parts[0], cells).min(axis=1)
         limits = chdtri(np.arange(cells.rows.shape[1] + 1).clip(1), _CHANCE)
         found = nearest / limits[(~np.isnan(cells.rows)).sum(axis=1)]
-    for j, column in enumerate(scale.schema.columns if isinstance(scale, ByKind) else ()):
+    for j, column in enumerate(
+        scale.schema.columns if isinstance(scale, ByKind | Projection) else ()
+    ):
         if column.kind == "count":
             found[block.rows[:, j] > _COUNT_RANGES * (column.high + 2)] = np.inf
     return found

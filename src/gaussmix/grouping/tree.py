@@ -61,7 +61,9 @@ class Tree:
         counts = range(max(self.count - _SPARE, 2), self.count)
         fewer = [count for count in counts if self.splits[count - 2].agreement >= least]
         later = self.splits[self.count - 1 :] if self.count > 1 else ()
-        more = takewhile(lambda split: split.agreement >= least and split.dip >= _SHALLOW / 2, later)
+        more = takewhile(
+            lambda split: split.agreement >= least and split.dip >= _SHALLOW / 2, later
+        )
         return fewer + [self.count + i for i, _ in enumerate(more, 1)]
 
 
@@ -112,7 +114,9 @@ def _count(evidence: Evidence, tree: Tree) -> int:
         parted = hills  # a line can always part the pieces of a shape
     while parted > hills and agreement[parted] < least:
         parted -= 1
-    for split in tree.splits[parted - 1 :] if parted > 1 and not _tiled(evidence, parted + 1) else ():
+    for split in (
+        tree.splits[parted - 1 :] if parted > 1 and not _tiled(evidence, parted + 1) else ()
+    ):
         if split.dip < _SHALLOW or split.agreement < max(least, AGREED + _TOSS_UP):
             break
         parted += 1  # a shallow dip counts too, if nearly all the models put a boundary there

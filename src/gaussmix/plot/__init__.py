@@ -11,6 +11,8 @@ _HOMES = {
     "density": "marginals",
     "histogram": "marginals",
     "likelihood": "curves",
+    "markers": "wide",
+    "neighbours": "wide",
     "pairs": "scatter",
     "profiles": "curves",
     "save_figures": "figures",
@@ -31,6 +33,8 @@ if TYPE_CHECKING:
     from gaussmix.plot.scatter import pairs as pairs
     from gaussmix.plot.scatter import uncertainty as uncertainty
     from gaussmix.plot.splits import tree as tree
+    from gaussmix.plot.wide import markers as markers
+    from gaussmix.plot.wide import neighbours as neighbours
 
 
 def __getattr__(name: str) -> Any:

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gaussmix.checks import check_choice
-from gaussmix.plot import curves, marginals, scatter, splits, style, views
+from gaussmix.plot import curves, marginals, scatter, splits, style, views, wide
 from gaussmix.plot.dots import present
 from gaussmix.plot.scene import Scene
 from gaussmix.storage.atomic import replacing
@@ -70,6 +70,12 @@ def _pictures(scene: Scene, selection: Any) -> dict[str, list[Callable[[Axes], A
             lambda ax: scatter.draw_pairs(ax, scene),
             lambda ax: style.key(ax, present(scene)),
         ]
+    if len(scene.telling) > wide.MANY_COLUMNS and len(scene.clusters) > 1:
+        pictures["neighbours"] = [
+            lambda ax: wide.draw_map(ax, scene),
+            lambda ax: style.key(ax, present(scene)),
+        ]
+        pictures["markers"] = [lambda ax: wide.draw_markers(ax, scene)]
     if scene.has_tree:
         pictures["tree"] = [lambda ax: splits.tree(scene.model, ax=ax)]
     elif len(curves.history_of(scene.model)):

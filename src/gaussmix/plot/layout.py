@@ -29,8 +29,10 @@ class Layout:
             shifts[mixture.log_columns_] = mixture.log_shifts_
             return Layout(shifts)
         scale, marks, steps = mixture.scale_, [], {}
-        faithful = not scale.discrete and not schema.censored
-        for j, power in zip(schema.continuous, scale.powers, strict=True):
+        faithful = not (scale.discrete or schema.censored or mixture.projection_)
+        for j, power in zip(
+            schema.continuous, () if mixture.projection_ else scale.powers, strict=False
+        ):
             column = schema.columns[j]
             faithful &= power == 1 or not (power or column.whole)
             if power < 0.5 and not column.whole:

@@ -77,7 +77,7 @@ class Scene:
         frame, named = isinstance(X, pd.DataFrame), hasattr(self.mixture, "feature_names_in_")
         # Names that the model never saw still title the pictures, and need no warning.
         plain = X.set_axis(range(X.shape[1]), axis=1) if frame and not named else X
-        block = self.mixture.block_of(plain, sample_weight)
+        self.block = block = self.mixture.block_of(plain, sample_weight)
         self.cells, self.weights, self.gaps = block.rows, block.counts, block.gaps
         self.weighted, self.index = block.weights is not None, X.index if frame else None
         self.rows = self.cells[:, : len(self.schema.columns)] if self.schema else self.cells

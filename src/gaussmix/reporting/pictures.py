@@ -14,7 +14,7 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gaussmix.plot import curves, marginals, scatter, splits, style, views
+from gaussmix.plot import curves, marginals, scatter, splits, style, views, wide
 from gaussmix.plot.figures import compares_counts, house_style
 from gaussmix.plot.scene import Scene
 from gaussmix.reporting.words import part_name
@@ -70,6 +70,13 @@ def _wanted(scene: Scene) -> list[tuple[str, str, Callable[[Axes], Any]]]:
         caption += " A hollow dot has an empty cell, so its place is an estimate." * bool(hollow)
         wanted.append((title, caption, partial(paint, scene=scene, view=view)))
 
+    if len(scene.telling) > wide.MANY_COLUMNS and several:
+        caption = "Each dot is a row, placed beside those most like it. Long distances mean little."
+        wanted.append(("A map of the rows", caption, partial(wide.draw_map, scene=scene)))
+        caption = "Red is above the average of all rows, and blue below. Darker is further."
+        wanted.append(
+            ("The columns that mark each cluster", caption, partial(wide.draw_markers, scene=scene))
+        )
     numbers, faithful = scene.numbers, scene.layout.faithful
     if len(numbers) > 1:
         pair = views.of_columns(scene, views.best_pair(scene), 40)

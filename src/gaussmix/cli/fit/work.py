@@ -268,7 +268,11 @@ class FitCommand:
         truth = self._classes(opened, data, roles.truth, "--truth")
         given = self._classes(opened, data, known, "--known")
         labels, classes = modelling.known_labels(given) if given else (None, [])
-        encoded = any_kind.encoded(opened, self.choosing, data) if self.plan.any_kind else None
+        encoded = (
+            any_kind.encoded(opened, self.choosing, data, self.plan.finds_groups)
+            if self.plan.any_kind
+            else None
+        )
         cells = encoded.cells if encoded else data.values
         model, selection = self._fit(opened, data, encoded, labels)
         shown = _Shown.of(mixture_of(model), cells, data.weights, self.seed)

@@ -38,7 +38,9 @@ def options_for(opened: OpenTable, choosing: Choosing) -> dict[str, Any]:
     return given | {"missing": list(opened.hints.missing), "real": list(choosing.real)}
 
 
-def encoded(opened: OpenTable, choosing: Choosing, data: Measurements) -> Encoded:
+def encoded(
+    opened: OpenTable, choosing: Choosing, data: Measurements, projected: bool = False
+) -> Encoded:
     """Find the schema, and write the cells. `data.left_out` gains what the schema leaves out."""
     options, table = options_for(opened, choosing), opened.table
     # The reader has already judged the columns of numbers.
@@ -50,9 +52,9 @@ def encoded(opened: OpenTable, choosing: Choosing, data: Measurements) -> Encode
             yield data.frame(span), None if data.weights is None else data.weights[span]
 
     try:
-        schema = survey(Stream(chunks), None, Wishes.of(kinds, options["missing"], choosing.real))[
-            0
-        ]
+        schema = survey(
+            Stream(chunks), None, Wishes.of(kinds, options["missing"], choosing.real, projected)
+        )[0]
     except NothingToFit as error:
         raise nothing_to_fit(table, data.left_out | error.left_out) from None
     reasons = data.left_out | {**schema.left_out}

@@ -104,6 +104,8 @@ def _unlike(column: Array, means: Array, spreads: Array) -> bool:
 def warn_of_other_units(model: Any, names: Sequence[str], values: Array) -> None:
     """Kilograms for a model of grams get labels that are sure and wrong, so say so."""
     mixture = mixture_of(model)
+    if getattr(mixture, "projection_", None):  # its axes have no units
+        return
     rows, schema = values[:: max(len(values) // _JUDGED_ROWS, 1)], schema_of(model)
     rows = mixture.fitted_.model.forward(Block(np.asarray(rows, float))).rows
     names = [names[j] for j in schema.continuous] if schema else names

@@ -119,6 +119,10 @@ class Plan:
         """Whether the estimator takes columns of any kind, and not only numbers."""
         return "kinds" in self.estimator.get_params()
 
+    @property
+    def finds_groups(self) -> bool:
+        return "n_clusters" in self.estimator.get_params()
+
     def set(self, **options: Any) -> None:
         """Take the options that are given, and refuse by name those of another kind of model."""
         for name, value in options.items():
@@ -140,7 +144,7 @@ class Plan:
         """The fitted model, and the selection that it won if there was one."""
         given = {"labels": labels, "checkpoint": checkpoint}
         extra = {name: value for name, value in given.items() if value is not None}
-        if isinstance(self.estimator, gaussmix.MixtureClustering):
+        if self.finds_groups:
             asked: list[Any] = self.counts or ["auto"]
             self.estimator.set_params(n_clusters=asked if len(asked) > 1 else asked[0])
             return self.estimator.fit(X, sample_weight=weights, **extra), of_panel(self.estimator)

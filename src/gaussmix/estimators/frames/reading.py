@@ -127,7 +127,7 @@ def read_column(series: pd.Series, column: Column, schema: Schema) -> Read:
     values, sides = read_numbers(series, column, schema.missing)
     # A code that another column showed counts here too, if it is out of this one's range.
     low, high = column.limits
-    others = {code for each in schema.columns for code in each.codes if not low <= code <= high}
+    others = {code for code in schema.codes if not low <= code <= high}
     values = without(values, others | {*column.codes}, sides)
     if column.continuous:
         return Read(values, sides, np.zeros(len(values), bool))
@@ -140,7 +140,8 @@ def read_column(series: pd.Series, column: Column, schema: Schema) -> Read:
 
 
 def require_columns(frame: pd.DataFrame, schema: Schema) -> None:
-    if absent := [name for name in schema.names if name not in frame.columns]:
+    names = {*frame.columns}
+    if absent := [name for name in schema.names if name not in names]:
         raise ValueError(f"X lacks the model's columns {', '.join(absent):.300}.")
 
 
@@ -153,6 +154,11 @@ def blank_cells(frame: pd.DataFrame, schema: Schema) -> Array:
 def encode(X: Any, schema: Schema, sided: bool = False) -> Array:
     """The cells. They have sides if `sided`, or if any of them is censored."""
     require_columns(frame := as_frame(X), schema)
+    plain = schema.wide and not (sided or schema.codes or schema.missing)
+    if plain and len(schema.continuous) == len(schema.columns):  # then no column needs a look
+        own = frame if list(frame.columns) == schema.names else frame[schema.names]
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in {*own.dtypes}):
+            return (rows := own.to_numpy()).astype(np.result_type(rows, np.float32), copy=False)
     d, sides = len(schema.columns), dict[int, Any]()
     values = np.empty((d, len(frame)))
     for j, column in enumerate(schema.columns):

@@ -1,6 +1,6 @@
 """A schema's fields in a model file."""
 
-from dataclasses import asdict
+from dataclasses import replace
 from typing import Any
 
 from gaussmix.data.schema import KINDS, Column, Schema
@@ -11,7 +11,7 @@ _NUMBERS = ("low", "high", "step", "whole", "margin")
 
 
 def schema_fields(schema: Schema) -> dict[str, Any]:
-    return asdict(schema)
+    return vars(replace(schema)) | {"columns": [vars(replace(column)) for column in schema.columns]}
 
 
 def _column(state: State) -> Column:

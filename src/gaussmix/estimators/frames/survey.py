@@ -21,7 +21,7 @@ from gaussmix.data.reasons import (
     reason_in_values,
     reason_in_words,
 )
-from gaussmix.data.schema import KINDS, Column, Schema
+from gaussmix.data.schema import KINDS, WIDE, Column, Schema
 from gaussmix.estimators.frames.reading import (
     as_frame,
     declared_numbers,
@@ -30,10 +30,11 @@ from gaussmix.estimators.frames.reading import (
     spellings,
     without,
 )
+from gaussmix.estimators.validation import LARGEST_VALUE
 from gaussmix.kernels.compile import Array
 from gaussmix.limits import CATEGORY_LEVELS
 
-_HEAD_ROWS = 20_000
+_HEAD_ROWS, _PLAIN_ROWS = 20_000, 1000
 _MOST_SPELLINGS = 10 * CATEGORY_LEVELS  # that are kept of a column; it will be left out anyway
 
 
@@ -51,18 +52,21 @@ class Wishes:
     kinds: Mapping[str, str] = field(default_factory=dict)
     missing: tuple[str, ...] = ()
     real: tuple[str, ...] = ()
+    projected: bool = False  # whether many columns of numbers are all to be measurements
 
     @staticmethod
-    def of(given: Any, missing: Any, real: Any) -> "Wishes":
+    def of(given: Any, missing: Any, real: Any, projected: bool = False) -> "Wishes":
         if not isinstance(given, Mapping | None):
             raise ValueError("kinds must be a dict, such as {'region': 'category'}.")
         for name, kind in (given or {}).items():
             check_choice(f"kinds[{name!r}]", kind, (*KINDS, "auto", "ignore"))
-        words = (
+        missing, real = (
             tuple(map(cells.as_text, [each] if isinstance(each, str | Real) else list(each)))
             for each in (() if missing is None else missing, () if real is None else real)
         )
-        return Wishes({str(name): kind for name, kind in (given or {}).items()}, *words)
+        return Wishes(
+            {str(name): kind for name, kind in (given or {}).items()}, missing, real, projected
+        )
 
 
 @dataclass(frozen=True)
@@ -71,18 +75,22 @@ class Tally:
 
     columns: list[Any]
     censored: Array
+    ends: Array  # (2, columns): the range alone, of those that are plain measurements
 
     def __add__(self, other: "Tally") -> "Tally":
         both = [
             a if isinstance(a, Counter) and len(a) > _MOST_SPELLINGS else a + b
             for a, b in zip(self.columns, other.columns, strict=True)
         ]
-        return Tally(both, self.censored | other.censored)
+        ends = np.fmin(self.ends[0], other.ends[0]), np.fmax(self.ends[1], other.ends[1])
+        return Tally(both, self.censored | other.censored, np.array(ends))
 
 
-def _tally(drafts: list[Column], missing: tuple[str, ...], X: Any, weights: Array | None) -> Tally:
+def _tally(
+    drafts: list[Column], plain: list[str], missing: tuple[str, ...], X: Any, weights: Array | None
+) -> Tally:
     frame, found, censored = as_frame(X), list[Any](), np.zeros(len(drafts), bool)
-    if absent := [draft.name for draft in drafts if draft.name not in frame.columns]:
+    if absent := sorted({*plain, *(draft.name for draft in drafts)} - {*frame.columns}):
         raise ValueError(f"A chunk lacks {absent[0]!r}, which the first chunk has.")
     for j, draft in enumerate(drafts):
         if draft.continuous:
@@ -100,7 +108,10 @@ def _tally(drafts: list[Column], missing: tuple[str, ...], X: Any, weights: Arra
             sizes = np.bincount(codes + 1, weights, len(distinct) + 1)[1:].astype(float).tolist()
             typed = (c if isinstance(c, str | Real) else str(c) for c in distinct)
             found.append(+Counter(dict(zip(typed, sizes[: _MOST_SPELLINGS + 1], strict=False))))
-    return Tally(found, censored)
+    values = frame[plain].to_numpy(
+        np.float32 if {*frame.dtypes} == {np.dtype("f4")} else float, na_value=np.nan
+    )
+    return Tally(found, censored, np.array([np.fmin.reduce(values), np.fmax.reduce(values)], float))
 
 
 def _draft(series: pd.Series, kind: str | None, wishes: Wishes) -> Column | str:
@@ -155,7 +166,7 @@ def _numeric(
     numbers, draft = found[~np.isin(found.values, codes)], replace(draft, codes=codes)
     if len(numbers) < 2:
         return "constant" if len(numbers) else "empty"
-    if head is not None and kind is None:
+    if head is not None:
         reason = reason_in_values(
             draft.name, without(head, codes), numbers.values[0], numbers.values[-1], False
         )
@@ -168,6 +179,18 @@ def _numeric(
     sizes = dict(zip(map(kinds.plain, numbers.values), numbers.sizes.tolist(), strict=True))
     column = kinds.of_levels(draft, sizes, kind)
     return reason_in_words(column, judged=False) or column
+
+
+def _plain(name: str, head: Array, low: float, high: float, judged: bool) -> Column | str:
+    """One of many measurements, from its range and its first values."""
+    if not low < high:
+        return "constant" if low == high else "empty"
+    if max(-low, high) > LARGEST_VALUE:
+        raise ValueError(f"X has infinity, or a value near it, in column {name!r}; make it NaN.")
+    reason = reason_in_values(name, head, low, high, False) if judged else None
+    whole = not np.nansum(head % 1) and not low % 1 and not high % 1
+    column = Column(name, "measurement", low=low, high=high, step=float(whole))
+    return reason if reason and reason not in CATEGORICAL else column
 
 
 def find_schema(
@@ -187,13 +210,40 @@ def find_schema(
         ignored = asked.get(name) == "ignore"
         found[name] = "ignored" if ignored else _draft(first[name], asked.get(name), wishes)
     drafts = [draft for draft in found.values() if isinstance(draft, Column)]
-    tally = over_chunks(partial(_tally, drafts, wishes.missing))
-    for draft, own, censored in zip(drafts, tally.columns, tally.censored.tolist(), strict=True):
+    numbers = [d.name for d in drafts if d.continuous and asked.get(d.name, "auto") == "auto"]
+    plain = []
+    if wishes.projected and len(numbers) > WIDE:
+        asked = dict.fromkeys(numbers, "measurement") | {
+            n: k for n, k in asked.items() if k != "auto"
+        }
+        plain = [] if wishes.missing else [name for name in numbers if is_numeric(first[name])]
+    bulk = {*plain}
+    others = [draft for draft in drafts if draft.name not in bulk]
+    tally = over_chunks(partial(_tally, others, plain, wishes.missing))
+    head = first[plain].iloc[:_PLAIN_ROWS].to_numpy(float, na_value=np.nan)
+    for name, values, ends in zip(plain, head.T, tally.ends.T, strict=True):
+        found[name] = _plain(
+            name, values, *ends.tolist(), judged=named and name not in wishes.kinds
+        )
+    # A column that ends in something like a missing code needs its histogram after all.
+    if coded := [
+        n
+        for n, ends in zip(plain, tally.ends.T, strict=True)
+        if isinstance(found[n], Column)
+        and any(abs(e) > 90 and kinds.looks_like_code(e) for e in ends)
+    ]:
+        again = [Column(name, "measurement") for name in coded]
+        more = over_chunks(partial(_tally, again, [], wishes.missing))
+        others = [*others, *again]
+        tally = Tally(
+            tally.columns + more.columns, np.r_[tally.censored, more.censored], tally.ends
+        )
+    for draft, own, censored in zip(others, tally.columns, tally.censored.tolist(), strict=True):
         if not draft.continuous:
             found[draft.name] = _worded(draft, own, asked.get(draft.name), wishes)
             continue
         head = read_numbers(first[draft.name].iloc[:_HEAD_ROWS], draft, wishes.missing)[0]
-        judged = head if named and len(drafts) > 1 else None
+        judged = head if named and len(drafts) > 1 and draft.name not in wishes.kinds else None
         draft = replace(draft, censored=censored)
         found[draft.name] = _numeric(draft, own, asked.get(draft.name), wishes, judged)
     left_out = {name: why for name, why in found.items() if isinstance(why, str)}

@@ -95,7 +95,7 @@ class ByKind(Transform):
                 found.append(Discretised(j, family, pools(column).max() + 1))
         return found
 
-    @property
+    @cached_property
     def _continuous(self) -> list[tuple[int, Column, float]]:
         each = zip(self.schema.continuous, self.powers, strict=True)
         return [(j, self.schema.columns[j], power) for j, power in each]
