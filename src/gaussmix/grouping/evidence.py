@@ -170,15 +170,11 @@ def _wide_families(
     """One of the cells, and others on the widest axes and on the map, which have units of their own."""
     models = model_for(cells := _dataset(block[some], _USUAL_COUNTS, seed))
     found = [Family(True, "VVI", cells, partial(_of_type, models, "VVI"), block)]
-    for own, codes in WIDE_FAMILIES(rows, places):
+    for own, codes in (rows[:, :_RIDGE_COLUMNS], ["EII", "EEE"]), (places, ["EII"]):
         points = Block(np.nan_to_num(own), block.counts)
         data = _dataset(points[some], _USUAL_COUNTS, seed)
         found += [Family(False, c, data, partial(_gaussians, data, c, 0.0), points) for c in codes]
     return found
-
-
-def WIDE_FAMILIES(rows, places):
-    return (rows[:, :15], ["EII", "EEE"]), (places, ["EII", "EEE"])
 
 
 def gather(

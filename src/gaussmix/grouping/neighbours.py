@@ -8,7 +8,7 @@ from gaussmix import progress
 from gaussmix.grouping.kernels.layout import pull_and_push
 from gaussmix.kernels.compile import Array
 
-_NEIGHBOURS, _EPOCHS = 12, 150
+_NEIGHBOURS, _EPOCHS = 15, 150
 
 
 def neighbour_edges(points: Array) -> tuple[Array, Array]:

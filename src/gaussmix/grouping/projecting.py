@@ -9,7 +9,7 @@ from gaussmix.data.schema import Schema
 from gaussmix.kernels.compile import Array
 from gaussmix.model.transforms.projection import Projection, compressed
 
-_MOST_AXES, _FEWEST_AXES = 50, 4
+_MOST_AXES, _FEWEST_AXES = 30, 4
 _SCREENED_ROWS, _SCREENED_COLUMNS = 1500, 20_000
 _FALSE_COLUMNS = 0.02  # the share of pure noise that the screen lets through
 _TWO_HUMPS = 1.55  # a kurtosis that is below even the uniform's 1.8

@@ -18,12 +18,13 @@ from gaussmix.model.parts.gaussian import Gaussian, gaussian_mixture
 CLEAR_DIP, FAINT_DIP = 2.0, 0.6
 _SHARE_OF_DEEPEST = 0.35
 _NEIGHBOURS = 10
-SIZE = 0.5
 _ROWS_EACH = 0.5, 1.2  # the range of a component's rows, in roots of all the rows
 _MIXTURES = 16  # that are averaged in up to three columns; more columns cost more, and get half
 _STEPS = Stop(6, 0.0, plain=True)
 # Components are widened, and made a little rounder, so that a row of them has no ripple.
 _WIDER, _ROUNDER = 1.3, 0.025
+# A neighbour map is lumpier than the rows were, so its components are larger and wider.
+_LARGER_ON_MAP, _WIDER_ON_MAP = 4, 3
 
 
 def neighbour_graph(points: Array) -> Array:
@@ -45,12 +46,12 @@ def neighbour_graph(points: Array) -> Array:
     return np.array(np.divmod(pairs[pairs // n != pairs % n], n))
 
 
-def _log_density(block: Block, floor: Array, labels: Array, at: Array) -> Array:
+def _log_density(block: Block, floor: Array, labels: Array, wider: float, at: Array) -> Array:
     (k, d) = labels.max() + 1, block.rows.shape[1]
     model = Model(k, (Gaussian("VVV", floor=floor),))
     weights, (own,) = climb(model, block, model.start(block, one_hot(labels, k)), _STEPS).params
     sizes = own.covariances.diagonal(0, 1, 2).mean(axis=1)[:, None, None]
-    covariances = _WIDER * own.covariances + _ROUNDER * sizes * np.eye(d)
+    covariances = wider * own.covariances + _ROUNDER * sizes * np.eye(d)
     return gaussian_mixture(weights, own.means, covariances).log_density(Block(at))
 
 
@@ -67,10 +68,14 @@ def find_dips(
 
     rows_each = np.geomspace(*_ROWS_EACH, _MIXTURES // (1 + (points.shape[1] > 3)))
 
+    rows_each, wider = (
+        (_LARGER_ON_MAP * rows_each, _WIDER_ON_MAP) if mapped else (rows_each, _WIDER)
+    )
+
     def estimate(turn: int) -> Array:
         k = int(np.clip(np.sqrt(weights.sum()) / rows_each[turn], 1, min(n, 160)))
         labels = view.kmeans(k, np.random.default_rng([seed, turn]), 5, trials=2)
-        return _log_density(block, floor, np.unique(labels, return_inverse=True)[1], at)
+        return _log_density(block, floor, np.unique(labels, return_inverse=True)[1], wider, at)
 
     logs = np.logaddexp.reduce(threads.run(estimate, range(len(rows_each)), workers))
     # An edge is as high as its ends and its middle.
@@ -82,7 +87,7 @@ def find_dips(
     widths = np.linalg.norm(np.subtract(*points[dips.ends]), axis=1)
     merits = dips.depths * np.sqrt(widths * np.sqrt(dips.sizes))
     if mapped:  # a map's gaps have no true width, and it sets small variants of a group apart
-        merits = dips.depths * dips.sizes**SIZE
+        merits = dips.depths * dips.sizes
     return dips.reordered(np.lexsort((-merits, dips.depths < FAINT_DIP, ~clear))), 1 + int(
         clear.sum()
     )
