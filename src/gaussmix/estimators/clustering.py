@@ -23,9 +23,9 @@ from gaussmix.estimators.table import TableMixture
 from gaussmix.fitting.dataset import Dataset, arranged
 from gaussmix.fitting.result import Result
 from gaussmix.grouping import components, rows, strays
-from gaussmix.grouping.evidence import Evidence, gather
+from gaussmix.grouping.evidence import Evidence, Wide, gather
 from gaussmix.grouping.neighbours import neighbour_map
-from gaussmix.grouping.projecting import find_projection
+from gaussmix.grouping.projecting import comparable, find_projection
 from gaussmix.grouping.tree import Split, Tree, grow
 from gaussmix.kernels.compile import Array
 from gaussmix.model.fitted import Fitted
@@ -152,8 +152,8 @@ class MixtureClustering(ClusterMixin, JoinedMixture, Estimator):
         given = given[~wild] if len(given) - wild.sum() >= wanted else given
         block = rows.as_observed(given)
 
-        places = None if mapped is None else mapped(block)
-        evidence = gather(block, scale, mixture.models_of, wanted, data.seed, data.threads, places)
+        wide = None if mapped is None else mapped(block)
+        evidence = gather(block, scale, mixture.models_of, wanted, data.seed, data.threads, wide)
         tree, leaves = grow(evidence, allowed, data.seed)
         count = tree.nearest(allowed)
         if count > tree.n_leaves:
@@ -256,7 +256,7 @@ class MixtureClustering(ClusterMixin, JoinedMixture, Estimator):
         return self.adopt(mixture, tree, leaves, count)
 
 
-def _projected(mixture: TableMixture, data: Dataset) -> tuple[Dataset, Callable[[Block], Array]]:
+def _projected(mixture: TableMixture, data: Dataset) -> tuple[Dataset, Callable[[Block], Wide]]:
     """A wide table's rows on a few axes, and what places some of those rows on a map."""
     schema, rng = mixture.training_scale.schema, np.random.default_rng(data.seed)
     some = data.sample.block[rng.permutation(len(data.sample.block))]
@@ -266,10 +266,15 @@ def _projected(mixture: TableMixture, data: Dataset) -> tuple[Dataset, Callable[
         narrow = Block.concat(narrow.map(lambda block: [block], data.n_columns * 50.0))
     own = replace(data, rows=narrow, n_columns=len(projection.narrow.columns), transformed={})
     own.sample = take_sample(narrow, _MAPPED_ROWS, data.seed)
-    axes = np.nan_to_num(own.sample.block.rows[:, : projection.basis.shape[1]])
+    axes = comparable(projection, own.sample.block.rows[:, : projection.basis.shape[1]])
     placed = neighbour_map(axes, _MAP_AXES, data.seed)
     places = {row.tobytes(): i for i, row in enumerate(own.sample.block.rows)}
-    return own, lambda block: placed[[places[row.tobytes()] for row in block.rows]]
+
+    def mapped(block: Block) -> Wide:
+        which = [places[row.tobytes()] for row in block.rows]
+        return Wide(axes[which], placed[which])
+
+    return own, mapped
 
 
 def _criteria(evidence: Evidence) -> pd.DataFrame:

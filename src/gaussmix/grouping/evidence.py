@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
@@ -29,6 +29,13 @@ _USUAL_COUNTS = 9
 ModelFor = Callable[
     [Dataset], Callable[[int, str], Model[Any]]
 ]  # then from K and a covariance type
+
+
+class Wide(NamedTuple):
+    """The rows of a table with many columns."""
+
+    axes: Array  # as `projecting.comparable` gives them
+    places: Array  # on a neighbour map
 
 
 @dataclass(frozen=True)
@@ -165,13 +172,13 @@ def _filled(points: Array, weights: Array, resp: Array) -> Array:
 
 
 def _wide_families(
-    block: Block, rows: Array, places: Array, model_for: ModelFor, some: Array, seed: int
+    block: Block, wide: Wide, model_for: ModelFor, some: Array, seed: int
 ) -> list[Family]:
     """One of the cells, and others on the widest axes and on the map, which have units of their own."""
     models = model_for(cells := _dataset(block[some], _USUAL_COUNTS, seed))
     found = [Family(True, "VVI", cells, partial(_of_type, models, "VVI"), block)]
-    for own, codes in (rows[:, :_RIDGE_COLUMNS], ["EII", "EEE"]), (places, ["EII"]):
-        points = Block(np.nan_to_num(own), block.counts)
+    for own, codes in (wide.axes[:, :_RIDGE_COLUMNS], ["EII", "EEE"]), (wide.places, ["EII"]):
+        points = Block(own, block.counts)
         data = _dataset(points[some], _USUAL_COUNTS, seed)
         found += [Family(False, c, data, partial(_gaussians, data, c, 0.0), points) for c in codes]
     return found
@@ -184,32 +191,34 @@ def gather(
     wanted: int,
     seed: int,
     workers: int,
-    places: Array | None = None,
+    wide: Wide | None = None,
 ) -> Evidence:
     """From a block of cells, whose weights count rows. `wanted` is a count that must be in reach.
 
-    A wide table's rows have `places` on a map, and its dips are looked for there.
+    A wide table's dips are looked for on its map.
     """
     rows, m, weights = scale.forward(block).rows, len(scale.powers), block.counts
-    if places is None or len(places) < 10:
+    if wide is None or len(block) < 10:
         dips, hills, nodes = _ridges(rows[:, :m], weights, seed, workers)
     else:
         (dips, hills), nodes = (
-            find_dips(places, weights, seed, workers, mapped=True),
-            np.arange(len(places)),
+            find_dips(wide.places, weights, seed, workers, mapped=True),
+            np.arange(len(block)),
         )
     points = scale.coordinates(rows)
+    if wide:
+        points[:, :m] = wide.axes
     points -= np.ma.average(np.ma.masked_invalid(points), axis=0, weights=weights).filled(0.0)
     faint = int((dips.depths > CLEAR_DIP / 2).sum()) if dips else 0
     counts = _counts(hills, min(faint, 3 * hills) if hills > 4 else 0, wanted)
     size = max(_PANEL_ROWS, _ROWS_EACH * counts[-1])
     some = np.sort(np.random.default_rng(seed).permutation(len(block))[:size])
-    if places is None:
+    if wide is None:
         families = _families(block, scale, points, model_for, some, seed)
     else:
-        families = _wide_families(block, rows[:, :m], places, model_for, some, seed)
+        families = _wide_families(block, wide, model_for, some, seed)
     panel = Panel.convene(families, counts, workers)
-    one = places is None and all(each.family != CATEGORY for each in scale.discrete)
+    one = wide is None and all(each.family != CATEGORY for each in scale.discrete)
     one = one and is_one_hump(rows[some], m, weights[some], panel.gain, seed)
     columns = scale.coordinate_columns
     return Evidence(

@@ -13,6 +13,7 @@ _MOST_AXES, _FEWEST_AXES = 30, 4
 _SCREENED_ROWS, _SCREENED_COLUMNS = 1500, 20_000
 _FALSE_COLUMNS = 0.02  # the share of pure noise that the screen lets through
 _TWO_HUMPS = 1.55  # a kurtosis that is below even the uniform's 1.8
+_MOSTLY_ZERO = 0.8  # a column's mean on the log scale, where a typical positive value is about 2
 _LONG_TAIL = 5  # the largest value of a typical column, over the mean of its positive ones
 
 
@@ -43,7 +44,13 @@ def _has_long_tails(values: Array) -> bool:
     if np.fmin.reduce(values, None) < 0:
         return False
     tops, means = np.fmax.reduce(some), np.nansum(some, axis=0) / (some > 0).sum(axis=0).clip(1)
+    if (some > 0).mean() < 0.5:  # each column has too few values to show its own tail
+        tops = np.where(tops > 0, np.nanmax(tops), 0)
     return bool(np.median(tops[tops > 0] / means[tops > 0]) > _LONG_TAIL)
+
+
+def _mostly_zero(knees: Array, centre: Array) -> bool:
+    return bool(knees.any() and np.median(centre) < _MOSTLY_ZERO)
 
 
 def find_projection(schema: Schema, block: Block, seed: int) -> Projection:
@@ -65,7 +72,10 @@ def find_projection(schema: Schema, block: Block, seed: int) -> Projection:
     values = np.nan_to_num(
         (values - centre.astype(values.dtype)) / scales.astype(values.dtype), copy=False
     )
-    kept = _telling(values[:_SCREENED_ROWS].astype(np.float32))
+    if _mostly_zero(knees, centre):  # where two rare columns often go together by chance
+        kept = ranges > 0
+    else:
+        kept = _telling(values[:_SCREENED_ROWS].astype(np.float32))
     variances, (n, d) = values.var(axis=0).astype(float), (len(values), int(kept.sum()))
     most = max(min(_MOST_AXES, d, n // 4), 1)
     _, singular, axes = randomized_svd(values[:, kept], most, n_iter=5, random_state=seed % 2**31)
@@ -77,3 +87,17 @@ def find_projection(schema: Schema, block: Block, seed: int) -> Projection:
     basis[kept] = np.linalg.qr(axes[:count].T.astype(float))[0]
     noise = np.maximum(np.where(kept, rest[count - 1], variances), 1e-6)
     return Projection(schema, knees.astype(float), centre, scales, basis, noise)
+
+
+def comparable(projection: Projection, axes: Array) -> Array:
+    """The rows' axes, as groups are to be looked for in them.
+
+    In a table of counts that are mostly zero, a row's total is a cell's depth of reading or a
+    text's length. There only a row's direction from the empty row counts.
+    """
+    axes = np.nan_to_num(axes)
+    if not _mostly_zero(projection.knees, projection.centre):
+        return axes
+    axes = axes + (projection.centre / projection.scales) @ projection.basis
+    axes /= np.linalg.norm(axes, axis=1, keepdims=True).clip(1e-12)
+    return axes - axes.mean(axis=0)

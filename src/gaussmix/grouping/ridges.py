@@ -17,14 +17,13 @@ from gaussmix.model.parts.gaussian import Gaussian, gaussian_mixture
 
 CLEAR_DIP, FAINT_DIP = 2.0, 0.6
 _SHARE_OF_DEEPEST = 0.35
+_MAPPED_DIP = 2.2  # its depth, times its hill's size over the mean size
 _NEIGHBOURS = 10
 _ROWS_EACH = 0.5, 1.2  # the range of a component's rows, in roots of all the rows
 _MIXTURES = 16  # that are averaged in up to three columns; more columns cost more, and get half
 _STEPS = Stop(6, 0.0, plain=True)
 # Components are widened, and made a little rounder, so that a row of them has no ripple.
 _WIDER, _ROUNDER = 1.3, 0.025
-# A neighbour map is lumpier than the rows were, so its components are larger and wider.
-_LARGER_ON_MAP, _WIDER_ON_MAP = 4, 3
 
 
 def neighbour_graph(points: Array) -> Array:
@@ -46,48 +45,51 @@ def neighbour_graph(points: Array) -> Array:
     return np.array(np.divmod(pairs[pairs // n != pairs % n], n))
 
 
-def _log_density(block: Block, floor: Array, labels: Array, wider: float, at: Array) -> Array:
+def _log_density(block: Block, floor: Array, labels: Array, at: Array) -> Array:
     (k, d) = labels.max() + 1, block.rows.shape[1]
     model = Model(k, (Gaussian("VVV", floor=floor),))
     weights, (own,) = climb(model, block, model.start(block, one_hot(labels, k)), _STEPS).params
     sizes = own.covariances.diagonal(0, 1, 2).mean(axis=1)[:, None, None]
-    covariances = wider * own.covariances + _ROUNDER * sizes * np.eye(d)
+    covariances = _WIDER * own.covariances + _ROUNDER * sizes * np.eye(d)
     return gaussian_mixture(weights, own.means, covariances).log_density(Block(at))
 
 
 def find_dips(
     points: Array, weights: Array, seed: int, workers: int, mapped: bool = False
 ) -> tuple[Dips, int]:
-    """For complete rows in comparable units. Also returns how many hills the clear dips part.
-
-    Those come first. Among them and among the rest, a wide gap beside a large hill leads.
-    """
+    """For complete rows in comparable units. Also returns how many hills the clear dips part."""
     n, ends = len(points), neighbour_graph(points)
     block, view = by_columns(Block(points, weights)), View(points, weights)
     at, floor = np.vstack([points, points[ends].mean(axis=0)]), find_floor(block).variances
 
     rows_each = np.geomspace(*_ROWS_EACH, _MIXTURES // (1 + (points.shape[1] > 3)))
 
-    rows_each, wider = (
-        (_LARGER_ON_MAP * rows_each, _WIDER_ON_MAP) if mapped else (rows_each, _WIDER)
-    )
-
     def estimate(turn: int) -> Array:
         k = int(np.clip(np.sqrt(weights.sum()) / rows_each[turn], 1, min(n, 160)))
         labels = view.kmeans(k, np.random.default_rng([seed, turn]), 5, trials=2)
-        return _log_density(block, floor, np.unique(labels, return_inverse=True)[1], wider, at)
+        return _log_density(block, floor, np.unique(labels, return_inverse=True)[1], at)
 
     logs = np.logaddexp.reduce(threads.run(estimate, range(len(rows_each)), workers))
     # An edge is as high as its ends and its middle.
     dips = Dips.of(logs[:n], weights, ends, np.minimum(logs[ends].min(axis=0), logs[n:]))
+    return _by_size(dips, weights.sum()) if mapped else _by_width(dips, points)
+
+
+def _by_width(dips: Dips, points: Array) -> tuple[Dips, int]:
+    """The clear dips come first. Among them and among the rest, a wide gap by a large hill leads."""
     # Chance makes deeper dips in more columns. And a thin curve has small breaks, which do not
     # count beside far deeper dips.
     least = CLEAR_DIP * (1 + 0.1 * max(points.shape[1] - 3, 0))
     clear = dips.depths > max(least, _SHARE_OF_DEEPEST * dips.depths[0])
     widths = np.linalg.norm(np.subtract(*points[dips.ends]), axis=1)
     merits = dips.depths * np.sqrt(widths * np.sqrt(dips.sizes))
-    if mapped:  # a map's gaps have no true width, and it sets small variants of a group apart
-        merits = dips.depths * dips.sizes
-    return dips.reordered(np.lexsort((-merits, dips.depths < FAINT_DIP, ~clear))), 1 + int(
-        clear.sum()
-    )
+    order = np.lexsort((-merits, dips.depths < FAINT_DIP, ~clear))
+    return dips.reordered(order), 1 + int(clear.sum())
+
+
+def _by_size(dips: Dips, rows: float) -> tuple[Dips, int]:
+    """A map's gaps have no true width, and it sets small variants of a group apart."""
+    dips = dips.reordered(np.lexsort((-dips.depths * dips.sizes, dips.depths < CLEAR_DIP)))
+    counts = np.arange(2, dips.n_points + 1)
+    clear = (dips.depths > CLEAR_DIP) & (dips.depths * dips.sizes * counts / rows > _MAPPED_DIP)
+    return dips, int(counts[clear].max(initial=1))
