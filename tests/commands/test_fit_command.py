@@ -49,8 +49,8 @@ def groups(tmp_path):
     return tmp_path / "groups.csv"
 
 
-def test_the_readmes_command(tmp_path):
-    out = printed("fit", PENGUINS, "-k", 3)
+def test_a_named_covariance_gives_one_gaussian_to_a_cluster(tmp_path):
+    out = printed("fit", PENGUINS, "-k", 3, "--covariance", "auto")
     folder = tmp_path / "penguins-gaussmix"
     assert sorted(p.name for p in folder.iterdir()) == ["labels.csv", "model.json", "report.html"]
     for words in [
@@ -75,7 +75,7 @@ def test_the_readmes_command(tmp_path):
 
 
 def test_it_chooses_the_model_and_compares_with_the_truth(groups):
-    said = summary("fit", groups, "--truth", "kind", "--no-report")
+    said = summary("fit", groups, "--truth", "kind", "--no-report", "--covariance", "auto")
     assert (said["n_components"], said["left_out"]) == (2, {"kind": "given as --truth"})
     assert {row["n_components"] for row in said["selection"]["table"]} == {*range(1, 10)}
     assert said["bic"] == pytest.approx(said["selection"]["table"][0]["bic"])

@@ -48,57 +48,56 @@ _REDRAWS = 4
 class TableMixture(TableAttributesMixin, BaseMixture):
     """A mixture for a table with columns of any kind, and blanks in any of them.
 
-        Measurements, amounts and shares have one correlated Gaussian in each component. Categories,
-        ratings and counts are independent within it. Identifiers, dates and free text are left out.
+    Measurements, amounts and shares have one correlated Gaussian in each component. Categories,
+    ratings and counts are independent within it. Identifiers, dates and free text are left out.
 
-        Parameters
-        ----------
-        n_components : int, list or "auto"
-            Several are compared by BIC.
-        kinds : dict, optional
-            For any column, one of "measurement", "amount", "share", "count", "rating", "category"
-            and "yes/no"; "ignore" to leave it out; or "auto" to use it as whatever it seems to be.
-        smoothing : float
-            The prior on categories, ratings and counts: each component has this many extra rows,
-            spread as the whole table is. 0 gives maximum likelihood.
-        covariance_type : str
-            Of the Gaussian, as for `GaussianMixture`. By default it is chosen by BIC.
-        missing : list, optional
-            Words and numbers that stand for a missing cell, besides the usual ones.
-        real : list, optional
-            Values such as 9999 that look like missing codes, but are not.
-        log_columns : list of names, optional
-            Amounts whose scale is to be the logarithm, and not the best of several powers.
+    Parameters
+    ----------
+    n_components : int, list or "auto"
+        Several are compared by BIC.
+    kinds : dict, optional
+        For any column, one of "measurement", "amount", "share", "count", "rating", "category"
+        and "yes/no"; "ignore" to leave it out; or "auto" to use it as whatever it seems to be.
+    smoothing : float
+        The prior on categories, ratings and counts: each component has this many extra rows,
+        spread as the whole table is. 0 gives maximum likelihood.
+    covariance_type : str
+        Of the Gaussian, as for `GaussianMixture`. By default it is chosen by BIC.
+    missing : list, optional
+        Words and numbers that stand for a missing cell, besides the usual ones.
+    real : list, optional
+        Values such as 9999 that look like missing codes, but are not.
+    log_columns : list of names, optional
+        Amounts whose scale is to be the logarithm, and not the best of several powers.
 
-        `tol`, `max_iter`, `n_init`, `fixed_weights`, `warm_start`, `random_state`, `n_jobs` and
-        `verbose` are as for `GaussianMixture`.
+    `tol`, `max_iter`, `n_init`, `fixed_weights`, `warm_start`, `random_state`, `n_jobs` and
+    `verbose` are as for `GaussianMixture`.
 
-        Attributes
-        ----------
-        kinds_, left_out_, missing_codes_ : dict
-            By column: its kind, why it is not used, and the codes that were found in it.
-        weights_ : (K,)
-        probabilities_ : dict of DataFrame
-            For each category, yes/no column, rating and count, each component's probability of each
-            value; and for an amount or share, that of each of its point masses.
-        means_, covariances_, precisions_, spreads_ : array
-            Of the Gaussian, on the scales that `scale_names_` lists. The matrices are (K, m, m).
-        scale_names_ : list
-            Such as `["age", "log(income)"]`.
-        log_likelihood_ : float
-            The training rows' total, with no prior or penalty.
+    Attributes
+    ----------
+    kinds_, left_out_, missing_codes_ : dict
+        By column: its kind, why it is not used, and the codes that were found in it.
+    weights_ : (K,)
+    probabilities_ : dict of DataFrame
+        For each category, yes/no column, rating and count, each component's probability of each
+        value; and for an amount or share, that of each of its point masses.
+    means_, covariances_, precisions_, spreads_ : array
+        Of the Gaussian, on the scales that `scale_names_` lists. The matrices are (K, m, m).
+    scale_names_ : list
+        Such as `["age", "log(income)"]`.
+    log_likelihood_ : float
+        The training rows' total, with no prior or penalty.
 
-        The other attributes are those of `GaussianMixture`. None can be assigned.
+    The other attributes are those of `GaussianMixture`. None can be assigned.
 
-        Examples
-        --------
-        >>> import pandas as pd
-    from scipy.sparse import issparse
-        >>> from gaussmix import TableMixture
-        >>> X = pd.DataFrame({"plan": ["basic", "Plus ", "plus"] * 9, "age": range(20, 74, 2)})
-        >>> TableMixture(1).fit(X).probabilities_["plan"].round(2)
-           basic  Plus
-        0   0.33  0.67
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from gaussmix import TableMixture
+    >>> X = pd.DataFrame({"plan": ["basic", "Plus ", "plus"] * 9, "age": range(20, 74, 2)})
+    >>> TableMixture(1).fit(X).probabilities_["plan"].round(2)
+       basic  Plus
+    0   0.33  0.67
     """
 
     kinds: Any = None

@@ -13,6 +13,7 @@ from gaussmix.kernels.compile import Array
 _FEWEST_ROWS = 2.5
 _FEWEST_CLEAR = 8  # rows, and one for each continuous column, on each side of a clear split
 _LINE_DIP, _RISE = 1.5, 0.3
+_CHOSEN = 3.0  # a split that was chosen among many columns and few rows has a deeper dip by chance
 
 
 def _halves(
@@ -105,11 +106,13 @@ class Proposal:
         The two halves of a ring have a dip along a line, though nothing parts them.
         """
         evidence, weights = self.evidence, self._weights
-        if min(weights @ self.second, weights @ ~self.second) < _FEWEST_CLEAR + min(
-            evidence.n_continuous, 10
-        ):
+        fewer, m = (
+            min(weights @ self.second, weights @ ~self.second),
+            min(evidence.n_continuous, 10),
+        )
+        if fewer < _FEWEST_CLEAR + m or self.dip < _LINE_DIP + _CHOSEN * m / fewer:
             return False
-        if self.dip < _LINE_DIP or evidence.dips is None or evidence.n_discrete:
-            return self.dip >= _LINE_DIP
+        if evidence.dips is None or evidence.n_discrete:
+            return True
         sides = (evidence.nodes[self.rows[own]] for own in (~self.second, self.second))
         return evidence.dips.rise_between(*sides) > _RISE

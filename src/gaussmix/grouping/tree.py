@@ -114,12 +114,13 @@ def _count(evidence: Evidence, tree: Tree) -> int:
         parted = hills  # a line can always part the pieces of a shape
     while parted > hills and agreement[parted] < least:
         parted -= 1
-    for split in (
-        tree.splits[parted - 1 :] if parted > 1 and not _tiled(evidence, parted + 1) else ()
-    ):
-        if split.dip < _SHALLOW or split.agreement < max(least, AGREED + _TOSS_UP):
+    for split in tree.splits[parted - 1 : gaussians - 1]:
+        shallow = split.dip >= _SHALLOW and split.agreement >= max(least, AGREED + _TOSS_UP)
+        if not shallow or parted == 1 or _tiled(evidence, parted + 1):
             break
-        parted += 1  # a shallow dip counts too, if nearly all the models put a boundary there
+        parted += (
+            1  # such a dip counts if BIC has room for it, and nearly all the models part there
+        )
     if evidence.flat and parted > 1:
         close = parted < gaussians <= min(parted + 2, tree.n_leaves, _FEW_GROUPS)
         return gaussians if close and agreement[gaussians] >= AGREED else parted

@@ -54,6 +54,18 @@ def _figures(profile: Numbers) -> tuple[list[str], str]:
     return figures, "mean (standard deviation)"
 
 
+def telling(profiles: Sequence[Profile], most: int) -> list[Profile]:
+    """Those in which the clusters differ most, in their own order."""
+
+    def contrast(profile: Profile) -> float:
+        if isinstance(profile, Levels):
+            return float(np.nan_to_num(profile.shares[:-1]).std(axis=0).sum())
+        return float(np.nan_to_num(profile.means[:-1].std() / (profile.spreads[-1] or np.inf)))
+
+    order = np.argsort([-contrast(profile) for profile in profiles], kind="stable")
+    return [profiles[i] for i in sorted(order[:most])]
+
+
 def profile_lines(profiles: Sequence[Profile]) -> tuple[list[list[str]], list[str]]:
     """A line for each column or level, and what the figures are."""
     lines, meanings = [], {}

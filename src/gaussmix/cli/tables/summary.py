@@ -158,7 +158,9 @@ def _say_clusters(summary: dict[str, Any]) -> None:
     lines.append(["rows", *(f"{size:,}" for size in summary["sizes"])])
     if "dof" in summary and "merged" not in summary:
         lines.append(["dof", *(f"{dof:.3g}" for dof in summary["dof"])])
-    described, meanings = cluster_table.profile_lines(summary.get("profiles", [])[:_MOST_COLUMNS])
+    described, meanings = cluster_table.profile_lines(
+        cluster_table.telling(summary.get("profiles", []), _MOST_COLUMNS)
+    )
     lines += described
     for j, name in enumerate([] if described else summary["columns"][:_MOST_COLUMNS]):
         means, spreads = summary["means"][:, j], summary["spreads"][:, j]

@@ -23,6 +23,8 @@ class Projection(Transform):
     Each array has an entry for each continuous column.
     """
 
+    rearranges = True
+
     schema: Schema
     knees: Array
     centre: Array
