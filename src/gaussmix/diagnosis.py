@@ -281,12 +281,13 @@ def _of_groups(model: MixtureClustering, exam: _Examination) -> Iterator[Finding
             "unstable",
             f"No gap parts some of the clusters, and models of other kinds draw them differently: "
             f"adjusted Rand index {taken[-1].agreement:.2f}, where 1 is no change.",
-            "Rely on the broad pattern, and not on each row's label. Fewer clusters may be steadier.",
+            "Rely on the broad pattern, not on each row's label. Fewer clusters may be steadier.",
         )
     sizes = model.weights_ * total
     if tiny := np.flatnonzero(sizes < min(5, 0.1 * total / k)).tolist():
         rows = _listed(f"{size:.0f}" for size in sizes[tiny])
-        evidence = f"{_components(tiny, 'has', 'have').replace('Component', 'Cluster')} only about {rows} rows."
+        subject = _components(tiny, "has", "have").replace("Component", "Cluster")
+        evidence = f"{subject} only about {rows} rows."
         yield Finding("starving", evidence, "Check those rows, or ask for fewer clusters.")
     stray = model.predict(model.mixture_.as_input(exam.given.rows)) < 0
     if count := round(exam.given.counts @ stray / exam.given.total * total):

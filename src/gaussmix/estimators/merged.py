@@ -120,7 +120,8 @@ def merge(
     n_clusters : int or "auto"
     method : {"dip", "entropy"}
         "dip" joins components unless the density dips between them by more than chance, as
-        `MixtureClustering` joins rows. "entropy" joins those that share the most rows, and stops at the elbow.
+        `MixtureClustering` joins rows. "entropy" joins those that share the most rows,
+        and stops at the elbow.
 
     Examples
     --------

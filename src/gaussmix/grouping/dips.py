@@ -90,7 +90,7 @@ def along_line(places: Array, weights: Array, second: Array) -> float:
     width = np.sqrt(np.average((places - np.where(second, *means[::-1])) ** 2, weights=weights))
     if width <= 1e-9 * abs(means[1] - means[0]):
         return depth(min(weights[own].sum() for own in sides), math.inf)
-    grid = np.linspace(*means, 33)
+    grid = np.linspace(means[0], means[1], 33)
     density = np.exp(-0.5 * ((grid[:, None] - places) / (0.4 * width)) ** 2) @ weights + 1e-300
     peaks = np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1]
     saddle = int((density / np.minimum(*peaks)).argmin())

@@ -75,7 +75,7 @@ class Evidence:
 def _standard(columns: Array, weights: Array) -> Array:
     cells = np.ma.masked_invalid(columns)
     cells = cells - np.ma.average(cells, axis=0, weights=weights)
-    spreads = np.sqrt(np.ma.average(cells**2, axis=0, weights=weights)).filled(0.0)
+    spreads = np.sqrt(np.ma.filled(np.ma.average(cells**2, axis=0, weights=weights), 0.0))
     return (cells / np.where(spreads > 0, spreads, 1.0)).filled(np.nan)
 
 
@@ -174,7 +174,7 @@ def _filled(points: Array, weights: Array, resp: Array) -> Array:
 def _wide_families(
     block: Block, wide: Wide, model_for: ModelFor, some: Array, seed: int
 ) -> list[Family]:
-    """One of the cells, and others on the widest axes and on the map, which have units of their own."""
+    """One of the cells, and others on the widest axes and on the map."""
     models = model_for(cells := _dataset(block[some], _USUAL_COUNTS, seed))
     found = [Family(True, "VVI", cells, partial(_of_type, models, "VVI"), block)]
     for own, codes in (wide.axes[:, :_RIDGE_COLUMNS], ["EII", "EEE"]), (wide.places, ["EII"]):
@@ -208,7 +208,7 @@ def gather(
     points = scale.coordinates(rows)
     if wide:
         points[:, :m] = wide.axes
-    points -= np.ma.average(np.ma.masked_invalid(points), axis=0, weights=weights).filled(0.0)
+    points -= np.ma.filled(np.ma.average(np.ma.masked_invalid(points), 0, weights), 0.0)
     faint = int((dips.depths > CLEAR_DIP / 2).sum()) if dips else 0
     counts = _counts(hills, min(faint, 3 * hills) if hills > 4 else 0, wanted)
     size = max(_PANEL_ROWS, _ROWS_EACH * counts[-1])

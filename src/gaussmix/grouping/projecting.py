@@ -39,7 +39,7 @@ def _telling(columns: Array) -> Array:
 
 
 def _has_long_tails(values: Array) -> bool:
-    """Whether the table is one of counts or amounts, in which a few cells would outweigh the rest."""
+    """Whether these are counts or amounts, in which a few cells would outweigh the rest."""
     some = values[:_SCREENED_ROWS]
     if np.fmin.reduce(values, None) < 0:
         return False
@@ -54,7 +54,7 @@ def _mostly_zero(knees: Array, centre: Array) -> bool:
 
 
 def find_projection(schema: Schema, block: Block, seed: int) -> Projection:
-    """The principal axes of the continuous columns that tell anything. The rows are in random order.
+    """The principal axes of the continuous columns that tell anything. The rows are shuffled.
 
     Each column is scaled by its range. That ignores its unit, and unlike its standard deviation
     does not blow up a pixel that is nearly always dark.

@@ -76,7 +76,7 @@ def find_dips(
 
 
 def _by_width(dips: Dips, points: Array) -> tuple[Dips, int]:
-    """The clear dips come first. Among them and among the rest, a wide gap by a large hill leads."""
+    """Clear dips come first. Among them and among the rest, a wide gap by a large hill leads."""
     # Chance makes deeper dips in more columns. And a thin curve has small breaks, which do not
     # count beside far deeper dips.
     least = CLEAR_DIP * (1 + 0.1 * max(points.shape[1] - 3, 0))

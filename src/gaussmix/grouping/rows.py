@@ -17,7 +17,7 @@ def _possible_rows(block: Block) -> float:
     for column in block.rows.T:
         places = np.unique(column, return_inverse=True)[1]
         shares = np.bincount(places, block.counts) / block.total
-        total -= np.log(shares @ shares)
+        total -= float(np.log(shares @ shares))
     return total
 
 

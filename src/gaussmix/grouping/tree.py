@@ -135,7 +135,7 @@ def _count(evidence: Evidence, tree: Tree) -> int:
 
 
 def grow(evidence: Evidence, allowed: Sequence[int] | None, seed: int) -> tuple[Tree, Array]:
-    """The tree, with leaves enough for an `allowed` count if the rows suffice, and each row's leaf."""
+    """The tree, which reaches an `allowed` count if the rows suffice, and each row's leaf."""
     labels, hills = np.zeros(len(evidence.weights), np.intp), evidence.n_hills
     splits = list(_at_dips(evidence, 1, hills, labels))
     finer = labels.copy()

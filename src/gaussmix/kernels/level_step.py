@@ -64,9 +64,8 @@ def arguments(
         np.empty(n),
         np.empty((k, lines)),
     )
-    return LevelStep(
-        gaussian, _addresses(), *given, *model, *scratch, np.empty((d, levels.TILE), np.int32)
-    )
+    lines_of_tile = np.empty((d, levels.TILE), np.int32)
+    return LevelStep._make((gaussian, _addresses(), *given, *model, *scratch, lines_of_tile))
 
 
 @part
@@ -105,7 +104,7 @@ def _share_out(step: LevelStep, point: Array) -> float:
 
 @part
 def level_step(step: LevelStep, point: Array, following: Array) -> float:
-    """As `gaussian_step`. After the Gaussian's, a point has the mean levels and the probabilities."""
+    """As `gaussian_step`. After the Gaussian's, a point has mean levels and probabilities."""
     log_table, look_up, _, maximize = step.kernels
     own, (k, lines), d = step.gaussian, step.sums.shape, len(step.families)
     first = k + k * len(own.columns) + own.factors.size

@@ -22,7 +22,7 @@ def _support(model: Any) -> str:
     opening = f"The rows thin out at {clear} of the {splits} splits. At the rest there is no gap"
     opening = opening if clear else "The rows do not thin out between the clusters"
     return (
-        f"{opening}, so the evidence is that models of several kinds draw much the same boundaries. "
+        f"{opening}, so the evidence is that models of several kinds draw similar boundaries. "
         f"Their agreement is {agreement}, where chance gives 0% and a perfect match 100%."
     )
 

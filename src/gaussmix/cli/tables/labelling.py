@@ -35,7 +35,8 @@ def label(
 ) -> Iterator[tuple[Piece, Array, Array]]:
     """Write each piece, and yield it with its rows' likeliest `cluster_names` and log densities.
 
-    A row that fits none has the place after the last. `classes` are the user's names for the first clusters.
+    A row that fits none has the place after the last.
+    `classes` are the user's names for the first clusters.
     """
     clusters = cluster_names(model)
     numbers = np.array([-1 if name == "noise" else int(name) for name in [*clusters, "noise"]])

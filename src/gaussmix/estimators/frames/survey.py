@@ -221,10 +221,8 @@ def find_schema(
     others = [draft for draft in drafts if draft.name not in bulk]
     tally = over_chunks(partial(_tally, others, plain, wishes.missing))
     head = first[plain].iloc[:_PLAIN_ROWS].to_numpy(float, na_value=np.nan)
-    for name, values, ends in zip(plain, head.T, tally.ends.T, strict=True):
-        found[name] = _plain(
-            name, values, *ends.tolist(), judged=named and name not in wishes.kinds
-        )
+    for name, values, (low, high) in zip(plain, head.T, tally.ends.T.tolist(), strict=True):
+        found[name] = _plain(name, values, low, high, judged=named and name not in wishes.kinds)
     # A column that ends in something like a missing code needs its histogram after all.
     if coded := [
         n
