@@ -7,6 +7,7 @@ __version__ = "0.3.0"
 
 # Loaded on first use, so that `import gaussmix` does not wait for Numba and scikit-learn.
 _HOMES = {
+    "AutoencoderMixture": "estimators.autoencoder",
     "BackgroundSubtractor": "video.subtractor",
     "BayesianGaussianMixture": "estimators.bayesian",
     "FactorMixture": "estimators.factor",
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from gaussmix.diagnosis import diagnose as diagnose
     from gaussmix.distribution import Mixture as Mixture
     from gaussmix.estimators.anomaly import MixtureAnomalyDetector as MixtureAnomalyDetector
+    from gaussmix.estimators.autoencoder import AutoencoderMixture as AutoencoderMixture
     from gaussmix.estimators.bayesian import BayesianGaussianMixture as BayesianGaussianMixture
     from gaussmix.estimators.classifier import MixtureClassifier as MixtureClassifier
     from gaussmix.estimators.clustering import MixtureClustering as MixtureClustering

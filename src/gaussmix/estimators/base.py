@@ -218,7 +218,7 @@ class BaseMixture(PredictingMixin, DensityMixin, Estimator):
 
     def adopt(self, outcome: Result[Any] | Fitted[Any]) -> Self:
         """Take a fit as this estimator's own, and set the fitted attributes."""
-        for name in ("_generator", "_online"):
+        for name in ("generator", "_online"):
             self.__dict__.pop(name, None)
         self._hold(outcome.fitted if isinstance(outcome, Result) else outcome)
         if isinstance(outcome, Result):

@@ -266,7 +266,7 @@ def _projected(mixture: TableMixture, data: Dataset) -> tuple[Dataset, Callable[
         narrow = Block.concat(narrow.map(lambda block: [block], data.n_columns * 50.0))
     own = replace(data, rows=narrow, n_columns=len(projection.narrow.columns), transformed={})
     own.sample = take_sample(narrow, _MAPPED_ROWS, data.seed)
-    axes = comparable(projection, own.sample.block.rows[:, : projection.basis.shape[1]])
+    axes = comparable(projection, own.sample.block.rows[:, : projection.n_axes])
     placed = neighbour_map(axes, _MAP_AXES, data.seed)
     places = {row.tobytes(): i for i, row in enumerate(own.sample.block.rows)}
 

@@ -131,7 +131,7 @@ class PredictingMixin(AttributesMixin):
         return self.fitted_.criteria(*self._totals(X, sample_weight, entropy=True))["icl"]
 
     @cached_property
-    def _generator(self) -> np.random.Generator:
+    def generator(self) -> np.random.Generator:
         return np.random.default_rng([draw_seed(self.random_state), 1])
 
     def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
@@ -140,7 +140,7 @@ class PredictingMixin(AttributesMixin):
         Each call continues one stream, which `random_state` seeds after each fit.
         """
         fitted = self.fitted_
-        return fitted.draw(check_number("n_samples", n_samples, 1, whole=True), self._generator)
+        return fitted.draw(check_number("n_samples", n_samples, 1, whole=True), self.generator)
 
     def impute(self, X: Any, draw: bool = False) -> Any:
         """A copy of X with each NaN replaced by its mean given the row's other cells.
@@ -151,7 +151,7 @@ class PredictingMixin(AttributesMixin):
         fitted = self.fitted_
         filled = np.array(check_rows(self, X, False).rows, float)
         if (gappy := np.isnan(filled).any(axis=1)).any():
-            filled[gappy] = fitted.complete(filled[gappy], self._generator if draw else None)
+            filled[gappy] = fitted.complete(filled[gappy], self.generator if draw else None)
         if not hasattr(X, "iloc"):
             return filled
         if X.ndim == 1:

@@ -290,7 +290,7 @@ class TableMixture(TableAttributesMixin, BaseMixture):
         precision and near their range.
         """
         n = check_number("n_samples", n_samples, 1, whole=True)
-        cells, labels = self.draw_cells(n, self._generator)
+        cells, labels = self.draw_cells(n, self.generator)
         return writing.decode(self.schema_, cells), labels
 
     def impute(self, X: Any, draw: bool = False) -> Any:
@@ -304,7 +304,7 @@ class TableMixture(TableAttributesMixin, BaseMixture):
         cells, schema = self.block_of(X).rows, self.schema_
         filled = np.array(cells[:, : len(schema.columns)])
         if (gappy := np.isnan(filled).any(axis=1)).any():
-            whole = self.fitted_.complete(cells[gappy], self._generator if draw else None)
+            whole = self.fitted_.complete(cells[gappy], self.generator if draw else None)
             filled[gappy] = np.where(
                 np.isnan(filled[gappy]), writing.recorded(schema, whole), filled[gappy]
             )

@@ -12,10 +12,12 @@ from gaussmix.model.model import Model, Params
 from gaussmix.model.parts import PARTS
 from gaussmix.model.parts.discrete import Discrete
 from gaussmix.model.state import State
+from gaussmix.model.transforms.autoencoder import Autoencoder, Layers
 from gaussmix.model.transforms.by_kind import ByKind
 from gaussmix.model.transforms.projection import Projection
 
 _BY_COLUMN = ("knees", "centre", "scales", "noise")
+_NETWORKS = ("encoder", "decoder")
 
 
 def _groups(scale: ByKind) -> dict[str, str]:
@@ -33,8 +35,19 @@ def fitted_fields(fitted: Fitted[Any]) -> dict[str, Any]:
         assert isinstance(projection, Projection)
         fields["schema"] = schema_fields(projection.schema)
         fields["projection"] = {name: getattr(projection, name) for name in (*_BY_COLUMN, "basis")}
+        if isinstance(projection, Autoencoder):
+            for name in _NETWORKS:
+                fields["projection"][name] = [{"weights": w} for w in getattr(projection, name)]
     fields |= {"weights": fitted.weights, "n_parameters": fitted.n_parameters}
     return fields | {group: part.to_state(own) for group, part, own in each}
+
+
+def _read_layers(layers: list[State], inputs: int) -> Layers:
+    found = []
+    for layer in layers or [State({})]:
+        found.append(layer.array("weights", inputs + 1, None))
+        inputs = found[-1].shape[1]
+    return tuple(found)
 
 
 def _read_projection(state: State, schema: Schema) -> Projection:
@@ -43,7 +56,13 @@ def _read_projection(state: State, schema: Schema) -> Projection:
     basis = state.array("basis", d, None)
     if not basis.any() or min(scales.min(), noise.min()) <= 0:
         raise ValueError("the projection is not valid")
-    return Projection(schema, knees, centre, scales, basis, noise)
+    if not state.has("encoder"):
+        return Projection(schema, knees, centre, scales, basis, noise)
+    encoder = _read_layers(state.groups("encoder"), basis.shape[1])
+    decoder = _read_layers(state.groups("decoder"), encoder[-1].shape[1] // 2)
+    if encoder[-1].shape[1] % 2 or decoder[-1].shape[1] != d:
+        raise ValueError("the networks do not suit the columns")
+    return Autoencoder(schema, knees, centre, scales, basis, noise, encoder, decoder)
 
 
 def _read_scale(state: State, schema: Schema) -> ByKind:

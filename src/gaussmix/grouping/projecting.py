@@ -53,7 +53,7 @@ def _mostly_zero(knees: Array, centre: Array) -> bool:
     return bool(knees.any() and np.median(centre) < _MOSTLY_ZERO)
 
 
-def find_projection(schema: Schema, block: Block, seed: int) -> Projection:
+def find_projection(schema: Schema, block: Block, seed: int, most: int = _MOST_AXES) -> Projection:
     """The principal axes of the continuous columns that tell anything. The rows are shuffled.
 
     Each column is scaled by its range. That ignores its unit, and unlike its standard deviation
@@ -77,7 +77,7 @@ def find_projection(schema: Schema, block: Block, seed: int) -> Projection:
     else:
         kept = _telling(values[:_SCREENED_ROWS].astype(np.float32))
     variances, (n, d) = values.var(axis=0).astype(float), (len(values), int(kept.sum()))
-    most = max(min(_MOST_AXES, d, n // 4), 1)
+    most = max(min(most, d, n // 4), 1)
     _, singular, axes = randomized_svd(values[:, kept], most, n_iter=5, random_state=seed % 2**31)
     along = singular.astype(float) ** 2 / n
     # Axes of pure noise reach no further than the edge of Marchenko and Pastur's law.

@@ -18,6 +18,7 @@ KINDS = {
     "FactorMixture": "estimators.factor",
     "TableMixture": "estimators.table",
     "MixtureClustering": "estimators.clustering",
+    "AutoencoderMixture": "estimators.autoencoder",
     "MergedMixture": "estimators.merged",
     "MixtureAnomalyDetector": "estimators.anomaly",
     "MixtureClassifier": "estimators.classifier",

@@ -19,9 +19,7 @@ _MARKERS, _MAPPED_ROWS = 20, 4000
 def draw_map(ax: Axes, scene: Scene) -> None:
     few = slice(_MAPPED_ROWS)
     if (projection := getattr(scene.mixture, "projection_", None)) is not None:
-        rows = projection.forward(scene.block[scene.drawn[few]]).rows[
-            :, : projection.basis.shape[1]
-        ]
+        rows = projection.forward(scene.block[scene.drawn[few]]).rows[:, : projection.n_axes]
     else:
         rows = (scene.filled[few] - scene.contrast.centre) / scene.contrast.scale
         rows = rows @ randomized_svd(rows, min(30, *rows.shape), random_state=0)[2].T

@@ -36,9 +36,13 @@ class Projection(Transform):
     def _others(self) -> list[int]:
         return [j for j, column in enumerate(self.schema.columns) if not column.continuous]
 
+    @property
+    def n_axes(self) -> int:
+        return self.basis.shape[1]
+
     @cached_property
     def narrow(self) -> Schema:
-        axes = (Column(f"axis {i + 1}", "measurement") for i in range(self.basis.shape[1]))
+        axes = (Column(f"axis {i + 1}", "measurement") for i in range(self.n_axes))
         return Schema((*axes, *(self.schema.columns[j] for j in self._others)))
 
     def _numbers(self, cells: Array) -> Array:
@@ -63,27 +67,44 @@ class Projection(Transform):
         rows = np.hstack([self._axes(*self._standard(cells)), cells[:, self._others]])
         return replace(block, rows=rows, gaps=bool(np.isnan(rows).any()))
 
+    def float32(self, block: Block) -> tuple[Array, Array]:
+        """The rows' axes, and their scaled numbers with NaN for a missing one."""
+        axes = np.empty((len(block), self.n_axes), np.float32)
+        values = np.empty((len(block), len(self.centre)), np.float32)
+        for part in (slice(i, i + 2000) for i in range(0, len(block), 2000)):
+            own, seen = self._standard(block.rows[part])
+            axes[part] = np.nan_to_num(self._axes(own, seen))
+            values[part] = own if seen is None else np.where(seen, own, np.nan)
+        return axes, values
+
+    def _log_residuals(self, cells: Array, residuals: Array, seen: Array | None) -> Array:
+        """Their log density as noise, in the cells' own units. They are overwritten."""
+        logs = np.square(residuals, out=residuals)
+        logs /= self.noise
+        logs += np.log(2 * np.pi * self.noise * self.scales**2)
+        if self.knees.any():
+            logs += np.log(self._numbers(cells) ** 2 + np.where(self.knees > 0, self.knees, 1) ** 2)
+        return -logs.sum(axis=1, where=True if seen is None else seen) / 2
+
     def log_jacobian(self, block: Block) -> Array:
         """With the density of what the axes leave."""
         cells = block.on_host().rows
         values, seen = self._standard(cells)
         axes = self._axes(values, seen)
         values -= np.nan_to_num(axes) @ self.basis.T
-        logs = np.square(values, out=values)
-        logs /= self.noise
-        logs += np.log(2 * np.pi * self.noise * self.scales**2)
-        if self.knees.any():
-            logs += np.log(self._numbers(cells) ** 2 + np.where(self.knees > 0, self.knees, 1) ** 2)
         within = np.log(2 * np.pi * self.noise[self.basis.any(axis=1)][0])
-        total = logs.sum(axis=1, where=True if seen is None else seen)
-        return (within * (~np.isnan(axes)).sum(axis=1) - total) / 2
+        return within * (~np.isnan(axes)).sum(axis=1) / 2 + self._log_residuals(cells, values, seen)
 
-    def backward(self, rows: Array, rng: np.random.Generator | None = None) -> Array:
-        count, cells = self.basis.shape[1], np.empty((len(rows), len(self.schema.columns)))
-        values = rows[:, :count] @ self.basis.T
+    def _values(self, axes: Array, rng: np.random.Generator | None) -> Array:
+        values = axes @ self.basis.T
         if rng:
             noise = rng.standard_normal(values.shape) * np.sqrt(self.noise)
             values += noise - noise @ self.basis @ self.basis.T
+        return values
+
+    def backward(self, rows: Array, rng: np.random.Generator | None = None) -> Array:
+        count, cells = self.n_axes, np.empty((len(rows), len(self.schema.columns)))
+        values = self._values(rows[:, :count], rng)
         values = values * self.scales + self.centre
         if self.knees.any():
             values = np.sinh(values.clip(-300, 300)) * np.where(self.knees > 0, self.knees, 1)

@@ -1,0 +1,1 @@
+"""Trains a variational autoencoder. This is the only package that needs PyTorch."""
