@@ -318,6 +318,8 @@ def diagnose(model: Any, X: Any, sample_weight: Any = None) -> list[Finding]:
     exam = _Examination(mixture, X, sample_weight)
     if isinstance(model, MixtureClustering):
         return [*(exam.columns() if exam.summary.continuous else ()), *_of_groups(model, exam)]
+    if getattr(mixture, "projection_", None):  # the other checks would refit it without its axes
+        return list(exam.overlaps(None))
     columns, floors, tails = exam.columns(), exam.floors(), exam.tails()
     checks = [exam.convergence(), columns, exam.sizes_of_components(), floors]
     checks += [exam.overlaps(getattr(model, "clusters_", None)), tails]

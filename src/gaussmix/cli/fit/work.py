@@ -138,6 +138,8 @@ class FitCommand:
                 raise ValueError(f"--format mat does not work with {flag}.")
             self.plan.estimator.check_matlab()
         film = self.results.animate
+        if film is not None and self.kind.autoencoder:
+            raise ValueError("--animate does not work with --autoencoder.")
         if film is not None and film.suffix.lower() not in (".gif", ".mp4"):
             raise ValueError("--animate takes a name that ends in .gif or .mp4.")
 

@@ -51,6 +51,8 @@ class ModelKind:
         A mixture of factor analysers with this many factors, for many columns.
     isotropic
         Give the factor analysers one noise variance for all columns.
+    autoencoder
+        A variational autoencoder with a mixture prior, for many columns. Needs the deep extra.
     merge
         Join components into clusters, for skewed or curved groups.
     merge_to
@@ -67,6 +69,7 @@ class ModelKind:
     bayesian: bool = False
     factors: int | None = None
     isotropic: bool = False
+    autoencoder: bool = False
     merge: bool = False
     merge_to: int | None = None
     hard: bool = False

@@ -1,7 +1,8 @@
 """From the command's options to a fitted model."""
 
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -121,7 +122,7 @@ class Plan:
 
     @property
     def finds_groups(self) -> bool:
-        return "n_clusters" in self.estimator.get_params()
+        return bool({"n_clusters", "n_latent"} & self.estimator.get_params().keys())
 
     def set(self, **options: Any) -> None:
         """Take the options that are given, and refuse by name those of another kind of model."""
@@ -144,6 +145,11 @@ class Plan:
         """The fitted model, and the selection that it won if there was one."""
         given = {"labels": labels, "checkpoint": checkpoint}
         extra = {name: value for name, value in given.items() if value is not None}
+        if self.flag == "--autoencoder":
+            if checkpoint:
+                raise ValueError("--checkpoint does not work with --autoencoder.")
+            self.set(n_components=self.counts[0] if self.counts else None)
+            return self.estimator.fit(X, sample_weight=weights), None
         if self.finds_groups:
             asked: list[Any] = self.counts or ["auto"]
             self.estimator.set_params(n_clusters=asked if len(asked) > 1 else asked[0])
@@ -204,6 +210,15 @@ def _gaussian_flag(grid: Grid, kind: ModelKind, knowledge: Knowledge) -> str | N
     return next((f"--{name.replace('_', '-')}" for name in named), None)
 
 
+def _check_autoencoder(grid: Grid, kind: ModelKind, knowledge: Knowledge) -> None:
+    others = {"--criterion": grid.criterion, "--known": knowledge.known}
+    others["a range for -k"] = "yes" if len(parse_counts(grid.components) or []) > 1 else None
+    other = _gaussian_flag(grid, replace(kind, autoencoder=False), knowledge)
+    if other := other or next((flag for flag, given in others.items() if given), None):
+        raise ValueError(f"--autoencoder does not work with {other}.")
+    import_module("gaussmix.deep.training")  # says what to install, before any table is read
+
+
 def plan(
     grid: Grid,
     kind: ModelKind,
@@ -221,6 +236,7 @@ def plan(
         "--student": kind.student or kind.dof is not None,
         "--bayesian": kind.bayesian,
         "--factors": kind.factors is not None,
+        "--autoencoder": kind.autoencoder,
     }
     asked = [flag for flag, wanted in kinds.items() if wanted]
     if len(asked) > 1:
@@ -229,12 +245,15 @@ def plan(
         raise ValueError("--isotropic needs --factors.")
     if kind.factors is not None and grid.covariance is not None:
         raise ValueError("--covariance does not work with --factors.")
+    if kind.autoencoder:
+        _check_autoencoder(grid, kind, knowledge)
     flag = asked[0] if asked else _gaussian_flag(grid, kind, knowledge) or numeric or "the default"
     groups = groups and grid.criterion is None and knowledge.known is None
     estimator = {
         "--student": lambda: gaussmix.StudentMixture(),
         "--bayesian": lambda: gaussmix.BayesianGaussianMixture(),
         "--factors": lambda: gaussmix.FactorMixture(n_factors=kind.factors or 0),
+        "--autoencoder": lambda: gaussmix.AutoencoderMixture(),
         "the default": lambda: gaussmix.MixtureClustering() if groups else gaussmix.TableMixture(),
     }.get(flag, lambda: gaussmix.GaussianMixture())()
     counts, types = parse_counts(grid.components), parse_types(grid.covariance)

@@ -99,6 +99,8 @@ def about_model(model: Any, selection: Any, findings: Sequence[Any]) -> dict[str
         splits = model.splits_.reset_index().to_dict("records")
         found = {"found": model.tree_.count, "defensible": model.defensible_, "splits": splits}
         summary |= {"model": type(model).__name__, "n_clusters": model.n_clusters_, "groups": found}
+    elif hasattr(model, "n_latent"):
+        summary |= {"model": type(model).__name__, "title": "Variational autoencoder"}
     elif model is not mixture:
         summary |= {"n_clusters": model.n_clusters_, "merged": model.clusters_}
     if selection is not None:
@@ -268,7 +270,7 @@ def say_fit(summary: dict[str, Any]) -> None:
     _say_clusters(summary)
     if summary["strays"]:
         say(f"  {counted(summary['strays'], 'row')} could not come from any cluster, and got -1.")
-    if "groups" not in summary:
+    if summary["model"] not in ("MixtureClustering", "AutoencoderMixture"):
         say(
             f"  Log-likelihood {summary['log_likelihood']:.2f}, BIC {summary['bic']:.2f}, "
             f"{counted(summary['n_parameters'], 'parameter')}."
