@@ -17,11 +17,14 @@ _HOMES = {
     "MixtureAnomalyDetector": "estimators.anomaly",
     "MixtureClassifier": "estimators.classifier",
     "MixtureClustering": "estimators.clustering",
+    "RegressionMixture": "estimators.regression",
     "Stream": "data.stream",
     "StudentMixture": "estimators.student",
     "TableMixture": "estimators.table",
     "bootstrap": "resampling",
     "bootstrap_test": "resampling",
+    "class_profiles": "inference",
+    "compare_outcomes": "inference",
     "diagnose": "diagnosis",
     "load": "io.models",
     "merge": "estimators.merged",
@@ -45,9 +48,12 @@ if TYPE_CHECKING:
     from gaussmix.estimators.gaussian import GaussianMixture as GaussianMixture
     from gaussmix.estimators.hmm import GMMHMM as GMMHMM
     from gaussmix.estimators.merged import merge as merge
+    from gaussmix.estimators.regression import RegressionMixture as RegressionMixture
     from gaussmix.estimators.student import StudentMixture as StudentMixture
     from gaussmix.estimators.table import TableMixture as TableMixture
     from gaussmix.image.segmentation import segment as segment
+    from gaussmix.inference import class_profiles as class_profiles
+    from gaussmix.inference import compare_outcomes as compare_outcomes
     from gaussmix.io.models import load as load
     from gaussmix.reporting import report as report
     from gaussmix.resampling import bootstrap as bootstrap

@@ -14,6 +14,7 @@ from gaussmix.estimators.base import BaseMixture
 from gaussmix.estimators.clustering import MixtureClustering
 from gaussmix.estimators.joined import mixture_of
 from gaussmix.estimators.options import ridge
+from gaussmix.estimators.regression import RegressionMixture
 from gaussmix.estimators.table import TableMixture
 from gaussmix.fitting.agreement import rand_index
 from gaussmix.fitting.dataset import Dataset
@@ -316,6 +317,8 @@ def diagnose(model: Any, X: Any, sample_weight: Any = None) -> list[Finding]:
     if not isinstance(mixture, BaseMixture):
         raise ValueError(f"diagnose takes a fitted mixture, not a {type(model).__name__}.")
     exam = _Examination(mixture, X, sample_weight)
+    if isinstance(model, RegressionMixture):
+        return [*exam.convergence(), *exam.sizes_of_components(), *exam.alternatives()]
     if isinstance(model, MixtureClustering):
         return [*(exam.columns() if exam.summary.continuous else ()), *_of_groups(model, exam)]
     if getattr(mixture, "projection_", None):  # the other checks would refit it without its axes

@@ -18,6 +18,7 @@ from gaussmix.data.block import Block
 from gaussmix.data.sample import merge_duplicates
 from gaussmix.estimators.base import BaseMixture
 from gaussmix.estimators.gaussian import GaussianMixture
+from gaussmix.estimators.regression import RegressionMixture
 from gaussmix.estimators.table import TableMixture
 from gaussmix.estimators.validation import draw_seed
 from gaussmix.kernels.compile import Array
@@ -64,19 +65,29 @@ class TableParameters(NamedTuple):
     probabilities: Array  # (K, levels): the tables of `probabilities_`, side by side
 
 
+class RegressionParameters(NamedTuple):
+    weights: Array
+    coefficients: Array  # (K, 1 + predictors), the intercept first
+    sigmas: Array
+
+
+_Any = Parameters | TableParameters | RegressionParameters
+_SINGULAR = {"probabilities": "probability"}
+
+
 @dataclass(frozen=True, repr=False)
 class Bootstrap:
     """The result of `bootstrap`. Each attribute has `weights`, `means` and `covariances`,
-    and for a `TableMixture` `probabilities`.
+    and for a `TableMixture` `probabilities`. A regression has `coefficients` and `sigmas`.
 
     `lower` and `upper` bound percentile intervals, and `draws` holds every resample's values.
     """
 
-    estimates: Parameters | TableParameters
-    standard_errors: Parameters | TableParameters
-    lower: Parameters | TableParameters
-    upper: Parameters | TableParameters
-    draws: Parameters | TableParameters
+    estimates: _Any
+    standard_errors: _Any
+    lower: _Any
+    upper: _Any
+    draws: _Any
     columns: list[Any]
     levels: Sequence[str] = ()  # what each of the probabilities is of
 
@@ -84,9 +95,8 @@ class Bootstrap:
     def table(self) -> pd.DataFrame:
         """One row for each parameter."""
         rows, parts = [], (self.estimates, self.standard_errors, self.lower, self.upper)
-        for place, name in enumerate(
-            ("weight", "mean", "covariance", "probability")[: len(self.draws)]
-        ):
+        for place, plural in enumerate(self.draws._fields):
+            name = _SINGULAR.get(plural, plural[:-1])
             called = self.levels if name == "probability" else self.columns
             for index in np.ndindex(self.estimates[place].shape):
                 if len(index) < 3 or index[1] <= index[2]:
@@ -109,6 +119,12 @@ class Bootstrap:
 
 def _parameters(model: Any, like: Any) -> Any:
     """A model's parameters, with its components matched to those of another."""
+    if isinstance(model, RegressionMixture):
+        points = np.vstack([like.means_ + like.spreads_, like.means_ - like.spreads_])
+        new, old = (m.predict_each(like.as_input(points)) for m in (model, like))
+        order = linear_sum_assignment(((old[:, :, None] - new[:, None]) ** 2).sum(axis=0))[1]
+        each = model.weights_, np.c_[model.intercept_, model.coef_], model.sigma_
+        return RegressionParameters(*(values[order] for values in each))
     ours, theirs = (np.hstack([s.spreads for s in m.fitted_.summaries]) for m in (model, like))
     shifts = (like.fitted_.means[:, None] - model.fitted_.means) / theirs[:, None]
     order = linear_sum_assignment((shifts**2 + np.log(ours / theirs[:, None]) ** 2).sum(axis=2))[1]
@@ -173,6 +189,8 @@ def bootstrap(
     tables = getattr(model, "probabilities_", {})
     levels = [f"{name}: {level}" for name, table in tables.items() for level in table]
     columns = getattr(model, "scale_names_", columns)
+    if isinstance(model, RegressionMixture):
+        columns = list(model.coefficients_.columns[1:-1])
     return Bootstrap(_parameters(model, model), errors, lower, upper, draws, columns, levels)
 
 
@@ -186,6 +204,10 @@ class BootstrapTest(NamedTuple):
 
 def _drawing(model: Any, block: Block) -> Callable[[int, np.random.Generator], Array]:
     """What draws rows from the model, and rounds them as the block's are."""
+    if isinstance(model, RegressionMixture):
+        known = block[~np.isnan(block.rows).any(axis=1)]
+        chances = known.counts / known.total
+        return lambda n, rng: model.draw_responses(known[rng.choice(len(known), n, p=chances)], rng)
     if isinstance(model, TableMixture):
         return lambda n, rng: model.draw_cells(n, rng)[0]
     floor = find_floor(block)
@@ -219,6 +241,8 @@ def bootstrap_test(
     if not isinstance(estimator, BaseMixture | None):
         raise ValueError(f"bootstrap_test takes a mixture, and not {type(estimator).__name__}.")
     template = (GaussianMixture() if estimator is None else clone(estimator)).set_params(**options)
+    if getattr(template, "covariates", None):
+        raise ValueError("Test the number of classes without the covariates, and add them after.")
 
     def compare(rows: Any, weights: Any = None) -> tuple[Any, float]:
         null, richer = (

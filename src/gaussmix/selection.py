@@ -6,10 +6,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import entr
 from sklearn.base import clone
 
 from gaussmix.estimators.base import BaseMixture
+from gaussmix.estimators.covariates import complete_rows
 from gaussmix.estimators.gaussian import GaussianMixture
+from gaussmix.model.transforms.covariates import Covariates
+from gaussmix.resampling import bootstrap_test
 
 _FLAT = 0.1  # the share of the criterion's whole fall below which further falls are flat
 
@@ -71,6 +75,36 @@ class Selection:
         for k, reasons in unfitted.groupby("n_components")["reason"]:
             notes.append(f"K = {k} was skipped: {reasons.iloc[0]}.")
         return notes
+
+    def classes(self, X: Any, sample_weight: Any = None, n_resamples: int = 0) -> pd.DataFrame:
+        """The table that a latent class paper reports, with the best model at each K.
+
+        X is the table that was fitted. `sabic` is Sclove's sample-adjusted BIC, `entropy` is 1 for
+        certain labels, and `lowest_posterior` is the least of the classes' mean posteriors among
+        their own rows. With `n_resamples`, `blrt_p_value` tests each K against K - 1.
+        """
+        lines = []
+        for place, row in self.table.drop_duplicates("n_components").iterrows():
+            model, k, q = self.models[place], row["n_components"], row["n_parameters"]
+            block = model.block_of(X, sample_weight)
+            if isinstance(aside := getattr(model, "projection_", None), Covariates):
+                block = complete_rows(aside, block)
+            resp, counts = model.fitted_.posteriors(block), block.counts
+            labels, doubt = resp.argmax(axis=1), counts @ entr(resp).sum(axis=1) / counts.sum()
+            sizes, sure = (np.bincount(labels, w, k) for w in (counts, counts * resp.max(axis=1)))
+            line = {"classes": k, "log_likelihood": row["log_likelihood"], "parameters": q}
+            line |= {"aic": row["aic"], "bic": row["bic"]}
+            line["sabic"] = q * np.log((model.n_rows_ + 2) / 24) - 2 * row["log_likelihood"]
+            line |= {"icl": row["icl"], "entropy": 1 - doubt / np.log(k) if k > 1 else np.nan}
+            line["smallest_class"] = model.weights_.min()
+            line["lowest_posterior"] = (sure / sizes.clip(1e-300)).min()
+            if n_resamples and k > 1:
+                test = bootstrap_test(
+                    X, k - 1, n_resamples, sample_weight=sample_weight, estimator=model
+                )
+                line["blrt_p_value"] = test.p_value
+            lines.append(line)
+        return pd.DataFrame(lines).sort_values("classes", ignore_index=True)
 
     def __repr__(self) -> str:
         best = self.table.iloc[0]

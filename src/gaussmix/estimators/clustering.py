@@ -32,7 +32,7 @@ from gaussmix.model.fitted import Fitted
 from gaussmix.model.state import State
 
 _SAMPLE_ROWS, _ROWS_A_GROUP = 5000, 50
-_MAPPED_ROWS, _MAP_AXES, _HELD_CELLS = 20_000, 10, 20_000_000  # for a wide table
+_MAPPED_ROWS, _MAP_AXES, _HELD_CELLS = 40_000, 10, 20_000_000  # for a wide table
 _CRITERIA = ["n_components", "log_likelihood", "n_parameters", "bic", "aic", "icl"]
 
 

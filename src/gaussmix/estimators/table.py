@@ -17,7 +17,15 @@ from gaussmix.data.memory import Memory
 from gaussmix.data.schema import Schema
 from gaussmix.data.source import Source
 from gaussmix.estimators import knowledge, options, table_states
-from gaussmix.estimators.base import BaseMixture
+from gaussmix.estimators.base import BaseMixture, Skipped
+from gaussmix.estimators.covariates import (
+    among,
+    coefficient_table,
+    complete_rows,
+    odds_table,
+    standardiser,
+    with_logit,
+)
 from gaussmix.estimators.frames import sources, writing
 from gaussmix.estimators.frames.reading import Encoded, as_frame
 from gaussmix.estimators.frames.sparse import fullest_columns, in_chunks
@@ -37,6 +45,7 @@ from gaussmix.model.parts.gaussian import Gaussian
 from gaussmix.model.parts.structures import structure
 from gaussmix.model.state import State
 from gaussmix.model.transforms.by_kind import ByKind
+from gaussmix.model.transforms.covariates import Covariates
 from gaussmix.model.transforms.projection import Projection
 from gaussmix.storage import matlab
 
@@ -67,6 +76,9 @@ class TableMixture(TableAttributesMixin, BaseMixture):
         Words and numbers that stand for a missing cell, besides the usual ones.
     real : list, optional
         Values such as 9999 that look like missing codes, but are not.
+    covariates : list of names, optional
+        Columns that set each row's weights, by a multinomial logit. Rows that lack one are left
+        out of the fit, and get the mean weights afterwards.
     log_columns : list of names, optional
         Amounts whose scale is to be the logarithm, and not the best of several powers.
 
@@ -85,6 +97,9 @@ class TableMixture(TableAttributesMixin, BaseMixture):
         Of the Gaussian, on the scales that `scale_names_` lists. The matrices are (K, m, m).
     scale_names_ : list
         Such as `["age", "log(income)"]`.
+    coefficients_ : DataFrame
+        With covariates: each class's log odds against class 0, which is the largest, with
+        standard errors, odds ratios and their 95% intervals.
     log_likelihood_ : float
         The training rows' total, with no prior or penalty.
 
@@ -105,6 +120,7 @@ class TableMixture(TableAttributesMixin, BaseMixture):
     covariance_type: Any = "auto"
     missing: Any = None
     real: Any = None
+    covariates: Any = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -213,6 +229,74 @@ class TableMixture(TableAttributesMixin, BaseMixture):
         )
         return Inputs(data, () if plain else (scale,), None, len(scale.powers))
 
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, **inputs: Any) -> Self:
+        """As `GaussianMixture.fit`. With covariates, the rows must be in memory."""
+        if not self.covariates:
+            return super().fit(X, y, sample_weight, **inputs)
+        self._counts()
+        given = self.n_components, self.covariance_type, "bic"
+        best = self.compare_models(X, *given, sample_weight=sample_weight, **inputs)[0][0][0]
+        chosen = self.get_params(deep=False)
+        self.__dict__ = vars(best) | chosen
+        return self
+
+    def compare_models(
+        self, X: Any, counts: Any, covariance_types: Any, criterion: str, **inputs: Any
+    ) -> tuple[list[tuple[Self, dict[str, float]]], list[Skipped]]:
+        """With covariates, the best structure at each K is found without them, and then refitted."""
+        if not self.covariates:
+            return super().compare_models(X, counts, covariance_types, criterion, **inputs)
+        weights = inputs.pop("sample_weight", None)
+        if (
+            criterion == "cv"
+            or not sources.in_memory(X)
+            or any(v is not None for v in inputs.values())
+        ):
+            raise ValueError("covariates do not work with streams, labels, checkpoints or cv.")
+        if self.fixed_weights is not None:
+            raise ValueError("covariates do not work with fixed_weights.")
+        names = [str(name) for name in np.ravel(self.covariates)]
+        wishes = Wishes.of(self.kinds, self.missing, self.real)
+        kinds = dict.fromkeys(names, "auto") | dict.fromkeys(self._logged(), "amount")
+        schema, every, named = sources.survey(
+            X, weights, replace(wishes, kinds=kinds | {**wishes.kinds})
+        )
+        aside, rows = (
+            among(schema, names),
+            sources.open_cells(X, schema, 1, schema.censored, weights, None),
+        )
+        assert isinstance(rows, Memory)
+        cells = complete_rows(aside, rows.block)
+        standardiser(aside.design(cells.rows), aside.terms, "covariate")
+        plain = type(self)(**self.get_params(deep=False) | {"covariates": None, "kinds": None})
+        plain.warm_start, rest = False, Encoded(aside.narrow, aside.forward(cells).rows)
+        ranked, skipped = plain.compare_models(
+            rest, counts, covariance_types, criterion,
+            sample_weight=cells.weights, labels=None, checkpoint=None,
+        )  # fmt: skip
+        found = []
+        for k, start in {model.n_components_: model for model, _ in reversed(ranked)}.items():
+            try:
+                result = with_logit(
+                    [m.fitted_ for m in (start, *start.alternatives_)], aside, cells
+                )
+            except ValueError as error:
+                skipped.append((start.covariance_type_, k, str(error).rstrip(".")))
+                continue
+            twin = type(self)(**self.get_params(deep=False))
+            twin.projection_, twin.training_scale = result.fitted.model.transforms
+            twin.n_features_in_, twin.coefficients_ = (
+                len(every),
+                coefficient_table(result.fitted, cells),
+            )
+            if named:
+                twin.feature_names_in_ = np.array(every, object)
+            scores = result.fitted.criteria(*result.fitted.totals(cells, entropy=True))
+            found.append((twin.adopt(result).pinned(), scores))
+        if not found:
+            raise ValueError(f"{skipped[-1][2]}.")
+        return sorted(found, key=lambda each: each[1][criterion]), skipped
+
     # From cells to a model.
 
     def _covariance_types(self, names: Any, d: int) -> list[str]:
@@ -291,7 +375,8 @@ class TableMixture(TableAttributesMixin, BaseMixture):
         """
         n = check_number("n_samples", n_samples, 1, whole=True)
         cells, labels = self.draw_cells(n, self.generator)
-        return writing.decode(self.schema_, cells), labels
+        frame = writing.decode(self.schema_, cells)
+        return frame.drop(columns=list(getattr(self.projection_, "names", ()))), labels
 
     def impute(self, X: Any, draw: bool = False) -> Any:
         """A copy of X with each missing cell filled by its best guess, or with `draw` at random.
@@ -318,11 +403,20 @@ class TableMixture(TableAttributesMixin, BaseMixture):
         return frame.iloc[:, 0].rename(X.name) if isinstance(X, pd.Series) else frame.to_numpy()
 
     def _fitted_fields(self) -> dict[str, Any]:
-        return table_states.fitted_fields(self.fitted_) | {"n_columns": self.n_features_in_}
+        fields = table_states.fitted_fields(self.fitted_) | {"n_columns": self.n_features_in_}
+        if isinstance(self.projection_, Covariates):
+            errors = self.coefficients_["standard_error"].fillna(0.0)
+            fields["covariates"]["standard_errors"] = errors
+        return fields
 
     def _read_fitted(self, state: State) -> Fitted[Any]:
         self.n_features_in_ = state.count("n_columns")
         fitted, self.training_scale, self.projection_ = table_states.read_fitted(state)
+        if isinstance(own := self.projection_, Covariates):
+            errors = state.group("covariates").array(
+                "standard_errors", own.n_parameters + len(fitted.weights) - 1
+            )
+            self.coefficients_ = odds_table(own, np.where(errors > 0, errors, np.nan))
         return fitted
 
     def check_matlab(self) -> None:

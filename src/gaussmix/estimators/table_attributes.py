@@ -15,6 +15,7 @@ from gaussmix.model.fitted import Fitted
 from gaussmix.model.parts.discrete import Discrete
 from gaussmix.model.parts.structures import as_matrices
 from gaussmix.model.transforms.by_kind import ByKind, pools, scaled, within_pools
+from gaussmix.model.transforms.covariates import Covariates
 from gaussmix.model.transforms.projection import Projection
 
 
@@ -25,7 +26,7 @@ def _frozen(array: Array) -> Array:
     return array
 
 
-def _by_value(column: Column, table: Array) -> pd.DataFrame:
+def by_value(column: Column, table: Array) -> pd.DataFrame:
     if column.masses:
         return pd.DataFrame(table[:, 1:], columns=list(column.masses))
     if column.kind == "count":
@@ -35,7 +36,8 @@ def _by_value(column: Column, table: Array) -> pd.DataFrame:
 
 class TableAttributesMixin(PredictingMixin):
     training_scale: ByKind
-    projection_: Projection | None = None  # which `MixtureClustering` gives a wide table's mixture
+    # What takes the cells to fewer columns: a wide table's axes, or a logit on covariates.
+    projection_: Projection | Covariates | None = None
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._current is not None
@@ -123,7 +125,7 @@ class TableAttributesMixin(PredictingMixin):
         part, own = self.fitted_.model.parts[-1], self.fitted_.params.parts[-1]
         columns = [self.scale_.schema.columns[each.position] for each in self.scale_.discrete]
         tables = part.tables(own) if isinstance(part, Discrete) else []
-        return {c.name: _by_value(c, table) for c, table in zip(columns, tables, strict=True)}
+        return {c.name: by_value(c, table) for c, table in zip(columns, tables, strict=True)}
 
     @property
     def distribution_(self) -> Mixture:

@@ -7,6 +7,7 @@ import numpy as np
 from gaussmix.data.schema import Schema
 from gaussmix.estimators.frames.states import read_schema, schema_fields
 from gaussmix.estimators.states import with_training
+from gaussmix.kernels.compile import Array
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.model import Model, Params
 from gaussmix.model.parts import PARTS
@@ -14,6 +15,7 @@ from gaussmix.model.parts.discrete import Discrete
 from gaussmix.model.state import State
 from gaussmix.model.transforms.autoencoder import Autoencoder, Layers
 from gaussmix.model.transforms.by_kind import ByKind
+from gaussmix.model.transforms.covariates import Covariates
 from gaussmix.model.transforms.projection import Projection
 
 _BY_COLUMN = ("knees", "centre", "scales", "noise")
@@ -32,8 +34,14 @@ def fitted_fields(fitted: Fitted[Any]) -> dict[str, Any]:
     each = zip(_groups(scale), fitted.model.parts, fitted.params.parts, strict=True)
     fields: dict[str, Any] = {"schema": schema_fields(scale.schema), "powers": scale.powers}
     for projection in before:
-        assert isinstance(projection, Projection)
+        assert isinstance(projection, Projection | Covariates)
         fields["schema"] = schema_fields(projection.schema)
+        if isinstance(projection, Covariates):
+            fields["covariates"] = {
+                "names": projection.names,
+                "coefficients": projection.coefficients,
+            }
+            continue
         fields["projection"] = {name: getattr(projection, name) for name in (*_BY_COLUMN, "basis")}
         if isinstance(projection, Autoencoder):
             for name in _NETWORKS:
@@ -65,6 +73,14 @@ def _read_projection(state: State, schema: Schema) -> Projection:
     return Autoencoder(schema, knees, centre, scales, basis, noise, encoder, decoder)
 
 
+def _read_covariates(state: State, schema: Schema, weights: Array) -> Covariates:
+    bare = Covariates(schema, state.words("names"))
+    if not {*bare.names} < {*schema.names} or weights.min() <= 0:
+        raise ValueError("the covariates are not valid")
+    coefficients = state.array("coefficients", len(weights), len(bare.terms))
+    return Covariates(schema, bare.names, coefficients, weights)
+
+
 def _read_scale(state: State, schema: Schema) -> ByKind:
     powers = state.array("powers", len(schema.continuous))
     if ((powers < 0) | (powers > 1)).any():
@@ -72,11 +88,15 @@ def _read_scale(state: State, schema: Schema) -> ByKind:
     return ByKind(schema, tuple(powers.tolist()))
 
 
-def read_fitted(state: State) -> tuple[Fitted[Any], ByKind, Projection | None]:
+def read_fitted(state: State) -> tuple[Fitted[Any], ByKind, Projection | Covariates | None]:
     schema, k = read_schema(state.group("schema")), len(state.get("weights", list))
-    projection = (
+    projection: Projection | Covariates | None = (
         _read_projection(state.group("projection"), schema) if state.has("projection") else None
     )
+    if state.has("covariates"):
+        projection = _read_covariates(
+            state.group("covariates"), schema, state.proportions("weights", k)
+        )
     scale = _read_scale(state, projection.narrow if projection else schema)
     each = (PARTS[name].from_state(state.group(group)) for group, name in _groups(scale).items())
     parts, values = zip(*each, strict=True)

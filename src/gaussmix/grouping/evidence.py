@@ -49,6 +49,7 @@ class Evidence:
     panel: Panel
     n_hills: int  # that clear dips part
     one_group: bool  # whether one hump explains the rows better than any of the panel's models
+    mapped: bool  # whether the dips are those of a wide table's map
 
     @property
     def n_discrete(self) -> int:
@@ -231,4 +232,5 @@ def gather(
         panel,
         hills,
         one,
+        wide is not None,
     )

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gaussmix.grouping.evidence import Evidence
-from gaussmix.grouping.ridges import FAINT_DIP
+from gaussmix.grouping.ridges import CLEAR_DIP, FAINT_DIP
 from gaussmix.grouping.splits import Proposal
 from gaussmix.kernels.compile import Array
 
@@ -21,6 +21,7 @@ _FEW_GROUPS = 8  # with more, the panel's quick fits may count a Gaussian too ma
 _TILING = 1.3  # components for each group
 _LOOK_AHEAD, _SPARE = 9, 3  # splits past the clear ones: to judge, and to keep past those chosen
 _SHALLOW = 0.9  # a dip that could be chance, but seldom is
+_LARGE_HILL = 150  # rows
 _TOSS_UP = 0.05  # in agreement
 
 
@@ -134,6 +135,14 @@ def _count(evidence: Evidence, tree: Tree) -> int:
     return count if agreement[count] >= (AGREED if evidence.one_group else _CHANCE_AGREEMENT) else 1
 
 
+def _large_hills(evidence: Evidence) -> int:
+    """On a map. With so many rows, neighbours know a curved group better than the panel does."""
+    if not (evidence.mapped and evidence.dips):
+        return 0
+    large = (evidence.dips.depths > CLEAR_DIP) & (evidence.dips.sizes >= _LARGE_HILL)
+    return int(np.flatnonzero(large).max(initial=-1)) + 2
+
+
 def grow(evidence: Evidence, allowed: Sequence[int] | None, seed: int) -> tuple[Tree, Array]:
     """The tree, which reaches an `allowed` count if the rows suffice, and each row's leaf."""
     labels, hills = np.zeros(len(evidence.weights), np.intp), evidence.n_hills
@@ -145,8 +154,12 @@ def grow(evidence: Evidence, allowed: Sequence[int] | None, seed: int) -> tuple[
         if sum(not each.clear for each in more) >= _LOOK_AHEAD or len(more) > 2 * hills + 20:
             break
     count = _count(evidence, Tree((*splits, *more), 0))
+    large = _large_hills(evidence)
+    count = hills if large > hills > 1 else count
     needed = max(count, Tree((), count).nearest(allowed)) + _SPARE
-    if evidence.dips and count == hills > 1 and _tiled(evidence, count):
+    if large > hills > 1:
+        splits += _at_dips(evidence, hills, min(needed, large), labels)
+    elif evidence.dips and count == hills > 1 and _tiled(evidence, count):
         # The groups are no Gaussians, so the ridges know better than the panel where they are thin.
         visible = 1 + int((evidence.dips.depths >= FAINT_DIP).sum())
         splits += _at_dips(evidence, hills, min(needed, visible), labels)

@@ -19,6 +19,7 @@ KINDS = {
     "TableMixture": "estimators.table",
     "MixtureClustering": "estimators.clustering",
     "AutoencoderMixture": "estimators.autoencoder",
+    "RegressionMixture": "estimators.regression",
     "MergedMixture": "estimators.merged",
     "MixtureAnomalyDetector": "estimators.anomaly",
     "MixtureClassifier": "estimators.classifier",

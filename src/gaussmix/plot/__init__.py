@@ -10,6 +10,8 @@ _HOMES = {
     "criteria": "curves",
     "density": "marginals",
     "histogram": "marginals",
+    "items": "classes",
+    "lines": "classes",
     "likelihood": "curves",
     "markers": "wide",
     "neighbours": "wide",
@@ -23,6 +25,8 @@ __all__ = [*_HOMES]
 
 if TYPE_CHECKING:
     from gaussmix.plot.animation import animate as animate
+    from gaussmix.plot.classes import items as items
+    from gaussmix.plot.classes import lines as lines
     from gaussmix.plot.curves import criteria as criteria
     from gaussmix.plot.curves import likelihood as likelihood
     from gaussmix.plot.curves import profiles as profiles

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from sklearn.utils.extmath import randomized_svd
 
 from gaussmix.grouping.neighbours import neighbour_map
+from gaussmix.model.transforms.projection import Projection
 from gaussmix.plot import style
 from gaussmix.plot.dots import dot_area, draw_dots, present, tints
 from gaussmix.plot.scene import Scene
@@ -18,7 +19,7 @@ _MARKERS, _MAPPED_ROWS = 20, 4000
 
 def draw_map(ax: Axes, scene: Scene) -> None:
     few = slice(_MAPPED_ROWS)
-    if (projection := getattr(scene.mixture, "projection_", None)) is not None:
+    if isinstance(projection := getattr(scene.mixture, "projection_", None), Projection):
         rows = projection.forward(scene.block[scene.drawn[few]]).rows[:, : projection.n_axes]
     else:
         rows = (scene.filled[few] - scene.contrast.centre) / scene.contrast.scale

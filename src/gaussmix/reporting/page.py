@@ -11,6 +11,7 @@ import jinja2
 import pandas as pd
 
 import gaussmix
+from gaussmix.estimates import as_texts
 from gaussmix.plot import style
 from gaussmix.plot.colours import colour
 from gaussmix.plot.dots import present
@@ -86,6 +87,7 @@ def report(
     others: Any = None,
     truth: Any = None,
     row_names: Any = None,
+    tables: Mapping[str, pd.DataFrame] | None = None,
 ) -> Report:
     """Describe a fit in plain words and pictures, as one HTML page.
 
@@ -110,6 +112,8 @@ def report(
         Known classes, to compare with the clusters. Missing ones are skipped.
     row_names : Series or array of shape (n,), optional
         What to call each row; by default, a DataFrame's index, or the position from 0.
+    tables : dict of DataFrame, optional
+        Tables of estimates to show, by their headings.
 
     Examples
     --------
@@ -150,6 +154,7 @@ def report(
         checked=findings is not False,
         agreement=agreement,
         doubts=rows.least_sure(scene, ranges, names),
+        tables={name: as_texts(table) for name, table in (tables or {}).items()},
         facts=method.facts(scene),
         left_out=list(left_out.items()),
         command=command or method.python_call(scene),

@@ -23,7 +23,7 @@ from gaussmix.cli.tables.options import (
 @Parameter(name="*", show_default=False, group=COLUMNS)
 @dataclass(frozen=True)
 class Roles:
-    """Columns that are not fitted.
+    """Columns with a role of their own.
 
     Parameters
     ----------
@@ -31,10 +31,19 @@ class Roles:
         A column of row weights or counts.
     truth
         A column of true classes, to compare the clusters with.
+    covariates
+        Columns that predict the class, by a multinomial logit.
+    outcomes
+        Columns to compare across the classes, allowing for uncertain labels.
+    response
+        Fit a mixture of regressions of this column on the other numbers.
     """
 
     weight: str | None = None
     truth: str | None = None
+    covariates: tuple[str, ...] = ()
+    outcomes: tuple[str, ...] = ()
+    response: str | None = None
 
 
 @Parameter(name="*", show_default=False, group=Group("Results", sort_key=6))
@@ -50,6 +59,8 @@ class Results:
         Also save the pictures, in this format.
     animate
         Also save a film of EM under this name, such as em.gif or em.mp4.
+    bootstrap
+        Test each number of classes against one fewer, with this many resamples.
     no_report
         Do not write report.html.
     """
@@ -57,6 +68,7 @@ class Results:
     format: Literal["csv", "tsv", "xlsx", "parquet", "npy", "mat"] | None = None
     plots: Literal["png", "svg", "pdf", "eps"] | None = None
     animate: Path | None = None
+    bootstrap: int | None = None
     no_report: bool = False
 
 

@@ -11,7 +11,9 @@ import numpy as np
 import pandas as pd
 
 import gaussmix
+from gaussmix.checks import check_number
 from gaussmix.cli import complain, outputs
+from gaussmix.cli.fit import paper
 from gaussmix.cli.tables import any_kind, labelling, mixtures, modelling, summary
 from gaussmix.cli.tables.model_options import Grid, Knowledge, ModelKind
 from gaussmix.cli.tables.options import Choosing
@@ -33,7 +35,12 @@ if TYPE_CHECKING:
 # A table that is mapped from disk is merged, diagnosed and drawn from this many cells.
 SAMPLE_CELLS = 2_000_000
 _NAMED_ROWS = 100_000  # above this, the report knows rows by number and not by identifier
-_OPTIONAL = ("model.mat", "report.html", *(f"labels.{form}" for form in (*ROW_FORMATS, "npy")))
+_OPTIONAL = (
+    "model.mat",
+    "report.html",
+    paper.BOOK,
+    *(f"labels.{form}" for form in (*ROW_FORMATS, "npy")),
+)
 
 
 def command_line(tables: Sequence[Path], groups: Sequence[Any], seed: int) -> str:
@@ -121,7 +128,17 @@ class FitCommand:
         needing["--format mat"] = "mat" if self.results.format == "mat" else None
         numeric = next((flag for flag, given in needing.items() if given), None)
         choices = self.grid, self.kind, self.knowledge
-        self.plan = modelling.plan(*choices, self.seed, self.threads, numeric, groups=True)
+        roles, resamples = self.roles, self.results.bootstrap
+        check_number("--bootstrap", 1 if resamples is None else resamples, 1, whole=True)
+        asked = bool(roles.covariates or roles.outcomes or roles.response or resamples)
+        self.plan = modelling.plan(
+            *choices, self.seed, self.threads, numeric, not asked, bool(roles.response)
+        )
+        self.tabulates = asked or isinstance(self.plan.estimator, gaussmix.TableMixture)
+        if (roles.covariates or roles.outcomes) and (
+            self.plan.finds_groups or not self.plan.any_kind
+        ):
+            raise ValueError(f"--covariates and --outcomes do not work with {self.plan.flag}.")
         if not self.plan.any_kind:
             self.plan.set(kinds=list(self.choosing.kinds), real=list(self.choosing.real))
         self.plan.set(device=self.scale.device)
@@ -156,6 +173,7 @@ class FitCommand:
         """The drafts of the folder and of the film, which goes in it if its name is bare."""
         # Only what this fit writes is replaced: labels.npy or plots may well be the user's own.
         names = ["model.json", "alternative.json", self._labels_name(opened)]
+        names += [paper.BOOK] * self.tabulates
         names += [] if self.results.no_report else ["report.html"]
         if self.results.plots:
             pictures = sorted(folder.glob(f"plots/*.{self.results.plots}"))
@@ -264,16 +282,41 @@ class FitCommand:
     ) -> dict[str, Any]:
         """Write the results into `draft`, and return their summary."""
         roles, known = self.roles, self.knowledge.known
+        covariates, outcomes, response = (
+            [opened.table.names[j] for j in opened.table.positions(names, flag)]
+            for names, flag in [
+                (roles.covariates, "--covariates"),
+                (roles.outcomes, "--outcomes"),
+                ([roles.response] if roles.response else [], "--response"),
+            ]
+        )
+        if both := {*covariates} & {*outcomes}:
+            raise ValueError(f"{min(both)} cannot be both a covariate and an outcome.")
+        keep = [*map(opened.table.names.index, covariates + outcomes + response)]
         data = opened.measure(
-            self.choosing, self.plan.any_kind, weight=roles.weight, truth=roles.truth, known=known
+            self.choosing,
+            self.plan.any_kind,
+            keep,
+            weight=roles.weight,
+            truth=roles.truth,
+            known=known,
         )
         truth = self._classes(opened, data, roles.truth, "--truth")
         given = self._classes(opened, data, known, "--known")
         labels, classes = modelling.known_labels(given) if given else (None, [])
         encoded = (
-            any_kind.encoded(opened, self.choosing, data, self.plan.finds_groups)
+            any_kind.encoded(
+                opened, self.choosing, data, self.plan.finds_groups, covariates + outcomes
+            )
             if self.plan.any_kind
             else None
+        )
+        distal = None
+        if encoded and outcomes:
+            encoded, distal = paper.apart(encoded, outcomes)
+            data.left_out = dict(encoded.schema.left_out)
+        self.plan.set(
+            covariates=covariates, response=data.names.index(response[0]) if response else None
         )
         cells = encoded.cells if encoded else data.values
         model, selection = self._fit(opened, data, encoded, labels)
@@ -298,6 +341,12 @@ class FitCommand:
         said |= {"sizes": sizes[:-1], "strays": sizes[-1]} | (
             {"cluster_names": classes} if classes else {}
         )
+        tables = {}
+        if self.tabulates:
+            distal = None if distal is None else distal.iloc[shown.picks]
+            given_rows = shown.X, shown.weights, distal, self.results.bootstrap or 0
+            paper.save(tables := paper.tables_of(model, selection, *given_rows), draft)
+            said["tables"] = {name: table.to_dict("records") for name, table in tables.items()}
         true_classes = None
         if truth and roles.truth:
             column = opened.table.names[opened.table.position(roles.truth, "--truth")]
@@ -322,6 +371,7 @@ class FitCommand:
                 others=others.frame(),
                 truth=true_classes,
                 row_names=row_names,
+                tables=tables,
             ).save(draft / "report.html")
         self._draw(model, shown, selection, draft, film)
         files = sorted(path.name for path in draft.iterdir())

@@ -39,12 +39,16 @@ def options_for(opened: OpenTable, choosing: Choosing) -> dict[str, Any]:
 
 
 def encoded(
-    opened: OpenTable, choosing: Choosing, data: Measurements, projected: bool = False
+    opened: OpenTable,
+    choosing: Choosing,
+    data: Measurements,
+    projected: bool = False,
+    keep: Iterable[str] = (),
 ) -> Encoded:
     """Find the schema, and write the cells. `data.left_out` gains what the schema leaves out."""
     options, table = options_for(opened, choosing), opened.table
     # The reader has already judged the columns of numbers.
-    kinds = dict.fromkeys(data.all_names if choosing.columns else data.names, "auto")
+    kinds = dict.fromkeys(data.all_names if choosing.columns else [*data.names, *keep], "auto")
     kinds |= dict.fromkeys(options["log_columns"], "amount") | options["kinds"]
 
     def chunks() -> Iterator[tuple[pd.DataFrame, Any]]:

@@ -34,6 +34,7 @@ _FLAGS = {
     "kinds": "--kinds",
     "real": "--real",
     "smoothing": "--smoothing",
+    "covariates": "--covariates",
 }
 
 
@@ -227,6 +228,7 @@ def plan(
     threads: int | None,
     numeric: str | None = None,
     groups: bool = False,
+    regression: bool = False,
 ) -> Plan:
     """Check the options, before any table is read. `numeric` is another that needs Gaussians.
 
@@ -237,6 +239,7 @@ def plan(
         "--bayesian": kind.bayesian,
         "--factors": kind.factors is not None,
         "--autoencoder": kind.autoencoder,
+        "--response": regression,
     }
     asked = [flag for flag, wanted in kinds.items() if wanted]
     if len(asked) > 1:
@@ -245,6 +248,8 @@ def plan(
         raise ValueError("--isotropic needs --factors.")
     if kind.factors is not None and grid.covariance is not None:
         raise ValueError("--covariance does not work with --factors.")
+    if regression and (other := _gaussian_flag(grid, kind, knowledge) or numeric):
+        raise ValueError(f"--response does not work with {other}.")
     if kind.autoencoder:
         _check_autoencoder(grid, kind, knowledge)
     flag = asked[0] if asked else _gaussian_flag(grid, kind, knowledge) or numeric or "the default"
@@ -254,6 +259,7 @@ def plan(
         "--bayesian": lambda: gaussmix.BayesianGaussianMixture(),
         "--factors": lambda: gaussmix.FactorMixture(n_factors=kind.factors or 0),
         "--autoencoder": lambda: gaussmix.AutoencoderMixture(),
+        "--response": lambda: gaussmix.RegressionMixture(),
         "the default": lambda: gaussmix.MixtureClustering() if groups else gaussmix.TableMixture(),
     }.get(flag, lambda: gaussmix.GaussianMixture())()
     counts, types = parse_counts(grid.components), parse_types(grid.covariance)

@@ -6,10 +6,12 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from gaussmix.cli.console import counted, say, say_table
 from gaussmix.cli.tables import cluster_table
 from gaussmix.cli.tables.mixtures import cluster_names
+from gaussmix.estimates import as_texts
 from gaussmix.estimators.frames.reading import Encoded
 from gaussmix.estimators.joined import mixture_of
 from gaussmix.fitting.agreement import rand_index
@@ -224,6 +226,15 @@ def _say_selection(selection: dict[str, Any], structured: bool, plain: str) -> N
         say(note)
 
 
+def _say_tables(tables: dict[str, list[dict[str, Any]]]) -> None:
+    for name, records in tables.items():
+        if records and name != "Class profiles":
+            say()
+            say(f"{name}:")
+            header, *lines = as_texts(pd.DataFrame(records))
+            say_table(header, lines)
+
+
 def _say_groups(groups: dict[str, Any], k: int) -> None:
     say()
     if groups["found"] == 1:
@@ -278,9 +289,13 @@ def say_fit(summary: dict[str, Any]) -> None:
     _say_others(summary)
     if "groups" in summary:
         _say_groups(summary["groups"], summary["n_clusters"])
+    elif "selection" in summary and "tables" in summary:
+        for note in summary["selection"]["notes"]:
+            say(note)
     elif "selection" in summary:
         plain = "none" if "kinds" in summary else "factors"
         _say_selection(summary["selection"], summary["covariance_type"] is not None, plain)
+    _say_tables(summary.get("tables", {}))
     if "truth" in summary:
         _say_truth(summary["truth"], summary["clusters"])
     say()

@@ -34,13 +34,21 @@ class OpenTable:
     hints: Hints
     scratch: Path
 
-    def measure(self, choosing: Choosing, any_kind: bool, **roles: str | None) -> Measurements:
-        """Read the numbers or, with `any_kind`, all kinds; and the weight, truth or known."""
+    def measure(
+        self, choosing: Choosing, any_kind: bool, keep: Sequence[int] = (), **roles: str | None
+    ) -> Measurements:
+        """Read the numbers or, with `any_kind`, all kinds; and the weight, truth or known.
+
+        The columns to `keep` are never left out.
+        """
         table = self.table
         placed = {role: table.position(name, f"--{role}") for role, name in roles.items() if name}
         aside = dict.fromkeys(table.positions(choosing.exclude, "--exclude"), "--exclude")
         aside |= {j: f"given as --{role}" for role, j in placed.items()}
         chosen = table.positions(choosing.columns, "--columns") or None
+        chosen = chosen and list(dict.fromkeys([*chosen, *keep]))
+        if twice := aside.keys() & {*keep}:
+            raise ValueError(f"{table.names[min(twice)]} has two roles, or is excluded.")
         logs = table.positions(choosing.log, "--log")
         kinds = choosing.kinds_by_position(table)
         for flag, j in [*(("--log", j) for j in logs), *(("--kinds", j) for j in kinds)]:
@@ -57,7 +65,7 @@ class OpenTable:
             weight,
             classes,
             logs,
-            kinds,
+            [*kinds, *keep],
             () if any_kind else None,
         )
         n, d = data.values.shape
