@@ -205,7 +205,7 @@ class BootstrapTest(NamedTuple):
 def _drawing(model: Any, block: Block) -> Callable[[int, np.random.Generator], Array]:
     """What draws rows from the model, and rounds them as the block's are."""
     if isinstance(model, RegressionMixture):
-        known = block[~np.isnan(block.rows).any(axis=1)]
+        known = block[np.flatnonzero(~np.isnan(block.rows).any(axis=1))]
         chances = known.counts / known.total
         return lambda n, rng: model.draw_responses(known[rng.choice(len(known), n, p=chances)], rng)
     if isinstance(model, TableMixture):

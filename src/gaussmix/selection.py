@@ -145,7 +145,7 @@ def select(
     ----------
     X : array or DataFrame of shape (n, d)
     n_components : int, iterable of int or "auto"
-        "auto" tries 1 to 9, and goes on while the largest is the best.
+        "auto" tries 1 to 9, and goes on while the best is among the last three.
     covariance_types : "auto", "all", a name, or several
         "auto" is the eight structures that ignore units, and "all" is the 14.
     criterion : {"bic", "aic", "icl", "cv"}

@@ -15,7 +15,6 @@ from scipy import sparse
 from gaussmix import progress
 from gaussmix.data.block import Block
 from gaussmix.fitting.dataset import by_columns
-from gaussmix.fitting.em import Stop, climb
 from gaussmix.kernels.compile import Array
 from gaussmix.model.model import Model
 from gaussmix.model.parts.gaussian import Gaussian
@@ -30,10 +29,12 @@ except ImportError:
 
 _HIDDEN, _BATCH, _RATE = 256, 256, 2e-3
 _FEWEST_STEPS, _MOST_ROUNDS, _HALVINGS = 40, 80, 4  # steps in a round; halvings of the rate
-_GAIN = 0.1  # in nats a row: a round that gains less halves the rate
-_TOGETHER = 30.0  # the weight of the neighbours' term, in nats
-_JITTER = 0.3  # the noise on the encoder's inputs, in their typical spreads
+_GAIN = 0.3  # in nats a row: a round that gains less halves the rate
+_TOGETHER = 400.0  # the weight of the neighbours' term, in nats
+_JITTER = 0.35  # the noise on the encoder's inputs, in their typical spreads
 _VOTES, _SETTLING = 5, 4  # passes over the graph in a vote; votes before the first round
+_SURE = 0.9  # the share of a row's vote from which the row teaches the encoder
+_TAUGHT = 8  # rounds that follow the first vote, before the codes have a say in it
 _APART = 5.0  # the first components' distance from the origin, in their spreads
 
 
@@ -43,6 +44,7 @@ class Trained:
     decoder: Layers
     noise: float  # the variance about the decoder's mean
     resp: Array
+    spreads: Array  # of a code about its mean
     bounds: list[float]  # each round's mean lower bound, on the scaled columns
 
 
@@ -68,6 +70,15 @@ def _vote(graph: sparse.csr_array, resp: Array) -> Array:
     return voted / voted.sum(axis=1, keepdims=True)
 
 
+def _sure(resp: Array) -> Array:
+    """Without the votes of rows between groups. Each group keeps at least its surer half."""
+    labels, shares, kept = resp.argmax(axis=1), resp.max(axis=1), np.zeros(resp.shape)
+    for own in (labels == label for label in np.unique(labels)):
+        sure = own & (shares >= min(_SURE, float(np.median(shares[own]))))
+        kept[sure] = resp[sure]
+    return kept
+
+
 @dataclass(frozen=True)
 class _Prior:
     """The mixture, as tensors."""
@@ -89,10 +100,10 @@ class _Prior:
 
 
 def _refitted(codes: Array, variances: Array, resp: Array, device: str) -> _Prior:
-    """One step of EM from the neighbours' votes. The codes' own uncertainty adds to the spread."""
+    """EM's M-step, from the neighbours' votes. The codes' own uncertainty adds to the spread."""
     block = by_columns(Block(codes))
     model = Model(resp.shape[1], (Gaussian("VVV", floor=np.full((1, codes.shape[1]), 1e-4)),))
-    weights, (own,) = climb(model, block, model.start(block, resp), Stop(0, 0.0, plain=True)).params
+    weights, (own,) = model.start(block, resp)
     return _Prior.of(weights, own.means, own.covariances + np.diag(variances), device)
 
 
@@ -144,7 +155,7 @@ def train(
     steps = max(n // size, _FEWEST_STEPS)
     with progress.track("Training the autoencoder") as advance:
         while halvings < _HALVINGS and len(bounds) <= _MOST_ROUNDS:
-            votes = torch.tensor(resp, dtype=torch.float32, device=device)
+            votes = torch.tensor(_sure(resp), dtype=torch.float32, device=device)
             order = np.concatenate([rng.permutation(n) for _ in range(-(-steps * size // n))])
             batches = torch.as_tensor(order[: steps * size].reshape(steps, size), device=device)
             bound, noise = np.mean([step(rows, votes) for rows in batches], axis=0)
@@ -152,10 +163,11 @@ def train(
                 means, logs = _through(encoder, inputs).chunk(2, dim=1)
                 own = prior.log_joint(means).softmax(1).cpu().numpy().astype(float)
                 variances = (2 * logs).exp().mean(0).cpu().numpy().astype(float)
-            if len(bounds) > 2:  # by now the codes know the groups
-                resp = _vote(graph, (own + resp) / 2)
+            if len(bounds) > _TAUGHT:
+                resp = (own + graph @ own) ** 2
+                resp /= resp.sum(axis=1, keepdims=True)
             prior = _refitted(means.cpu().numpy().astype(float), variances, resp, device)
-            if bound < max(bounds) + _GAIN:
+            if bound < max(bounds) + _GAIN and len(bounds) > _TAUGHT:
                 halvings += 1
                 optimiser.param_groups[0]["lr"] /= 2
             bounds.append(float(bound))
@@ -164,4 +176,6 @@ def train(
         [w.detach().cpu().numpy().astype(float) for w in n] for n in (encoder, decoder)
     )
     first[0][:-1] /= unit
-    return Trained(tuple(first), tuple(second), float(noise) + 1e-6, resp, bounds[1:])
+    return Trained(
+        tuple(first), tuple(second), float(noise) + 1e-6, resp, variances**0.5, bounds[1:]
+    )

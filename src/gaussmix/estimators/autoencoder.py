@@ -26,7 +26,7 @@ from gaussmix.fitting.em import Stop, climb
 from gaussmix.fitting.result import Result
 from gaussmix.fitting.starts import one_hot
 from gaussmix.grouping.neighbours import neighbour_edges
-from gaussmix.grouping.projecting import comparable, find_projection
+from gaussmix.grouping.projecting import find_projection
 from gaussmix.kernels.compile import Array
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.state import State
@@ -38,8 +38,9 @@ _DRAWS = 4  # pairs of opposite ones, for the bound
 
 
 def _graph(points: Array) -> sparse.csr_array:
-    """Each row's shares of its neighbours."""
-    ends, weights = neighbour_edges(points, _NEIGHBOURS)
+    """Each row's shares of its neighbours, by their directions from the columns' minima."""
+    points = points / np.linalg.norm(points, axis=1, keepdims=True).clip(1e-12)
+    ends, weights = neighbour_edges(np.nan_to_num(points.astype(np.float32)), _NEIGHBOURS)
     return sparse.csr_array((weights / np.bincount(ends[0], weights)[ends[0]], tuple(ends)))
 
 
@@ -115,14 +116,14 @@ class AutoencoderMixture(ClusterMixin, JoinedMixture, Estimator):
                 linear = find_projection(schema, block[:20_000], data.seed, _INPUT_AXES)
                 axes, values = linear.float32(block)
                 first = groups.predict_proba(Encoded(schema, block.rows)).argmax(axis=1)
-                graph = _graph(comparable(linear, axes)[:, :_GRAPH_AXES])
+                graph = _graph((axes - np.fmin.reduce(values) @ linear.basis)[:, :_GRAPH_AXES])
                 nets = train(
                     axes, values, graph, one_hot(first, k), n_latent, data.seed, self.device
                 )
                 kept = {field.name: getattr(linear, field.name) for field in fields(linear)}
                 kept["noise"] = np.full(len(linear.noise), nets.noise)
                 coder = Autoencoder(**kept, encoder=nets.encoder, decoder=nets.decoder)
-                _fit_prior(mixture, coder, data, block, nets.resp)
+                _fit_prior(mixture, coder, data, block, nets.resp, nets.spreads)
             self.lower_bounds_, self.constants_ = nets.bounds, _constants(X, mixture.left_out_)
             self._hold(mixture, np.arange(k))
             if in_memory(X.cells if isinstance(X, Encoded) else X):
@@ -176,7 +177,7 @@ class AutoencoderMixture(ClusterMixin, JoinedMixture, Estimator):
         return self._with_constants(frame, hasattr(self, "feature_names_in_")), labels
 
     def score_samples(self, X: Any) -> Array:
-        """The evidence lower bound on each row's log density, from eight fixed draws of its code."""
+        """The evidence lower bound on each row's log density, from eight fixed draws."""
         return self._each_row(X, partial(_bound, self._coder))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
@@ -216,17 +217,24 @@ def _some_rows(data: Dataset, size: int) -> Block:
 
 
 def _fit_prior(
-    mixture: TableMixture, coder: Autoencoder, data: Dataset, block: Block, resp: Array
+    mixture: TableMixture,
+    coder: Autoencoder,
+    data: Dataset,
+    block: Block,
+    resp: Array,
+    spreads: Array,
 ) -> None:
-    """Give the mixture the networks, and components that EM fits to the codes' means."""
+    """Give the mixture the networks, and components fitted to a drawn code for each row."""
     mixture.project(coder)
     k, steps = resp.shape[1], range(0, len(block), 5000)
     narrow = Block.concat([coder.forward(block[i : i + 5000]) for i in steps])
+    noise = np.random.default_rng(data.seed).normal(0, spreads, (len(narrow), len(spreads)))
+    narrow.rows[:, : len(spreads)] += noise
     own = Dataset(narrow, narrow.rows.shape[1], narrow.total, k, data.seed, gaps=narrow.gaps)
     model = mixture.models_of(own)(k, "VVV")
     rows = model.forward(narrow)
     start = model.start(rows, resp[:, np.argsort(-resp.sum(axis=0), kind="stable")])
-    end = climb(model, rows, start, Stop(2, 0.0, plain=True))
+    end = climb(model, rows, start, Stop(0, 0.0, plain=True))
     model = replace(model, transforms=(coder, *model.transforms))
     end = replace(end, converged=True)
     mixture.adopt(Result.of(model, data, end, renumber=False, sampled=True)).pinned()

@@ -161,10 +161,11 @@ class BaseMixture(PredictingMixin, DensityMixin, Estimator):
         criterion: str,
         grow: bool,
     ) -> tuple[list[Candidate[Any]], list[Skipped]]:
-        """If it may `grow`, the comparison goes on to larger counts while the largest is best."""
+        """If it may `grow`, the comparison goes on while the best count is among the last three."""
         ranked, skipped = self._ranked(inputs, counts, names, criterion)
         top = counts[-1]
-        while grow and ranked[0].cell.k == top < min(options.MOST_AUTOMATIC, inputs.data.total / 5):
+        most = min(options.MOST_AUTOMATIC, inputs.data.total / 5)
+        while grow and top - 2 <= ranked[0].cell.k and top < most:
             leaders = list(dict.fromkeys(CODES[each.cell.variant] for each in ranked))[:2]
             names = [name for name in names if structure(name).code in leaders]
             counts = range(top + 1, min(top + top // 2, options.MOST_AUTOMATIC) + 1)

@@ -9,7 +9,12 @@ import pandas as pd
 from scipy.special import ndtr, ndtri, softmax
 
 from gaussmix.data.block import Block
+from gaussmix.data.memory import Memory
 from gaussmix.data.schema import Schema
+from gaussmix.estimators.base import Skipped
+from gaussmix.estimators.frames import sources
+from gaussmix.estimators.frames.reading import Encoded
+from gaussmix.estimators.frames.survey import Wishes
 from gaussmix.fitting.em import Stop, converge
 from gaussmix.fitting.logit import DESIGN, LogitModel
 from gaussmix.fitting.result import Result, SingularFit
@@ -38,7 +43,7 @@ def among(schema: Schema, names: Sequence[str]) -> Covariates:
 
 def complete_rows(covariates: Covariates, block: Block) -> Block:
     """Those with every covariate. The others are left out of a fit, as poLCA and Mplus do."""
-    return block[~np.isnan(block.rows[:, covariates.positions]).any(axis=1)]
+    return block[np.flatnonzero(~np.isnan(block.rows[:, covariates.positions]).any(axis=1))]
 
 
 def standardiser(design: Array, terms: Sequence[str], role: str) -> Array:
@@ -49,7 +54,7 @@ def standardiser(design: Array, terms: Sequence[str], role: str) -> Array:
     spreads[spreads <= 1e-12 * np.abs(centres)] = np.inf
     matrix = np.diag(1 / spreads)
     matrix[0] = np.append(1.0, -(centres / spreads)[1:])
-    left = np.abs(np.linalg.qr(design @ matrix, mode="r").diagonal()) / np.sqrt(len(design))
+    left = np.abs(np.diagonal(np.linalg.qr(design @ matrix, mode="r"))) / np.sqrt(len(design))
     if (left < 1e-6).any():
         raise ValueError(
             f"The {role} {terms[(left < 1e-6).argmax()]!r} is constant, or collinear with those "
@@ -125,3 +130,50 @@ def odds_table(covariates: Covariates, errors: Array) -> pd.DataFrame:
     table |= {"coefficient": values, "standard_error": errors}
     table |= {"p_value": 2 * ndtr(-np.abs(values / errors))}
     return pd.DataFrame(table | dict(zip(("odds_ratio", "lower", "upper"), odds, strict=True)))
+
+
+def compare_with_covariates(
+    template: Any,
+    X: Any,
+    counts: Any,
+    covariance_types: Any,
+    criterion: str,
+    sample_weight: Any = None,
+    labels: Any = None,
+    checkpoint: Any = None,
+) -> tuple[list[tuple[Any, dict[str, float]]], list[Skipped]]:
+    """As `compare_models`. Each K's best structure is found without them, and then refitted."""
+    if criterion == "cv" or checkpoint or labels is not None or not sources.in_memory(X):
+        raise ValueError("covariates do not work with streams, labels, checkpoints or cv.")
+    if template.fixed_weights is not None:
+        raise ValueError("covariates do not work with fixed_weights.")
+    names = [str(name) for name in np.ravel(template.covariates)]
+    wishes = Wishes.of(template.kinds, template.missing, template.real)
+    kinds = dict.fromkeys(names, "auto") | dict.fromkeys(template.logged_names(), "amount")
+    wishes = replace(wishes, kinds=kinds | {**wishes.kinds})
+    schema, every, named = sources.survey(X, sample_weight, wishes)
+    aside = among(schema, names)
+    rows = sources.open_cells(X, schema, 1, schema.censored, sample_weight, None)
+    assert isinstance(rows, Memory)
+    cells, options = complete_rows(aside, rows.block), template.get_params(deep=False)
+    standardiser(aside.design(cells.rows), aside.terms, "covariate")
+    plain = type(template)(**options | {"covariates": None, "kinds": None})
+    inputs = {"sample_weight": cells.weights, "labels": None, "checkpoint": None}
+    rest, found = Encoded(aside.narrow, aside.forward(cells).rows), []
+    ranked, skipped = plain.compare_models(rest, counts, covariance_types, criterion, **inputs)
+    for k, start in {model.n_components_: model for model, _ in reversed(ranked)}.items():
+        try:
+            result = with_logit([m.fitted_ for m in (start, *start.alternatives_)], aside, cells)
+        except ValueError as error:
+            skipped.append((start.covariance_type_, k, str(error).rstrip(".")))
+            continue
+        twin, fitted = type(template)(**options), result.fitted
+        twin.projection_, twin.training_scale = fitted.model.transforms
+        twin.n_features_in_, twin.coefficients_ = len(every), coefficient_table(fitted, cells)
+        if named:
+            twin.feature_names_in_ = np.array(every, object)
+        scores = fitted.criteria(*fitted.totals(cells, entropy=True))
+        found.append((twin.adopt(result).pinned(), scores))
+    if not found:
+        raise ValueError(f"{skipped[-1][2]}.")
+    return sorted(found, key=lambda each: each[1][criterion]), skipped

@@ -95,10 +95,10 @@ class RegressionMixture(BaseMixture):
         if X.ndim != 2 or X.shape[1] < 2:
             raise ValueError("A regression needs a response and at least one predictor.")
         known = ~np.isnan(numbers(X)).any(axis=1)
-        kept = (
+        sample_weight, labels = (
             None if each is None else np.asarray(each)[known] for each in (sample_weight, labels)
         )
-        with super().opened(X[known], counts, *kept, *rest, **named) as inputs:  # type: ignore[call-arg]
+        with super().opened(X[known], counts, sample_weight, labels, *rest, **named) as inputs:
             names, rows = self.names, inputs.data.sample.block.rows
             design = np.c_[np.ones(len(rows)), np.delete(rows, j := self._place(), axis=1)]
             standardiser(design, ["intercept", *names[:j], *names[j + 1 :]], "predictor")

@@ -19,12 +19,8 @@ from gaussmix.data.source import Source
 from gaussmix.estimators import knowledge, options, table_states
 from gaussmix.estimators.base import BaseMixture, Skipped
 from gaussmix.estimators.covariates import (
-    among,
-    coefficient_table,
-    complete_rows,
+    compare_with_covariates,
     odds_table,
-    standardiser,
-    with_logit,
 )
 from gaussmix.estimators.frames import sources, writing
 from gaussmix.estimators.frames.reading import Encoded, as_frame
@@ -161,7 +157,7 @@ class TableMixture(TableAttributesMixin, BaseMixture):
     def as_input(self, rows: Array) -> Encoded:
         return Encoded(self.schema_, rows)
 
-    def _logged(self) -> list[str]:
+    def logged_names(self) -> list[str]:
         given = self.log_columns
         given = [] if given is None else [given] if isinstance(given, str | Integral) else given
         return [str(name) for name in given]
@@ -181,7 +177,10 @@ class TableMixture(TableAttributesMixin, BaseMixture):
         check_number("smoothing", self.smoothing, 0)
         if self.fixed_means is not None:
             raise ValueError("TableMixture takes no fixed_means; GaussianMixture does.")
-        wishes, logged = Wishes.of(self.kinds, self.missing, self.real, projected), self._logged()
+        wishes, logged = (
+            Wishes.of(self.kinds, self.missing, self.real, projected),
+            self.logged_names(),
+        )
         with self._fitting():
             width = X.shape[1] if issparse(X) else None
             if width is not None:
@@ -219,7 +218,7 @@ class TableMixture(TableAttributesMixin, BaseMixture):
         vars(unlabelled)["sample"] = replace(
             data.sample, block=replace(data.sample.block, offsets=None)
         )
-        return choose_powers(schema, self._logged(), unlabelled, counts, pilot)
+        return choose_powers(schema, self.logged_names(), unlabelled, counts, pilot)
 
     def _scaled(self, data: Dataset, scale: ByKind) -> Inputs:
         """A table of plain measurements is fitted just as `GaussianMixture` fits it."""
@@ -243,59 +242,9 @@ class TableMixture(TableAttributesMixin, BaseMixture):
     def compare_models(
         self, X: Any, counts: Any, covariance_types: Any, criterion: str, **inputs: Any
     ) -> tuple[list[tuple[Self, dict[str, float]]], list[Skipped]]:
-        """With covariates, the best structure at each K is found without them, and then refitted."""
         if not self.covariates:
             return super().compare_models(X, counts, covariance_types, criterion, **inputs)
-        weights = inputs.pop("sample_weight", None)
-        if (
-            criterion == "cv"
-            or not sources.in_memory(X)
-            or any(v is not None for v in inputs.values())
-        ):
-            raise ValueError("covariates do not work with streams, labels, checkpoints or cv.")
-        if self.fixed_weights is not None:
-            raise ValueError("covariates do not work with fixed_weights.")
-        names = [str(name) for name in np.ravel(self.covariates)]
-        wishes = Wishes.of(self.kinds, self.missing, self.real)
-        kinds = dict.fromkeys(names, "auto") | dict.fromkeys(self._logged(), "amount")
-        schema, every, named = sources.survey(
-            X, weights, replace(wishes, kinds=kinds | {**wishes.kinds})
-        )
-        aside, rows = (
-            among(schema, names),
-            sources.open_cells(X, schema, 1, schema.censored, weights, None),
-        )
-        assert isinstance(rows, Memory)
-        cells = complete_rows(aside, rows.block)
-        standardiser(aside.design(cells.rows), aside.terms, "covariate")
-        plain = type(self)(**self.get_params(deep=False) | {"covariates": None, "kinds": None})
-        plain.warm_start, rest = False, Encoded(aside.narrow, aside.forward(cells).rows)
-        ranked, skipped = plain.compare_models(
-            rest, counts, covariance_types, criterion,
-            sample_weight=cells.weights, labels=None, checkpoint=None,
-        )  # fmt: skip
-        found = []
-        for k, start in {model.n_components_: model for model, _ in reversed(ranked)}.items():
-            try:
-                result = with_logit(
-                    [m.fitted_ for m in (start, *start.alternatives_)], aside, cells
-                )
-            except ValueError as error:
-                skipped.append((start.covariance_type_, k, str(error).rstrip(".")))
-                continue
-            twin = type(self)(**self.get_params(deep=False))
-            twin.projection_, twin.training_scale = result.fitted.model.transforms
-            twin.n_features_in_, twin.coefficients_ = (
-                len(every),
-                coefficient_table(result.fitted, cells),
-            )
-            if named:
-                twin.feature_names_in_ = np.array(every, object)
-            scores = result.fitted.criteria(*result.fitted.totals(cells, entropy=True))
-            found.append((twin.adopt(result).pinned(), scores))
-        if not found:
-            raise ValueError(f"{skipped[-1][2]}.")
-        return sorted(found, key=lambda each: each[1][criterion]), skipped
+        return compare_with_covariates(self, X, counts, covariance_types, criterion, **inputs)
 
     # From cells to a model.
 
@@ -403,7 +352,9 @@ class TableMixture(TableAttributesMixin, BaseMixture):
         return frame.iloc[:, 0].rename(X.name) if isinstance(X, pd.Series) else frame.to_numpy()
 
     def _fitted_fields(self) -> dict[str, Any]:
-        fields = table_states.fitted_fields(self.fitted_) | {"n_columns": self.n_features_in_}
+        fields: dict[str, Any] = table_states.fitted_fields(self.fitted_) | {
+            "n_columns": self.n_features_in_
+        }
         if isinstance(self.projection_, Covariates):
             errors = self.coefficients_["standard_error"].fillna(0.0)
             fields["covariates"]["standard_errors"] = errors

@@ -22,6 +22,10 @@ class Gated(NamedTuple):
     coefficients: Array  # (K, terms); only their differences matter
     params: Params[Any]  # whose weights are all 1
 
+    @property
+    def means(self) -> Array:
+        return self.params.means
+
 
 class _Expected(NamedTuple):
     stats: Stats

@@ -25,6 +25,7 @@ _FEW_COLUMNS, _LOST = 3, 0.6
 _RIDGE_COLUMNS = 10  # past these, the density is that of the principal components
 _PANEL_ROWS, _ROWS_EACH = 1200, 60  # that the panel is fitted to: in all, or for each hill
 _USUAL_COUNTS = 9
+_CONCENTRIC = 0.7  # the distance between two means, in the wider component's spreads
 
 ModelFor = Callable[
     [Dataset], Callable[[int, str], Model[Any]]
@@ -66,6 +67,22 @@ class Evidence:
         if self.n_continuous <= _FEW_COLUMNS:
             return True
         return self.n_hills > 1 and self.panel.agreement(self.hills(self.n_hills)) < _LOST
+
+    @cached_property
+    def n_halos(self) -> int:
+        """How many components of the panel's best model only give another one heavy tails."""
+        shares, found = self.panel.likeliest.resp.T * self.weights + 1e-12, 0
+        means = shares @ self.points / shares.sum(axis=1, keepdims=True)
+        spreads = (
+            np.array(
+                [np.diag(np.atleast_2d(np.cov(self.points.T, aweights=s, ddof=0))) for s in shares]
+            )
+            ** 0.5
+        )
+        for mean, spread in zip(means, spreads, strict=True):
+            inside = np.linalg.norm((means - mean) / (spread + 1e-12), axis=1) < _CONCENTRIC
+            found += bool((inside & (spreads.prod(axis=1) < spread.prod())).any())
+        return found
 
     def hills(self, count: int) -> Array:
         return (

@@ -115,7 +115,7 @@ def _count(evidence: Evidence, tree: Tree) -> int:
         parted = hills  # a line can always part the pieces of a shape
     while parted > hills and agreement[parted] < least:
         parted -= 1
-    for split in tree.splits[parted - 1 : gaussians - 1]:
+    for split in tree.splits[parted - 1 : min(gaussians, _FEW_GROUPS) - 1]:
         shallow = split.dip >= _SHALLOW and split.agreement >= max(least, AGREED + _TOSS_UP)
         if not shallow or parted == 1 or _tiled(evidence, parted + 1):
             break
@@ -123,6 +123,7 @@ def _count(evidence: Evidence, tree: Tree) -> int:
             1  # such a dip counts if BIC has room for it, and nearly all the models part there
         )
     if evidence.flat and parted > 1:
+        gaussians -= evidence.n_halos
         close = parted < gaussians <= min(parted + 2, tree.n_leaves, _FEW_GROUPS)
         return gaussians if close and agreement[gaussians] >= AGREED else parted
     most = max(parted, min(int(np.median(panel.best_counts)), tree.n_leaves))

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gaussmix.checks import check_choice
-from gaussmix.plot import curves, marginals, scatter, splits, style, views, wide
+from gaussmix.plot import classes, curves, marginals, scatter, splits, style, views, wide
 from gaussmix.plot.dots import present
 from gaussmix.plot.scene import Scene
 from gaussmix.storage.atomic import replacing
@@ -76,6 +76,10 @@ def _pictures(scene: Scene, selection: Any) -> dict[str, list[Callable[[Axes], A
             lambda ax: style.key(ax, present(scene)),
         ]
         pictures["markers"] = [lambda ax: wide.draw_markers(ax, scene)]
+    if hasattr(scene.model, "coef_"):  # the others would draw the predictors as Gaussians
+        pictures = {"lines": [lambda ax: classes.lines(scene.model, scene.input(), ax=ax)]}
+    if classes.answers_of(scene.model):
+        pictures["items"] = [lambda ax: classes.items(scene.model, ax=ax)]
     if scene.has_tree:
         pictures["tree"] = [lambda ax: splits.tree(scene.model, ax=ax)]
     elif len(curves.history_of(scene.model)):

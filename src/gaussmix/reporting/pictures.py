@@ -14,7 +14,7 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gaussmix.plot import curves, marginals, scatter, splits, style, views, wide
+from gaussmix.plot import classes, curves, marginals, scatter, splits, style, views, wide
 from gaussmix.plot.figures import compares_counts, house_style
 from gaussmix.plot.scene import Scene
 from gaussmix.reporting.words import part_name
@@ -77,6 +77,14 @@ def _wanted(scene: Scene) -> list[tuple[str, str, Callable[[Axes], Any]]]:
         wanted.append(
             ("The columns that mark each cluster", caption, partial(wide.draw_markers, scene=scene))
         )
+    if hasattr(model := scene.model, "coef_"):
+        caption = "Each line is a cluster's regression. Any other predictors are at its means."
+        return [
+            ("The lines", caption, partial(classes.draw_lines, model=model, table=scene.input()))
+        ]
+    if several and len(classes.answers_of(model)) > 2:
+        caption = "Each line is a cluster's chance of each answer, for those that differ most."
+        wanted.append(("The answers", caption, partial(classes.draw_items, model=model, most=14)))
     numbers, faithful = scene.numbers, scene.layout.faithful
     if len(numbers) > 1:
         pair = views.of_columns(scene, views.best_pair(scene), 40)

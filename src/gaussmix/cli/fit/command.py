@@ -109,7 +109,7 @@ def fit(
     results: Results = _USUAL,
     scale: Scale = _HERE,
 ) -> None:
-    """Fit a mixture to a table; write the model, labels and a report."""
+    """Find a table's groups, or fit a mixture; write the model, labels and a report."""
     from gaussmix.cli import console
     from gaussmix.cli.fit import work
     from gaussmix.cli.tables import summary, table_files
