@@ -15,8 +15,10 @@ def _text(name: str, value: Any) -> str:
         return ""
     if name.endswith("p_value"):
         return "<0.001" if value < 0.001 else f"{value:.3f}"
-    if abs(value) >= 1e9 or (name == "estimate" and 0 < abs(value) < 0.01):
-        return f"{value:.3g}" if abs(value) > 1e-6 else "0.000"
+    if abs(value) >= 1e9 or (
+        name not in ("estimate", "lower", "upper") and 1e-12 < abs(value) < 0.001
+    ):
+        return f"{value:.2g}"
     return f"{value:.1f}" if abs(value) >= 100 else f"{value:z.3f}"
 
 

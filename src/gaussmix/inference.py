@@ -43,7 +43,11 @@ def class_profiles(model: Any, X: Any, sample_weight: Any = None) -> pd.DataFram
     lines += [("mean", name, "", mean, error) for name, mean, error in means]
     columns = [model.scale_.schema.columns[each.position] for each in model.scale_.discrete]
     for column, table in zip(columns, errors.probabilities, strict=True):
-        own, spreads = model.probabilities_[column.name], by_value(column, table)
+        own = model.probabilities_[column.name]
+        if column.kind == "count":
+            lines += [("mean", column.name, "", own.to_numpy() @ range(own.shape[1]), table[:, 0])]
+            continue
+        spreads = by_value(column, table)
         lines += [("probability", column.name, v, own[v], spreads[v]) for v in own.columns]
     table = pd.DataFrame(
         [(*line[:3], c, line[3][c], line[4][c]) for line in lines for c in range(len(line[3]))],

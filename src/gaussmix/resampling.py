@@ -241,7 +241,7 @@ def bootstrap_test(
     if not isinstance(estimator, BaseMixture | None):
         raise ValueError(f"bootstrap_test takes a mixture, and not {type(estimator).__name__}.")
     template = (GaussianMixture() if estimator is None else clone(estimator)).set_params(**options)
-    if getattr(template, "covariates", None):
+    if getattr(template, "covariates", None) is not None:
         raise ValueError("Test the number of classes without the covariates, and add them after.")
 
     def compare(rows: Any, weights: Any = None) -> tuple[Any, float]:

@@ -39,7 +39,7 @@ def test_errors_of_one_class_are_the_textbook_ones():
     share, errors = (X.q0 == "yes").mean(), table.standard_error.to_dict()
     assert errors["q0", "yes"] == pytest.approx(np.sqrt(share * (1 - share) / 4000), rel=0.1)
     assert errors["size", ""] == pytest.approx(3 / np.sqrt(4000), rel=0.1)
-    assert 0.5 < errors["visits", 0] / np.sqrt(0.125 * 0.875 / 4000) < 1
+    assert errors["visits", ""] == pytest.approx(np.sqrt(6 / 4000), rel=0.1)
 
 
 def test_errors_agree_with_the_bootstrap():
@@ -130,6 +130,8 @@ def test_one_regression_is_least_squares_in_any_units():
     model, peer = RegressionMixture(1).fit(rows[["x"]], rows.y), linregress(rows.x, rows.y)
     assert_allclose([model.intercept_[0], model.coef_[0, 0]], [peer.intercept, peer.slope], 1e-6)
     assert_allclose(model.predict(rows[["x"]]), peer.intercept + peer.slope * rows.x)
+    plain = RegressionMixture(1).fit(rows.x.to_numpy(), rows.y.to_numpy())
+    assert_allclose(plain.predict(rows[["x"]].to_numpy()), model.predict(rows[["x"]]))
 
 
 def test_crossing_lines_are_found_chosen_and_saved(tmp_path):

@@ -148,6 +148,8 @@ def compare_with_covariates(
     if template.fixed_weights is not None:
         raise ValueError("covariates do not work with fixed_weights.")
     names = [str(name) for name in np.ravel(template.covariates)]
+    if unknown := [name for name in names if name not in map(str, getattr(X, "columns", names))]:
+        raise ValueError(f"covariates has {unknown[0]!r}, which is not a column of X.")
     wishes = Wishes.of(template.kinds, template.missing, template.real)
     kinds = dict.fromkeys(names, "auto") | dict.fromkeys(template.logged_names(), "amount")
     wishes = replace(wishes, kinds=kinds | {**wishes.kinds})

@@ -33,8 +33,8 @@ def _joined(X: Any, y: Any, place: int = -1) -> Any:
         raise ValueError(f"y needs one number for each of the {len(X)} rows of X.")
     X = X.to_frame() if isinstance(X, pd.Series) else X
     if not isinstance(X, pd.DataFrame):
-        X = numbers(X).astype(float).reshape(len(X), -1)
-        return np.insert(X, place % (X.shape[1] + 1), numbers(y), axis=1)
+        X = numbers(np.reshape(X, (len(X), -1))).astype(float)
+        return np.insert(X, place % (X.shape[1] + 1), np.asarray(y, float), axis=1)
     X, name = X.copy(), getattr(y, "name", None) or "y"
     name = name if isinstance(X.columns[0], str) else X.shape[1]
     X.insert(place % (X.shape[1] + 1), name, np.asarray(y))

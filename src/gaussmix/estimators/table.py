@@ -230,7 +230,7 @@ class TableMixture(TableAttributesMixin, BaseMixture):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, **inputs: Any) -> Self:
         """As `GaussianMixture.fit`. With covariates, the rows must be in memory."""
-        if not self.covariates:
+        if self.covariates is None or not np.size(self.covariates):
             return super().fit(X, y, sample_weight, **inputs)
         self._counts()
         given = self.n_components, self.covariance_type, "bic"
@@ -242,7 +242,7 @@ class TableMixture(TableAttributesMixin, BaseMixture):
     def compare_models(
         self, X: Any, counts: Any, covariance_types: Any, criterion: str, **inputs: Any
     ) -> tuple[list[tuple[Self, dict[str, float]]], list[Skipped]]:
-        if not self.covariates:
+        if self.covariates is None or not np.size(self.covariates):
             return super().compare_models(X, counts, covariance_types, criterion, **inputs)
         return compare_with_covariates(self, X, counts, covariance_types, criterion, **inputs)
 

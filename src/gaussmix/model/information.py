@@ -12,7 +12,7 @@ from scipy.special import digamma
 
 from gaussmix.data.block import Block
 from gaussmix.kernels.compile import Array
-from gaussmix.kernels.levels import CATEGORY, RATING
+from gaussmix.kernels.levels import CATEGORY, COUNT, RATING
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.parts.discrete import Discrete
 from gaussmix.model.parts.structures import as_matrices, structure
@@ -24,7 +24,7 @@ class Errors(NamedTuple):
     weights: Array  # (K,)
     coefficients: Array  # (K - 1, terms), against component 0
     means: Array  # (K, continuous columns)
-    probabilities: list[Array]  # (K, levels) for each discrete column
+    probabilities: list[Array]  # (K, levels) for each discrete column; a count's mean
     identified: bool  # whether the rows tell all the free parameters apart
 
 
@@ -65,7 +65,9 @@ def _level_scores(part: Discrete, own: Any, cells: Array, resp: Array) -> Iterat
         for share, chances in zip(resp.T, table, strict=True):
             moves = _free_directions(family, chances)
             moves = moves - chances @ moves
-            yield [moves[places] * (share * seen)[:, None], chances[:, None] * moves]
+            follow = chances[:, None] * moves
+            follow = np.arange(len(chances))[None] @ follow if family == COUNT else follow
+            yield [moves[places] * (share * seen)[:, None], follow]
 
 
 def standard_errors(fitted: Fitted[Any], block: Block, design: Array) -> Errors:
@@ -85,7 +87,7 @@ def standard_errors(fitted: Fitted[Any], block: Block, design: Array) -> Errors:
         wanted += [np.eye(k * m), np.empty((0, scores[-1].shape[1]))]
     sizes = []
     if isinstance(part := model.parts[-1], Discrete):
-        sizes = np.diff(part.starts).tolist()
+        sizes = np.where(part.families == COUNT, 1, np.diff(part.starts)).tolist()
         for own, moves in _level_scores(part, fitted.params.parts[-1], cells[-1].rows, resp):
             scores, wanted = [*scores, own], [*wanted, moves]
     stacked = np.hstack(scores) * np.sqrt(counts)[:, None]
