@@ -123,6 +123,8 @@ def _draft(series: pd.Series, kind: str | None, wishes: Wishes) -> Column | str:
         return Column(name, "measurement")
     if getattr(series.dtype, "ordered", False) and kind in (None, "auto", "rating"):
         return Column(name, "rating", levels=tuple(series.dtype.categories.tolist()))
+    if kind in ("category", "yes/no"):
+        return Column(name, "category")
     some = series.dropna()
     some, blanks = (
         some.iloc[:: 1 + len(some) // 2000].tolist(),
@@ -135,7 +137,7 @@ def _draft(series: pd.Series, kind: str | None, wishes: Wishes) -> Column | str:
     unordered = isinstance(series.dtype, pd.CategoricalDtype) and not any(
         isinstance(cell, str) for cell in some
     )
-    if kind in ("category", "yes/no") or (kind in (None, "auto") and (reason or unordered)):
+    if kind in (None, "auto") and (reason or unordered):
         return Column(name, "category")
     if kind == "rating" and reason:
         raise ValueError(
