@@ -34,7 +34,7 @@ from gaussmix.model.transforms.autoencoder import Autoencoder
 
 _TRAINED_ROWS, _TRAINED_CELLS = 100_000, 100_000_000
 _INPUT_AXES, _GRAPH_AXES, _NEIGHBOURS = 64, 48, 10
-_DRAWS = 4  # pairs of opposite ones, for the bound
+_DRAWS = 8  # pairs of opposite ones, for the bound
 
 
 def _graph(points: Array) -> sparse.csr_array:
@@ -46,13 +46,12 @@ def _graph(points: Array) -> sparse.csr_array:
 
 def _bound(coder: Autoencoder, fitted: Fitted[Any], clusters: Array, block: Block) -> Array:
     noise = np.random.default_rng(0).standard_normal((_DRAWS, coder.n_axes))
-    noise /= np.sqrt((noise**2).mean(axis=0))
-    narrow, total = coder.forward(block := block.on_host()), np.zeros(len(block))
+    narrow, ratios = coder.forward(block := block.on_host()), []
     prior = replace(fitted, model=replace(fitted.model, transforms=fitted.model.transforms[1:]))
     for codes, rest in coder.draws(block, np.vstack([noise, -noise])):
         narrow.rows[:, : coder.n_axes] = codes
-        total += prior.log_density(replace(narrow)) + rest
-    return total / (2 * _DRAWS)
+        ratios.append(prior.log_density(replace(narrow)) + rest)
+    return np.logaddexp.reduce(ratios) - np.log(len(ratios))
 
 
 @dataclass(eq=False, repr=False)
@@ -177,7 +176,7 @@ class AutoencoderMixture(ClusterMixin, JoinedMixture, Estimator):
         return self._with_constants(frame, hasattr(self, "feature_names_in_")), labels
 
     def score_samples(self, X: Any) -> Array:
-        """The evidence lower bound on each row's log density, from eight fixed draws."""
+        """The importance-weighted lower bound on each row's log density, from 16 fixed draws."""
         return self._each_row(X, partial(_bound, self._coder))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:

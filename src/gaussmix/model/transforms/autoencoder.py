@@ -49,7 +49,7 @@ class Autoencoder(Projection):
         for line in noise:
             codes = means + np.exp(logs) * line
             own = self._log_residuals(block.rows, values - through(self.decoder, codes), seen)
-            found.append((codes, own + (logs + np.log(2 * np.pi * np.e) / 2).sum(axis=1)))
+            found.append((codes, own + (logs + (line**2 + np.log(2 * np.pi)) / 2).sum(axis=1)))
         return found
 
     def log_jacobian(self, block: Block) -> Array:
