@@ -80,8 +80,9 @@ def test_its_score_is_a_close_bound_on_the_density(coded):
     """With codes of two numbers, the density is an integral over a plane."""
     X, _, model = coded
     coder, rows = model.mixture_.projection_, X[:20]
-    codes = np.mgrid[-14:14:0.08, -14:14:0.08].reshape(2, -1).T
     mixture = model.mixture_
+    reach = (np.abs(mixture.means_) + 6 * mixture.spreads_).max()
+    codes = np.mgrid[-reach:reach:0.08, -reach:reach:0.08].reshape(2, -1).T
     prior = gaussmix.GaussianMixture.from_parameters(
         mixture.weights_, mixture.means_, mixture.covariances_, "full"
     ).score_samples(codes)
@@ -90,7 +91,7 @@ def test_its_score_is_a_close_bound_on_the_density(coded):
     spreads = np.sqrt(coder.noise) * coder.scales
     exact = [logsumexp(norm.logpdf(x[:-1], means, spreads).sum(axis=1) + prior) for x in rows]
     gap = np.mean(exact + 2 * np.log(0.08) - model.score_samples(rows))
-    assert 0 < gap < 5
+    assert -0.5 < gap < 3  # 16 draws give a bound only on average
 
 
 def test_it_repeats_from_a_seed_and_its_file_needs_no_torch(coded, tmp_path, monkeypatch):

@@ -46,9 +46,10 @@ def _graph(points: Array) -> sparse.csr_array:
 
 def _bound(coder: Autoencoder, fitted: Fitted[Any], clusters: Array, block: Block) -> Array:
     noise = np.random.default_rng(0).standard_normal((_DRAWS, coder.n_axes))
+    wide = fitted.weights @ fitted.summary.spreads
     narrow, ratios = coder.forward(block := block.on_host()), []
     prior = replace(fitted, model=replace(fitted.model, transforms=fitted.model.transforms[1:]))
-    for codes, rest in coder.draws(block, np.vstack([noise, -noise])):
+    for codes, rest in coder.draws(block, np.vstack([noise, -noise]), wide):
         narrow.rows[:, : coder.n_axes] = codes
         ratios.append(prior.log_density(replace(narrow)) + rest)
     return np.logaddexp.reduce(ratios) - np.log(len(ratios))

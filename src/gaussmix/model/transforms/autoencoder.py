@@ -41,20 +41,27 @@ class Autoencoder(Projection):
         """The decoder's noise is mostly what it failed to learn, so none is drawn."""
         return through(self.decoder, axes)
 
-    def draws(self, block: Block, noise: Array) -> list[tuple[Array, Array]]:
-        """For each line of standard `noise`: every row's drawn code z, and log p(x|z) / q(z|x)."""
+    def draws(self, block: Block, noise: Array, wide: Array) -> list[tuple[Array, Array]]:
+        """For each line of standard `noise`: every row's drawn code z, and log p(x|z) / q(z|x).
+
+        The encoder can be too sure, so q takes turns between its spreads and the `wide` ones.
+        """
         values, seen = self._standard(block.rows)
         means, logs = self._encoded(values, seen)
-        logs, found = logs.clip(-20, 20), []
-        for line in noise:
-            codes = means + np.exp(logs) * line
+        spreads, found = (np.exp(logs.clip(-20, 20)), wide), []
+        for turn, line in enumerate(noise):
+            codes = means + spreads[turn % 2] * line
             own = self._log_residuals(block.rows, values - through(self.decoder, codes), seen)
-            found.append((codes, own + (logs + (line**2 + np.log(2 * np.pi)) / 2).sum(axis=1)))
+            each = [
+                -(((codes - means) / s) ** 2 + np.log(2 * np.pi * s**2)).sum(axis=1) / 2
+                for s in spreads
+            ]
+            found.append((codes, own - np.logaddexp(*each) + np.log(2)))
         return found
 
     def log_jacobian(self, block: Block) -> Array:
         """The bound's terms at the code's mean."""
-        return self.draws(block.on_host(), np.zeros((1, self.n_axes)))[0][1]
+        return self.draws(block.on_host(), np.zeros((1, self.n_axes)), np.ones(self.n_axes))[0][1]
 
     @property
     def n_parameters(self) -> int:
