@@ -61,7 +61,7 @@ def test_a_wide_model_fills_gaps_and_is_saved(tmp_path):
 
 @pytest.fixture(scope="module")
 def coded():
-    pytest.importorskip("torch")
+    pytest.importorskip("torch").set_num_threads(1)  # the other workers have the other cores
     X, truth = wide(150, 60, 30)
     X[:, -1] = 7
     return X, truth, AutoencoderMixture(3, n_latent=2).fit(X)
