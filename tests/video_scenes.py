@@ -161,6 +161,51 @@ def speckle(stage: Stage) -> Frames:
         yield stage.film(picture), truth
 
 
+def never_empty(stage: Stage) -> Frames:
+    """A crowd in patterned coats, which hides each place on its paths for most of the time."""
+    pattern = stage.blur(3.0)[..., None]
+    coats = stage.rng.choice([50, 190], (3, 12, 3)) + np.array([0, -10, 20])
+    for t in range(60):
+        picture, truth = stage.ground.copy(), np.zeros(stage.shape, bool)
+        for y, speed, row in zip((22, 62, 100), (2.3, -2.9, 3.7), coats, strict=True):
+            cloth = 15 * np.roll(pattern, round(speed * t * stage.zoom), axis=1)
+            for i, coat in enumerate(row):
+                inside = stage.oval((40 * i + speed * t) % 480 - 20, y, 13, 17)
+                picture[inside], truth[inside] = (coat + cloth)[inside], True
+        yield stage.film(picture), truth
+
+
+def foliage(stage: Stage) -> Frames:
+    """Dark leaves swing in front of the lens from the third frame, and at times hide everything."""
+    veins, gaps = stage.blur(4.0), stage.blur(14.0)
+    for t in range(90):
+        sway = round(stage.zoom * (25 * np.sin(t / 5) + 2 * t))
+        truth = (np.roll(gaps, (sway // 2, sway), (0, 1)) > -1.6 + 2 * np.cos(t / 9)) & (t > 1)
+        leaf = np.float32([45, 75, 25]) * (1 + 0.25 * np.roll(veins, sway, axis=1))[..., None]
+        yield stage.film(np.where(truth[..., None], leaf, stage.ground)), truth
+
+
+def jolts(stage: Stage) -> Frames:
+    """From the start the camera shakes by up to a twelfth of the frame, and it sinks a little."""
+    for t in range(70):
+        picture = stage.ground.copy()
+        truth = stage.walker(picture, crossing(t, 30))
+        jolt = np.rint(stage.zoom * (stage.rng.uniform(-6, 6, 2) + t / 18) * (t > 0))
+        picture = ndimage.shift(picture, [*jolt, 0], order=0, mode="reflect")
+        yield stage.film(picture), ndimage.shift(truth, jolt, order=0)
+
+
+def shimmer(stage: Stage) -> Frames:
+    """A fine texture that changes its colours in a cycle, as analogue video does."""
+    rows, columns = np.indices(stage.shape)
+    patch = (stage.oval(120, 22, 30, 16))[..., None]
+    for t in range(70):
+        wave = np.float32(np.sin(np.pi / 2 * (rows + columns + t)))[..., None]
+        picture = stage.ground + patch * wave * np.float32([35, -15, 35])
+        truth = stage.walker(picture, crossing(t, 30))
+        yield stage.film(picture), truth
+
+
 SCENES = [shadow, water, leaves, stopping, ghost, switch, lamp, exposure, shake, speckle]
 
 

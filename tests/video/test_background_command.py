@@ -60,8 +60,8 @@ def decoded(path):
         return np.array([f.to_ndarray(format="gray") for f in frames]), [f.time for f in frames]
 
 
-def expected_masks(frames=FRAMES):
-    subtractor = BackgroundSubtractor()
+def expected_masks(frames=FRAMES, live=False):
+    subtractor = BackgroundSubtractor() if live else BackgroundSubtractor().fit(frames)
     return np.array([subtractor.apply(frame) for frame in frames])
 
 
@@ -333,3 +333,17 @@ def test_results_never_replace_an_input(tmp_path, capsys):
     name = folder_of(tmp_path / "frames", FRAMES[:2])
     assert "holds the frames" in command(capsys, name, "-o", name)[2]
     assert "No such file" in command(capsys, "absent.mp4")[2]
+
+
+def test_a_file_is_learned_first_unless_live(tmp_path, capsys):
+    stage = Stage(0.55)
+    frames, truths = map(np.array, zip(*scenes.never_empty(stage), strict=True))
+    command(capsys, film("a.mkv", frames), "-o", "whole")
+    assert f_measure(decoded(tmp_path / "whole" / "masks.mkv")[0][:5], truths[:5]) > 0.9
+    with Image.open(tmp_path / "whole" / "background.png") as image:
+        assert np.quantile(np.abs(image - stage.ground), 0.995) < 10
+    command(capsys, "a.mkv", "--live", "-o", "live")
+    command(capsys, film("b.mkv", frames[:20]), "--live", "-o", "start")
+    live, start = (decoded(tmp_path / name / "masks.mkv")[0] for name in ("live", "start"))
+    assert np.array_equal(live, expected_masks(frames, live=True))
+    assert np.array_equal(live[:20], start)

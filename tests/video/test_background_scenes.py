@@ -161,3 +161,9 @@ def test_a_large_object_is_neither_light_nor_shake():
         picture, truth = stage.ground.copy(), np.zeros(stage.shape, bool)
         picture[45:, left : left + 70], truth[45:, left : left + 70] = other[:75, :70], True
         assert f_measure(subtractor.apply(stage.film(picture)), truth) > 0.95
+
+
+@pytest.mark.parametrize("scene", [scenes.foliage, scenes.jolts, scenes.shimmer])
+@pytest.mark.parametrize("seed", range(3))
+def test_hard_scenes_hold_under_any_noise(scene, seed):
+    assert score(scene(Stage(seed=seed))) > 0.88

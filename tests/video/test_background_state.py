@@ -37,8 +37,10 @@ def test_resuming_at_any_frame_matches_an_unbroken_run(tmp_path, scene, refine):
     assert broken.n_frames_ == 70
 
 
-def test_a_version_1_file_opens():
-    stage, subtractor = Stage(0.25), BackgroundSubtractor.load(SAVED)
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_file_of_each_version_opens(version):
+    stage = Stage(0.25)
+    subtractor = BackgroundSubtractor.load(SAVED.with_name(f"background-{version}.npz"))
     assert subtractor.n_frames_ == 40
     assert np.abs(subtractor.background() - stage.ground).mean() < 1
     frames, truths = zip(*list(scenes.plain(stage))[40:], strict=True)
@@ -48,7 +50,7 @@ def test_a_version_1_file_opens():
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda h, a: h.update(version=2), "newer format"),
+        (lambda h, a: h.update(version=3), "newer format"),
         (lambda h, a: h.update(format="other"), "not a gaussmix"),
         (lambda h, a: h["options"].update(history=-1), "damaged: history"),
         (lambda h, a: h["options"].update(colour=1), "damaged"),

@@ -15,7 +15,7 @@ from gaussmix.limits import BACKGROUND_STATE_BYTES
 from gaussmix.storage.atomic import replacing
 from gaussmix.storage.models import check_version
 
-FORMAT, VERSION = "gaussmix-background", 1
+FORMAT, VERSION = "gaussmix-background", 2
 # What a cut, corrupt or encrypted archive raises.
 UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
 

@@ -1,5 +1,7 @@
 """What a frame may be, and how its values map to the model's scale of 0 to 255."""
 
+from collections.abc import Iterable, Iterator
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -37,8 +39,29 @@ def check_frame(frame: Any) -> Array:
     return view
 
 
-def describe(shape: tuple[int, ...], dtype: np.dtype) -> str:
+def _describe(shape: tuple[int, ...], dtype: np.dtype) -> str:
     return f"{shape[1]}x{shape[0]} {8 * dtype.itemsize}-bit {'colour' if shape[2] == 3 else 'grey'}"
+
+
+def check_alike(frame: Array, index: int, shape: tuple[int, ...], dtype: np.dtype) -> None:
+    if (frame.shape, frame.dtype) != (shape, dtype):
+        raise ValueError(
+            f"Frame {index} is {_describe(frame.shape, frame.dtype)}, but earlier frames are "
+            f"{_describe(shape, dtype)}."
+        )
+
+
+def check_clip(frames: Any) -> Iterator[Array]:
+    """Each frame in turn, checked, and of the same kind as the first."""
+    if isinstance(frames, str | bytes | PathLike) or not isinstance(frames, Iterable):
+        raise ValueError("frames must be a list, array or generator of frames, and not a path.")
+    if isinstance(frames, np.ndarray) and frames.ndim == 3 and frames.shape[2] in (3, 4):
+        raise ValueError(f"An array of shape {frames.shape} is one colour frame, and not a clip.")
+    for index, frame in enumerate(map(check_frame, frames)):
+        if not index:
+            kind = frame.shape, frame.dtype
+        check_alike(frame, index, *kind)
+        yield frame
 
 
 def check_range(value: Any) -> tuple[float, float]:

@@ -126,15 +126,19 @@ class PixelMixtures:
 
     def move(self, dy: int, dx: int) -> None:
         """Follow a camera that has settled elsewhere. What comes into view is learned anew."""
-        arrays = {name: shifted(array, dy, dx) for name, array in self.arrays().items()}
+        # The new strip has no weight yet, but zeros in its means would be an edge in the scene.
+        arrays = {
+            name: shifted(array, dy, dx, edge=name == "components")
+            for name, array in self.arrays().items()
+        }
         self.fill(lambda name, *_: arrays[name])
 
 
-def shifted(array: Array, dy: int, dx: int) -> Array:
-    """A copy moved down and to the right on its last two axes, with zeros behind it."""
+def shifted(array: Array, dy: int, dx: int, edge: bool = False) -> Array:
+    """A copy moved down and to the right on its last two axes, with zeros or its `edge` behind."""
     if not (dy or dx):
-        return array.copy()
-    moved, (height, width) = np.zeros_like(array), array.shape[-2:]
+        return array.copy(order="K")
+    height, width = array.shape[-2:]
     kept = array[..., max(-dy, 0) : height - max(dy, 0), max(-dx, 0) : width - max(dx, 0)]
-    moved[..., max(dy, 0) : height + min(dy, 0), max(dx, 0) : width + min(dx, 0)] = kept
-    return moved
+    behind = [(0, 0)] * (array.ndim - 2) + [(max(dy, 0), max(-dy, 0)), (max(dx, 0), max(-dx, 0))]
+    return np.pad(kept, behind, "edge" if edge else "constant")

@@ -1,12 +1,14 @@
 """The stages that a frame passes through, and what they remember between frames."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from gaussmix.kernels.compile import Array
-from gaussmix.video.frames import find_range, outgrown
+from gaussmix.video.clip import Moment, empty_scene
+from gaussmix.video.frames import check_frame, find_range, outgrown
 from gaussmix.video.kernels import types as at
 from gaussmix.video.kernels.masks import DEEPEST, box, discount_light
 from gaussmix.video.kernels.regions import fill_holes, judge
@@ -14,12 +16,13 @@ from gaussmix.video.kernels.update import bare_update, update
 from gaussmix.video.model import HEAVY, LIGHT, PixelMixtures, shifted
 from gaussmix.video.scene import UPHEAVAL, Camera, Light
 
-MIN_WEIGHT = 0.08  # a colour seen in this share of the frames is background
+MIN_WEIGHT = 0.12  # a colour seen in this share of the frames is background
 LUMA_FLOOR, HUE_FLOOR = 9.0, 3.0  # variances that compression and rounding alone can cause
-GHOST_RATE = 0.6  # above a half, so that the uncovered ground leads its mixture at once
-UNGUARDED = 4  # the first frames are learned whole, since the variances are still guesses
-# With this share of the frame changed for this many frames, and not by an object, it starts again.
-FLOOD, FLOOD_FRAMES = 0.6, 3
+# With this share of the frame changed, and not by an object, the scene may be a new one. The model
+# starts again after this many such frames, or after far fewer that hold still.
+FLOOD, FLOOD_FRAMES, SETTLED_FRAMES = 0.6, 100, 10
+# Frames of a clip's sample are far apart, so a ghost must be seen this many times as often.
+CLIP_PATIENCE = 3.0
 
 
 @dataclass(frozen=True)
@@ -55,8 +58,10 @@ class Pipeline:
         self.model = PixelMixtures(height, width, options.max_components, dtype, threads)
         self.model.plane(at.ROI)[:] = True if roi is None else roi
         self.camera, self.light = Camera(height, width), Light(height, width, self.model.padded)
+        self._patience = 1.0
         self.age = 0  # frames learned since the scene was new
         self.flooded = 0  # frames in a row that were mostly change
+        self.settled = 0  # and that also held still
         self.rate = 0.0  # at which the last frame is to be learned
         # Larger frames show larger objects, but noise of the same grain: filters grow between.
         zoom = max(1.0, math.sqrt(height * width / (320 * 240)))
@@ -67,7 +72,8 @@ class Pipeline:
 
     def apply(self, frame: Array, rate: float | None) -> None:
         too_bright = not self.options.value_range and outgrown(frame, *self.value_range)
-        if rate == 1 or (rate != 0 and (self.flooded >= FLOOD_FRAMES or too_bright)):
+        new_scene = self.flooded >= FLOOD_FRAMES or self.settled >= SETTLED_FRAMES
+        if rate == 1 or (rate != 0 and (new_scene or too_bright)):
             self._restart()
         first = not self.age
         if first:
@@ -85,6 +91,31 @@ class Pipeline:
             self._refined(frame, learning=rate > 0)
         self.rate = 0.0 if first else rate
 
+    def learn_clip(self, moments: Sequence[Moment]) -> None:
+        """Start from the clip's empty scene, and adapt to its sample from the last to the first.
+
+        That drops what stood still for long and then left, learns how each pixel varies, and ends
+        in the light in which the clip begins.
+        """
+        self.apply(moments[0].frame, None)  # for the range of values
+        shifts = np.zeros((len(moments), 2), int)
+        for _ in range(3):  # a shaking camera blurs the first scene, but each one aligns the next
+            scene, emptiest = empty_scene(moments, shifts, self._step().scale)
+            self.apply(check_frame(scene), 1)
+            if not (self.options.stabilize and self.options.refine):
+                break
+            step, before = self._step(), shifts
+            shifts = np.array([self.camera.find(m.frame, self.model, step)[1:] for m in moments])
+            shifts -= np.median(shifts, axis=0).round().astype(int)
+            if np.array_equal(shifts, before):
+                break
+        self._patience = CLIP_PATIENCE
+        self.apply(emptiest, None)  # this one tells the noise
+        self.age = max(self.age, len(moments))
+        for moment in reversed(moments):
+            self.apply(moment.frame, None)
+        self._patience = 1.0
+
     def in_frame(self, plane: int) -> Array:
         """A copy of a byte plane, as it lies over the last frame."""
         result = shifted(self.model.plane(plane), *self.camera.shift)
@@ -96,7 +127,7 @@ class Pipeline:
         self.model.forget()
         height, width, _ = self.shape
         self.camera, self.light = Camera(height, width), Light(height, width, self.model.padded)
-        self.age = self.flooded = 0
+        self.age = self.flooded = self.settled = 0
 
     def _step(self, relit: bool = False) -> at.Step:
         options, rate, (black, white) = self.options, self.rate, self.value_range
@@ -105,8 +136,9 @@ class Pipeline:
         min_weight = max(MIN_WEIGHT, min(2.5 * rate, 0.5))
         return at.Step(
             rate=rate,
-            held_rate=rate if self.age <= UNGUARDED else rate * slowing,
-            ghost_rate=GHOST_RATE if rate else 0.0,
+            held_rate=rate * slowing,
+            patience=self._patience,
+            motion=2 + 2 * self.light.noise[0],
             min_weight=min_weight,
             threshold=options.threshold**2,
             luma_floor=LUMA_FLOOR,
@@ -136,9 +168,7 @@ class Pipeline:
         model = self.model
         if self.options.stabilize:
             self.camera.follow(frame, model, self._step())
-        step = self._step(
-            learning and self.light.follow(frame, model, self._step(), self.age <= UNGUARDED)
-        )
+        step = self._step(learning and self.light.follow(frame, model, self._step(), self.age <= 2))
         self._update(frame, step)
         self._discount_light()
         self._box(at.EVIDENCE, at.SOLID, 127.0, max(1, self._reach // 2), means=at.SMOOTH)
@@ -150,11 +180,13 @@ class Pipeline:
         arrays = frame, model.components, model.planes, model.floats
         area, covered = model.height * model.width, self.light.covered
         # A region that makes up much of a large object is a part of that object.
-        sure_area = covered * area / 3 if covered > UPHEAVAL else math.inf
+        hidden = 1.0 if self.light.baffled else covered
+        sure_area = hidden * area / 3 if hidden > UPHEAVAL else math.inf
         regions = model.runs(solid, True)
         changed = judge(*arrays, step, *regions, self._reach, self._min_area, sure_area)
         flood = changed / area - covered > FLOOD or self.light.baffled
         self.flooded = self.flooded + 1 if flood and learning else 0
+        self.settled = self.settled + 1 if self.flooded and self.light.still else 0
 
     def _discount_light(self) -> None:
         model = self.model

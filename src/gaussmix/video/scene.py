@@ -4,14 +4,22 @@ import numpy as np
 
 from gaussmix.kernels.compile import Array
 from gaussmix.video.cover import background_points, is_object
-from gaussmix.video.kernels.light import BINS, SAMPLE_FIELDS, TRUST, measure_light, sample_light
+from gaussmix.video.kernels.light import (
+    BINS,
+    SAMPLE_FIELDS,
+    SEEN_LUMA,
+    TRUST,
+    measure_light,
+    sample_light,
+)
 from gaussmix.video.kernels.shake import PATCH, find_shift
-from gaussmix.video.kernels.types import GAIN, UNREST, Step
+from gaussmix.video.kernels.types import GAIN, SEEN, UNREST, Step
 from gaussmix.video.model import PixelMixtures
 
 CELL_ROWS, CELL_COLUMNS, CELL_POINTS = 8, 10, 6
 # The light is a median, so it needs no help until this share of the frame has changed.
 UPHEAVAL = 0.25
+_LEAST_SIDE = 15  # of a frame that has room for patches
 COVERED_TRUST = 0.01  # what is left of the trust in a point that an object covers
 
 
@@ -20,33 +28,34 @@ def _grid(rows: Array, columns: Array) -> Array:
 
 
 class Camera:
-    """The shift from the model to the frame, up to a fifteenth of the frame's shorter side."""
+    """The shift from the model to the frame, up to a tenth of the frame's shorter side."""
 
     def __init__(self, height: int, width: int) -> None:
         self.shift = 0, 0
         self.rest = 0.0, 0.0  # a running mean of the shift
         self.usual = 0.0  # and of the alignment's score
-        self.reach, pitch = min(height, width) // 15, max(1, min(height, width) // 80)
-        room = self.reach + (PATCH - 1) * pitch + 1
-        rows = np.linspace(self.reach, height - room, 6)[:, None]
-        corners = _grid(rows, np.linspace(self.reach, width - room, 8))
+        self.reach, pitch = min(height, width) // 10, max(1, min(height, width) // 80)
+        margin = min(height, width) // 15
+        room = margin + (PATCH - 1) * pitch + 1
+        rows = np.linspace(margin, height - room, 6)[:, None]
+        corners = _grid(rows, np.linspace(margin, width - room, 8))
         self._layout = corners, pitch, self.reach
         self._patches = np.zeros((len(corners), PATCH**2))
 
-    def follow(self, frame: Array, model: PixelMixtures, step: Step) -> None:
-        if not self.reach:
-            return
+    def find(self, frame: Array, model: PixelMixtures, step: Step) -> tuple[float, int, int]:
+        """The score of the best alignment, and its shift."""
+        if min(frame.shape[:2]) < _LEAST_SIDE:
+            return 0.0, 0, 0
         usual = self.usual or np.inf
-        score, dy, dx = find_shift(
-            frame, model.components, self._layout, step, self._patches, usual
-        )
+        return find_shift(frame, model.components, self._layout, step, self._patches, usual)
+
+    def follow(self, frame: Array, model: PixelMixtures, step: Step) -> None:
+        score, dy, dx = self.find(frame, model, step)
         self.usual = self.usual + 0.1 * (score - self.usual) if self.usual else score
         y, x = 0.98 * self.rest[0] + 0.02 * dy, 0.98 * self.rest[1] + 0.02 * dx
         self.shift, self.rest = (dy, dx), (y, x)
-        if (
-            max(abs(y), abs(x)) > max(2, self.reach / 8)
-            and max(abs(dy - y), abs(dx - x)) < self.reach / 2
-        ):
+        away = max(abs(y), abs(x))
+        if away > 2 and max(abs(dy - y), abs(dx - x)) < 0.3 * away:  # it has settled elsewhere
             model.move(dy, dx)
             self.shift, self.rest = (0, 0), (0.0, 0.0)
 
@@ -58,6 +67,7 @@ class Light:
         self.unrest = np.zeros(CELL_ROWS * CELL_COLUMNS)  # the size of each cell's recent changes
         self.noise = 0.0, 0.0  # of luma and of hue
         self.baffled = False  # no change of light explains the last frame
+        self.still = False  # nearly all of the last frame was like the one before it
         self.covered = 0.0  # the share of the last frame that a large object hid
         self.field = np.zeros((CELL_ROWS, 4, padded), np.float32)
         rows = (np.arange(CELL_ROWS * CELL_POINTS) + 0.5) * height / (CELL_ROWS * CELL_POINTS)
@@ -78,12 +88,20 @@ class Light:
         self._left = np.minimum(places.astype(np.intp), CELL_COLUMNS - 2)
         self._across = (places - self._left).astype(np.float32)
 
+    def _is_still(self, model: PixelMixtures) -> bool:
+        last = model.floats[SEEN, 1:].take(self._points @ (model.floats.shape[2], 1))
+        change = np.abs(self._samples[SEEN_LUMA] - last)
+        return bool(np.mean(change < 3 + 3 * max(self.noise[0], 1.0)) > 0.9)
+
     def follow(self, frame: Array, model: PixelMixtures, step: Step, young: bool) -> bool:
-        """Measure the light. If it is changing, fill `field` and return True."""
+        """Measure the light. If it is changing, fill `field` and return True.
+
+        A `young` model has one frame, and knows no noise yet.
+        """
         cells = self._cells
         arrays = model.weights, model.components, model.planes
         changed = sample_light(frame, *arrays, step, self._points, self._samples)
-        self.covered = 0.0
+        self.covered, self.still = 0.0, changed > UPHEAVAL and self._is_still(model)
         if changed > UPHEAVAL and not young:
             samples = self._samples[:, self._in_rows]
             shown = background_points(samples, self.noise[0] + 2)

@@ -21,6 +21,7 @@ def scene_of(pipeline: Pipeline) -> dict[str, Any]:
         "value_range": pipeline.value_range,
         "age": pipeline.age,
         "flooded": pipeline.flooded,
+        "settled": pipeline.settled,
         "rate": pipeline.rate,
         "shift": camera.shift,
         "rest": camera.rest,
@@ -50,6 +51,7 @@ def restore_scene(pipeline: Pipeline, scene: State, arrays: Mapping[str, Any]) -
     camera, light = pipeline.camera, pipeline.light
     pipeline.value_range = check_range(scene.array("value_range", 2))
     pipeline.age, pipeline.flooded = scene.count("age"), scene.count("flooded")
+    pipeline.settled = scene.count("settled") if scene.has("settled") else 0  # from version 2
     pipeline.rate = _bounded(scene, "rate", 0, 1)
     dy, dx = _bounded(scene, "shift", -camera.reach, camera.reach, 2)
     camera.shift, camera.usual = (int(dy), int(dx)), scene.number("alignment")

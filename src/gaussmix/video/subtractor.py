@@ -1,10 +1,10 @@
 """`BackgroundSubtractor`: an adaptive mixture for each pixel of a video."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, fields
 from numbers import Real
 from os import PathLike
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +15,8 @@ from gaussmix.kernels.threads import thread_count
 from gaussmix.limits import PIXEL_COMPONENTS
 from gaussmix.model.state import State
 from gaussmix.storage import archives
-from gaussmix.video.frames import check_frame, check_range, describe, to_frame
+from gaussmix.video.clip import sample_clip
+from gaussmix.video.frames import check_alike, check_clip, check_frame, check_range, to_frame
 from gaussmix.video.kernels.types import MASK, SMOOTH
 from gaussmix.video.objects import MovingObject, measure
 from gaussmix.video.pipeline import Pipeline, SubtractorOptions
@@ -59,7 +60,7 @@ class BackgroundSubtractor:
     Attributes
     ----------
     n_frames_ : int
-        How many frames it has seen.
+        How many frames `apply` has taken.
 
     Examples
     --------
@@ -106,6 +107,23 @@ class BackgroundSubtractor:
         self._threads = thread_count(n_jobs)
         self._pipeline: Pipeline | None = None
 
+    def fit(self, frames: Iterable[ArrayLike]) -> Self:
+        """Learn the empty scene from a whole clip, in place of anything learned before.
+
+        `apply` then adapts from there, and is best begun at the clip's first frame. Objects are
+        found even if they are there from the start, or if the scene is never empty.
+
+        Parameters
+        ----------
+        frames : iterable of frames
+            They are read once, and at most 64 are kept, so a generator may run for hours.
+        """
+        if not (moments := sample_clip(check_clip(frames))):
+            raise ValueError("fit needs at least one frame.")
+        self._start(moments[0].frame.shape, moments[0].frame.dtype).learn_clip(moments)
+        self.n_frames_ = 0
+        return self
+
     def apply(self, frame: ArrayLike, learning_rate: float | None = None) -> Array:
         """Find the foreground of the next frame, and learn from it.
 
@@ -123,14 +141,8 @@ class BackgroundSubtractor:
             255 for foreground, 127 for shadow and 0 for background.
         """
         rate, pixels = _check_rate(learning_rate), check_frame(frame)
-        pipeline = self._pipeline
-        if pipeline is None:
-            pipeline = self._start(pixels.shape, pixels.dtype)
-        elif (pixels.shape, pixels.dtype) != (pipeline.shape, pipeline.dtype):
-            raise ValueError(
-                f"Frame {self.n_frames_} is {describe(pixels.shape, pixels.dtype)}, but earlier "
-                f"frames are {describe(pipeline.shape, pipeline.dtype)}."
-            )
+        pipeline = self._pipeline or self._start(pixels.shape, pixels.dtype)
+        check_alike(pixels, self.n_frames_, pipeline.shape, pipeline.dtype)
         pipeline.apply(pixels, rate)
         self.n_frames_ += 1
         return pipeline.in_frame(MASK)
@@ -209,7 +221,7 @@ class BackgroundSubtractor:
 
     def _started(self) -> Pipeline:
         if self._pipeline is None:
-            raise ValueError("The subtractor has seen no frame yet; call apply first.")
+            raise ValueError("The subtractor has seen no frame yet; call fit or apply first.")
         return self._pipeline
 
 

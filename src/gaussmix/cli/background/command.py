@@ -1,5 +1,6 @@
 """`gaussmix background`: masks, an overlay and the moving objects of a video."""
 
+import warnings
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -14,6 +15,7 @@ def background(
     /,
     *,
     output: OutputFolder = None,
+    live: bool = False,
     png: bool = False,
     truth: Path | None = None,
     truth_from: int | None = None,
@@ -37,6 +39,8 @@ def background(
     ----------
     video
         A video file, a TIFF stack, or a folder of frames.
+    live
+        Let no mask use later frames. By default, the whole video first shows the empty scene.
     png
         Write the masks as a folder of PNG files, in place of masks.mkv.
     truth
@@ -62,7 +66,7 @@ def background(
     save_state
         Also write state.npz, for --resume.
     resume
-        Start from an earlier state.npz, with its options.
+        Start from an earlier state.npz, with its options. This implies --live.
     """
     from gaussmix.cli import console
     from gaussmix.cli.background import work
@@ -92,7 +96,11 @@ def background(
         score = Score(stack.enter_context(open_truth(truth, source, truth_from))) if truth else None
         draft = stack.enter_context(outputs.results_folder(folder, names, inputs, force))
         with ResultWriter(draft, source, png) as writer, console.progress_bars():
-            done = work.process(source, subtractor, writer, score)
+            scene = None
+            if not (live or resume) and (video.is_file() or video.is_dir()):  # a pipe is read once
+                with open_video(video, fps) as preview, warnings.catch_warnings(action="ignore"):
+                    scene = work.learn(preview, subtractor)
+            done = work.process(source, subtractor, writer, score, scene)
             if not done.frames:
                 raise done.stopped or ValueError(f"{video} has no frames.")
         if save_state:

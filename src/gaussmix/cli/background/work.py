@@ -3,8 +3,9 @@
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from gaussmix.io.video_truth import Score
 from gaussmix.kernels.compile import Array
 from gaussmix.kernels.threads import thread_count
 from gaussmix.progress import track
+from gaussmix.video.frames import check_clip
 from gaussmix.video.objects import Tracker
 from gaussmix.video.subtractor import BackgroundSubtractor
 
@@ -66,13 +68,34 @@ def _uninterrupted() -> Iterator[None]:
         signal.raise_signal(caught[0])
 
 
+def learn(source: Video, subtractor: BackgroundSubtractor) -> Array | None:
+    """Fit to the frames up to any bad one, and return the empty scene.
+
+    The pass that makes the masks meets that frame too, and reports it.
+    """
+
+    def good_frames() -> Iterator[Array]:
+        with suppress(ValueError), closing(read_ahead(source.frames)) as frames:
+            for pixels in check_clip(frame.pixels for frame in frames):
+                yield pixels
+                advance(1)
+
+    with track("Learning the scene", source.count) as advance, closing(good_frames()) as frames:
+        first = next(frames, None)
+        return None if first is None else subtractor.fit(chain([first], frames)).background()
+
+
 def process(
     source: Video,
     subtractor: BackgroundSubtractor,
     writer: ResultWriter,
     score: Score | None,
+    scene: Array | None,
 ) -> Outcome:
-    """Work through the frames until they end, one is bad, or the user interrupts."""
+    """Work through the frames until they end, one is bad, or the user interrupts.
+
+    `scene` is the empty scene, if it was learned beforehand.
+    """
     done, tracker = Outcome(), Tracker()
     with track("Frames", source.count) as advance, closing(read_ahead(source.frames)) as frames:
         try:
@@ -92,8 +115,8 @@ def process(
         except (ValueError, KeyboardInterrupt) as error:
             done.stopped = error
     if done.frames:
-        image = subtractor.background()  # PNG writers keep 16 bits only for grey
-        writer.write_background(
+        image = subtractor.background() if scene is None else scene
+        writer.write_background(  # PNG writers keep 16 bits only for grey
             to_bytes(image, subtractor.value_range_) if image.ndim == 3 else image
         )
     return done

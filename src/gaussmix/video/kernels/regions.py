@@ -13,12 +13,14 @@ from gaussmix.video.kernels.pixels import LANES, any_lane, load_pixels
 from gaussmix.video.kernels.types import (
     CHANGE,
     FLICKER,
-    FRESH,
     GHOST,
+    JOINED,
     MASK,
+    MOVED,
     NOTHING,
     OBJECT,
     OWNER,
+    POOL,
     RESTLESS,
     SMOOTH,
     SOLID,
@@ -28,9 +30,9 @@ from gaussmix.video.kernels.types import (
 
 Y, START, STOP, PARENT = range(4)
 # What is summed over a region, in the row of its first run.
-AREA, STRONG, CROSSINGS, FAMILIAR, EDGE_SEEN, EDGE_EXPECTED, JUMP, DEPTH, ALARMS, NEW = range(10)
-SUMS = 10
-_HAUNTED = 3  # a verdict: learned as a ghost, yet reported as an object
+AREA, STRONG, ALARMS, MOVING, NET, GROSS = range(6)
+CROSSINGS, FAMILIAR, EDGE_SEEN, EDGE_EXPECTED, JUMP, DEPTH = range(6, 12)  # along its outline
+SUMS = 12
 
 
 @part
@@ -81,6 +83,16 @@ def _paint(planes: Array, plane: int, runs: Array, i: int, value: int) -> None:
     row = at(planes, (plane * planes.shape[1] + runs[i, Y] + 1) * planes.shape[2] + runs[i, START])
     for x in range(runs[i, STOP] - runs[i, START]):
         row[x] = value
+
+
+@part
+def _moved(planes: Array, runs: Array, i: int) -> int:
+    """How many pixels of a run differ from the last frame."""
+    row = at(planes, (OWNER * planes.shape[1] + runs[i, Y] + 1) * planes.shape[2] + runs[i, START])
+    count = 0
+    for x in range(runs[i, STOP] - runs[i, START]):
+        count += (row[x] & MOVED) > 0
+    return count
 
 
 @kernel
@@ -138,6 +150,20 @@ def _cross(
 
 
 @part
+def _grain(frame: Array, components: Array, step: Step, y: int, x: int, sums: Array) -> None:
+    """Add the change at nine pixels about a point: net of what cancels out, and gross."""
+    if not (1 < y < frame.shape[0] - 2 and 1 < x < frame.shape[1] - 2):
+        return
+    net, none = (0.0, 0.0, 0.0), (0.0, 0.0, 0.0)
+    for row in (y - 2, y, y + 1):
+        for column in (x - 2, x, x + 1):
+            change = _less(colour_at(frame, row, column, step), mean_at(components, row, column))
+            net = _less(net, change)
+            sums[GROSS] += _contrast(change, none)
+    sums[NET] += _contrast(net, none)
+
+
+@part
 def _verdict(sums: Array, reach: int, min_area: int, sure_area: float) -> int:
     if sums[AREA] < min_area * (1 + 300 * min(sums[ALARMS] / sums[AREA], 0.03)):
         return NOTHING  # where false alarms are common, they also come in larger clumps
@@ -145,11 +171,13 @@ def _verdict(sums: Array, reach: int, min_area: int, sure_area: float) -> int:
         return NOTHING
     if sums[AREA] > sure_area:  # its outline is mostly that of its holes, which would mislead
         return OBJECT
-    if sums[EDGE_SEEN] < 0.7 * sums[EDGE_EXPECTED]:  # the outline is the model's: a thing left
-        # Uncovered ground keeps its colour, so new colours mean that the thing is still joined on.
-        return _HAUNTED if sums[NEW] > 0.3 * sums[AREA] else GHOST
-    if sums[JUMP] < 0.4 * sums[DEPTH]:  # the change fades away, as a pool of light does
-        return GHOST
+    if sums[NET] < 0.6 * sums[GROSS]:  # neighbours change in opposite ways: a texture shimmers
+        return RESTLESS
+    # If the outline is the model's, a thing has left. If the change fades away, it is a pool of
+    # light. Both keep still, so motion means that an object is there too.
+    left, fades = sums[EDGE_SEEN] < 0.7 * sums[EDGE_EXPECTED], sums[JUMP] < 0.4 * sums[DEPTH]
+    if left or fades:
+        return JOINED if sums[MOVING] > 0.3 * sums[AREA] else GHOST if left else POOL
     # Swaying leaves have the nearby background's colours. So has an object still joined to its
     # ghost, but that is neither a sliver nor in a place of false alarms.
     sliver = sums[AREA] < 2.5 * reach * sums[CROSSINGS]
@@ -170,19 +198,18 @@ def judge(
     sums[:] = 0.0
     for i in range(len(runs)):
         y, start, stop = np.intp(runs[i, Y]), np.intp(runs[i, START]), np.intp(runs[i, STOP])
-        own, strong, new = sums[runs[i, PARENT]], 0, 0
+        own, strong = sums[runs[i, PARENT]], 0
         row = at(planes, (SMOOTH * planes.shape[1] + y + 1) * planes.shape[2] + start)
-        owners = at(planes, (OWNER * planes.shape[1] + y + 1) * planes.shape[2] + start)
         for x in range(stop - start):
             strong += row[x] > 200
-            new += (owners[x] & FRESH) > 0
-        own[NEW] += new
+        own[MOVING] += _moved(planes, runs, i)
         own[AREA] += stop - start
         own[STRONG] += strong
         own[ALARMS] += (stop - start) * floats[FLICKER, y + 1, (start + stop) // 2]
         if y % max(reach // 2, 1) and i != runs[i, PARENT]:
             continue  # in a large frame, some rows of the outline are enough
         middle = (start + stop) // 2
+        _grain(frame, components, step, y, middle, own)
         for point in (
             (y, start, 0, -1),
             (y, stop - 1, 0, 1),
@@ -193,9 +220,12 @@ def judge(
     changed = 0
     for i in range(len(runs)):
         verdict = _verdict(sums[runs[i, PARENT]], reach, min_area, sure_area)
+        length = runs[i, STOP] - runs[i, START]
+        if verdict == GHOST and length > 2 * reach and 2 * _moved(planes, runs, i) > length:
+            verdict = JOINED  # the last of an object, on the rim of its ghost
         if verdict != NOTHING:
-            changed += runs[i, STOP] - runs[i, START]
-            _paint(planes, VERDICT, runs, i, GHOST if verdict == _HAUNTED else verdict)
-        if verdict > GHOST:
+            changed += length
+            _paint(planes, VERDICT, runs, i, verdict)
+        if verdict in (OBJECT, RESTLESS, JOINED):
             _paint(planes, MASK, runs, i, OBJECT)
     return changed

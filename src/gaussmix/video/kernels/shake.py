@@ -36,9 +36,15 @@ def _read_patches(components: Array, layout: Layout, patches: Array) -> None:
 def _correlation(
     frame: Array, patches: Array, layout: Layout, step: Step, p: int, dy: int, dx: int
 ) -> float:
-    """One patch's correlation with the shifted frame, which a change of light leaves alone."""
+    """One patch's correlation with the shifted frame, which a change of light leaves alone.
+
+    It is NaN if the patch is out of view.
+    """
     corners, pitch, _ = layout
     top, left, green = corners[p, 0] + dy, corners[p, 1] + dx, np.uintp(frame.shape[2] // 2)
+    span = (PATCH - 1) * pitch
+    if min(top, left) < 0 or top + span >= frame.shape[0] or left + span >= frame.shape[1]:
+        return math.nan
     total, squares, product = np.int64(0), np.int64(0), 0.0
     for row in range(PATCH):
         y, along = np.uintp(top + row * pitch), 0.0
@@ -59,9 +65,12 @@ def _search(
     for dy in range(centre[0] - radius * pace, centre[0] + radius * pace + 1, pace):
         for dx in range(centre[1] - radius * pace, centre[1] + radius * pace + 1, pace):
             if max(abs(dy), abs(dx)) <= layout[2]:
-                score = 0.0
+                score, seen = 0.0, 0
                 for p in range(len(patches)):
-                    score += _correlation(frame, patches, layout, step, p, dy, dx)
+                    own = _correlation(frame, patches, layout, step, p, dy, dx)
+                    if not math.isnan(own):
+                        score, seen = score + own, seen + 1
+                score *= 2 * len(patches) / (len(patches) + seen)  # the unseen get half credit
                 if score > best[0]:
                     best = score, dy, dx
     return best

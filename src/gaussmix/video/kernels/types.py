@@ -9,21 +9,23 @@ FIELDS = 5
 GAIN, BLUE_CAST, RED_CAST, UNREST = range(4)
 # The byte planes, in the order that a frame passes through them.
 ROI = 0
-OWNER = 1  # 0, or 1 + the component that will learn the pixel, + the flags FRESH and SHADED
+OWNER = 1  # 0, or 1 + the component that will learn the pixel, + the flags MOVED, FRESH, SHADED
 CHANGE = 2  # the evidence against the mixture
 SHADE = 3  # how well the hue fits the background's under another light
 EVIDENCE = 4  # what is left of the change when light is discounted
 SMOOTH, SOLID, GROWN = 5, 6, 7
 VERDICT, MASK = 8, 9
-STREAK = 10  # frames in a row that were background, yet not the heaviest component's
+STREAK = 10  # how near a lesser component is to taking the lead
 PLANES = 11
-FRESH, SHADED = 64, 128
+MOVED, FRESH, SHADED = 32, 64, 128
 FAINT = 32.0  # a change no greater than this is not worth explaining
 # The float planes: the frame's colour, the background's luma, and the rate of false alarms.
 SEEN, SEEN_BLUE, SEEN_RED, EXPECTED, FLICKER = range(5)
 FLOATS = 5
 # The verdicts. A RESTLESS region is reported as an object, yet learned as background.
-NOTHING, GHOST, RESTLESS, OBJECT = 0, 1, 2, 255
+# A JOINED one may be a ghost with its object: it is reported, and learned where it keeps still.
+# A POOL of light is learned like a ghost, but it may go again.
+NOTHING, GHOST, RESTLESS, JOINED, POOL, OBJECT = 0, 1, 2, 3, 4, 255
 SHADOW = 127
 MARGIN = 16  # zeros after each row of a plane, so that neighbours need no bounds check
 DARK = 8.0  # added to both sides of a ratio of lumas, which would be noise near black
@@ -34,7 +36,8 @@ class Step(NamedTuple):
 
     rate: float
     held_rate: float  # under an object or a shadow
-    ghost_rate: float
+    patience: float  # how many times as long as usual a ghost must keep its colour
+    motion: float  # a pixel has moved if its luma differs from the last frame's by more than this
     min_weight: float  # of a component that counts as background
     threshold: float  # the squared distance at which a change is as likely as not
     luma_floor: float  # variances added to each component's own

@@ -14,6 +14,7 @@ from gaussmix.video.kernels.mixture import (
 from gaussmix.video.kernels.pixels import (
     LANES,
     TILE,
+    absolute,
     any_lane,
     load,
     load_pixels,
@@ -30,10 +31,13 @@ from gaussmix.video.kernels.types import (
     FLICKER,
     FRESH,
     GHOST,
+    JOINED,
     LUMA,
     MASK,
+    MOVED,
     OBJECT,
     OWNER,
+    POOL,
     ROI,
     SEEN,
     SEEN_BLUE,
@@ -50,6 +54,10 @@ from gaussmix.video.kernels.types import (
 # The lines of scratch: three of colour, four of light, and whether the pixel is in view.
 LIGHT, IN_VIEW, LINES = 3, 7, 8
 TAKEOVER = 30.0  # a lesser colour of the background leads once it has stayed this many frames
+TAKEOVER_RATE = 0.6  # above a half, so it leads at once, and the old colour is background too
+# Uncovered ground leads after this many still frames, alone or joined to the thing that left. That
+# thing then has too little weight to be background.
+GHOST_FRAMES, JOINED_FRAMES, GHOST_RATE = 1.0, 6.0, 0.95
 SWAY = 0.02  # how much steady light varies, as a share of brightness
 WARINESS = 10.0  # a pixel that raises false alarms in a tenth of the frames doubles its threshold
 
@@ -150,7 +158,6 @@ def _learn_last(
     own: Pointer,
     floats: Pointer,
     plane: int,
-    luma: Vector,
     unrest: Vector,
     step: Step,
 ) -> Vector:
@@ -159,17 +166,22 @@ def _learn_last(
     shaded = code >= SHADED
     code = where(shaded, code - SHADED, code)
     fresh = code > FRESH
+    code = where(fresh, code - FRESH, code)
+    moved = code > MOVED
+    owner = where(moved, code - MOVED, code) - 1.0
     held = (verdict == OBJECT) | shaded
-    rate = where(held, step.held_rate, step.rate)
-    # A ghost must keep its colour for three frames, so that one wrong verdict does no harm.
-    moved = luma - load(floats, SEEN * plane)
-    still = ~fresh & (moved * moved < 4.0 * (step.luma_floor + 2.0 * step.luma_noise))
-    rate = where(verdict == GHOST, where(still, step.ghost_rate, step.held_rate), rate)
-    owner = where(fresh, code - FRESH, code) - 1.0
-    staying = (owner > 0.0) & ~(fresh | held) & (load_pixels(own, EVIDENCE * plane) < FAINT)
-    streak = where(staying, minimum(load_pixels(own, STREAK * plane) + 1.0, TAKEOVER), 0.0)
+    pool, joined = verdict == POOL, verdict == JOINED
+    ghost = pool | (verdict == GHOST)
+    quiet = ~(held | ghost | joined) & (load_pixels(own, EVIDENCE * plane) < FAINT)
+    # Uncovered ground keeps its colour, which a moving object that was misjudged does not.
+    staying = (owner > 0.0) & ~fresh & (quiet | ((ghost | joined) & ~moved))
+    pace = where(ghost, 1 / GHOST_FRAMES, 1 / JOINED_FRAMES) * (TAKEOVER / step.patience)
+    pace = where(quiet, 1.0, pace)
+    streak = where(staying, minimum(load_pixels(own, STREAK * plane) + pace, TAKEOVER), 0.0)
     store_bytes(own, STREAK * plane, streak)
-    rate = where(streak == TAKEOVER, step.ghost_rate, rate)
+    rate = where(held | ghost | joined, step.held_rate, step.rate)
+    leading = where(quiet | pool, TAKEOVER_RATE, GHOST_RATE)
+    rate = where((streak == TAKEOVER) & (rate > 0.0), leading, rate)
     rate = where(code > 0.0, where(load(mixtures[0], 0) > 0.0, rate, 1.0), 0.0)
     colour = (
         load(floats, SEEN * plane),
@@ -182,7 +194,7 @@ def _learn_last(
     flicker = load(floats, FLICKER * plane)
     alarm = where(load_pixels(own, EVIDENCE * plane) > 127.0, 1.0, 1e-6)
     drift = minimum(min(2.0 * step.rate, 1.0) * (alarm - flicker), 0.01)
-    flicker += where((verdict == OBJECT) | (verdict == GHOST), 0.0, drift)
+    flicker += where((verdict == OBJECT) | ghost | joined, 0.0, drift)
     store(floats, FLICKER * plane, flicker)
     return flicker
 
@@ -207,7 +219,7 @@ def update(
             own, own_floats = at(planes, i), at(floats, i)
             unrest = load(lines, (LIGHT + UNREST) * span + x) if step.relit else zero
             colour = load(lines, x), load(lines, span + x), load(lines, 2 * span + x)
-            flicker = _learn_last(mixtures, own, own_floats, plane, colour[0], unrest, step)
+            flicker = _learn_last(mixtures, own, own_floats, plane, unrest, step)
             in_view = load(lines, IN_VIEW * span + x) > 0.0
             if step.relit:
                 hidden = (load_pixels(own, MASK * plane) > 0.0) | ~in_view
@@ -224,6 +236,8 @@ def update(
                     own, SHADE * plane, 255.0 * same_hue(mixtures[1], colour, floors[1], step)
                 )
             code = owner + where(fresh, 1.0 + FRESH, 1.0)
+            moved = absolute(colour[0] - load(own_floats, SEEN * plane)) > step.motion
+            code += where(moved, MOVED, zero)
             store_bytes(own, OWNER * plane, where(in_view, code, 0.0))
             store(own_floats, SEEN * plane, where(in_view, colour[0], expected))
             store(own_floats, SEEN_BLUE * plane, where(in_view, colour[1], 0.0))
