@@ -28,6 +28,7 @@ _HOMES = {
     "diagnose": "diagnosis",
     "load": "io.models",
     "merge": "estimators.merged",
+    "quantize": "image.palette",
     "report": "reporting",
     "segment": "image.segmentation",
     "select": "selection",
@@ -51,6 +52,7 @@ if TYPE_CHECKING:
     from gaussmix.estimators.regression import RegressionMixture as RegressionMixture
     from gaussmix.estimators.student import StudentMixture as StudentMixture
     from gaussmix.estimators.table import TableMixture as TableMixture
+    from gaussmix.image.palette import quantize as quantize
     from gaussmix.image.segmentation import segment as segment
     from gaussmix.inference import class_profiles as class_profiles
     from gaussmix.inference import compare_outcomes as compare_outcomes

@@ -9,7 +9,7 @@ from gaussmix.anomalies.counting import quantiles
 from gaussmix.anomalies.ensemble import Member
 from gaussmix.data.block import Block
 from gaussmix.fitting.em import Stop, climb
-from gaussmix.fitting.starts import View, one_hot
+from gaussmix.fitting.view import View, one_hot
 from gaussmix.kernels.compile import Array
 from gaussmix.model.model import Model
 from gaussmix.model.parts.gaussian import Gaussian, gaussian_mixture

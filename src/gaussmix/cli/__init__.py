@@ -22,6 +22,7 @@ _COMMANDS = {
     "impute": "Fill a table's missing cells.",
     "outliers": "Rank a table's rows by how unusual they are, with reasons.",
     "segment": "Segment images, micrographs and scans.",
+    "quantize": "Reduce a picture to a few colours.",
     "background": "Separate moving objects from the background of a video.",
 }
 

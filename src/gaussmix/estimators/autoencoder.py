@@ -24,7 +24,7 @@ from gaussmix.estimators.table import TableMixture
 from gaussmix.fitting.dataset import Dataset
 from gaussmix.fitting.em import Stop, climb
 from gaussmix.fitting.result import Result
-from gaussmix.fitting.starts import one_hot
+from gaussmix.fitting.view import one_hot
 from gaussmix.grouping.neighbours import neighbour_edges
 from gaussmix.grouping.projecting import find_projection
 from gaussmix.kernels.compile import Array

@@ -10,7 +10,7 @@ from gaussmix.estimators import knowledge
 from gaussmix.fitting.dataset import Dataset
 from gaussmix.fitting.em import Climb, Stop, climb
 from gaussmix.fitting.moves import Moves
-from gaussmix.fitting.starts import one_hot
+from gaussmix.fitting.view import one_hot
 from gaussmix.kernels.compile import Array
 from gaussmix.model.gates import Dirichlet
 from gaussmix.model.model import Model, Params

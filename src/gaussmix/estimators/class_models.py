@@ -13,7 +13,7 @@ from gaussmix.checks import check_number
 from gaussmix.data.block import Block
 from gaussmix.data.sample import merge_duplicates
 from gaussmix.estimators.gaussian import GaussianMixture
-from gaussmix.fitting.starts import one_hot
+from gaussmix.fitting.view import one_hot
 from gaussmix.kernels.compile import Array
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.floor import find_floor

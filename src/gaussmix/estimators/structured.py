@@ -17,7 +17,7 @@ from gaussmix.checks import (
 from gaussmix.estimators import knowledge, layout, options
 from gaussmix.estimators.elliptical import EllipticalMixture
 from gaussmix.estimators.inputs import Inputs
-from gaussmix.fitting.starts import one_hot
+from gaussmix.fitting.view import one_hot
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.gates import Weights
 from gaussmix.model.model import Model, Params

@@ -14,7 +14,7 @@ from gaussmix.fitting.dataset import Dataset
 from gaussmix.fitting.em import Climb, Stop, converge
 from gaussmix.fitting.moves import Moves
 from gaussmix.fitting.race import distinct
-from gaussmix.fitting.starts import View
+from gaussmix.fitting.view import View
 from gaussmix.kernels.compile import Array
 from gaussmix.kernels.em_pass import DENSITIES
 from gaussmix.model import passes

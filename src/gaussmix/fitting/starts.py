@@ -5,61 +5,13 @@ from functools import cached_property
 from itertools import count, cycle
 
 import numpy as np
-from scipy.cluster import hierarchy
 from scipy.spatial import KDTree
 
 from gaussmix.data.block import Block
+from gaussmix.fitting.view import WARD_ROWS, View, one_hot
 from gaussmix.kernels.compile import Array
-from gaussmix.kernels.kmeans import PADDING, kmeans
 
-_WARD_ROWS = 400
 _WIDEST_VIEW = 48
-
-
-def one_hot(labels: Array, k: int) -> Array:
-    resp = np.zeros((len(labels), k))
-    resp[np.arange(len(labels)), labels] = 1.0
-    return resp
-
-
-class View:
-    """Rows in one metric."""
-
-    def __init__(self, rows: Array, weights: Array) -> None:
-        n, d = rows.shape
-        self.rows = rows
-        self._cuts: dict[int, Array] = {}  # of Ward's tree, by the number of groups
-        self._columns, self._weights = np.zeros((d, n + -n % PADDING)), np.zeros(n + -n % PADDING)
-        self._columns[:, :n], self._weights[:n] = rows.T, weights
-
-    def kmeans(self, k: int, rng: np.random.Generator, rounds: int, trials: int = 0) -> Array:
-        """Labels from k-means++ seeds, each the best of `trials`, and rounds of Lloyd's method."""
-        draws = rng.random((k, trials or 2 + int(np.log(k))))
-        work, centres = np.empty((3, len(self._weights))), np.empty((k, len(self._columns) + 1))
-        kmeans(self._columns, self._weights, draws, rounds, centres, work)
-        return work[0, : len(self.rows)].astype(np.intp)
-
-    def nearest(self, centres: Array) -> Array:
-        return ((centres**2).sum(axis=1) - 2 * self.rows @ centres.T).argmin(axis=1)
-
-    @cached_property
-    def _tree(self) -> tuple[Array, Array]:
-        spaced = np.linspace(0, len(self.rows) - 1, min(len(self.rows), _WARD_ROWS)).astype(int)
-        return self.rows[spaced], hierarchy.ward(self.rows[spaced])
-
-    def ward(self, k: int) -> Array:
-        """Labels from Ward's tree, which is grown on a few hundred rows."""
-        if k not in self._cuts:
-            self._cuts[k] = self._cut(k)
-        return self._cuts[k]
-
-    def _cut(self, k: int) -> Array:
-        rows, tree = self._tree
-        labels = np.minimum(hierarchy.fcluster(tree, k, "maxclust") - 1, k - 1)
-        if len(rows) == len(self.rows):
-            return labels
-        resp = one_hot(labels, labels.max() + 1)
-        return self.nearest(resp.T @ rows / resp.sum(axis=0)[:, None])
 
 
 class Starts:
@@ -128,7 +80,7 @@ class Starts:
         views = self.views if unit_free else [self.raw, *self.views]
         for turn in count(skip):
             lap, view = turn // len(views), views[turn % len(views)]
-            if lap == 0 and 1 < k < min(len(self.weights), _WARD_ROWS // 4):
+            if lap == 0 and 1 < k < min(len(self.weights), WARD_ROWS // 4):
                 yield one_hot(view.ward(k), k)
             elif lap % 3 == 0:
                 yield one_hot(view.kmeans(k, rng, 0, trials=1), k)

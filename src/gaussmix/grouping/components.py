@@ -11,7 +11,7 @@ import numpy as np
 from gaussmix.data.block import Block, Data
 from gaussmix.fitting.dataset import arranged, by_columns
 from gaussmix.fitting.em import Climb, Stop, climb, converge
-from gaussmix.fitting.starts import View, one_hot
+from gaussmix.fitting.view import View, one_hot
 from gaussmix.kernels.compile import Array
 from gaussmix.model.gates import Weights
 from gaussmix.model.model import Model, Params

@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 from gaussmix.data.block import Block
 from gaussmix.fitting.dataset import by_columns
 from gaussmix.fitting.em import Stop, climb
-from gaussmix.fitting.starts import View, one_hot
+from gaussmix.fitting.view import View, one_hot
 from gaussmix.grouping.dips import Dips
 from gaussmix.kernels import threads
 from gaussmix.kernels.compile import Array

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gaussmix.fitting.starts import View
+from gaussmix.fitting.view import View
 from gaussmix.grouping.dips import along_line
 from gaussmix.grouping.evidence import Evidence
 from gaussmix.kernels.compile import Array

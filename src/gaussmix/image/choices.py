@@ -1,15 +1,20 @@
 """What "auto" means: which pixels a fit sees, how many segments it has, and on what features."""
 
+import math
+from collections.abc import Callable
+
 import numpy as np
 
 from gaussmix.image.count import Colours
 from gaussmix.image.features import Features, white_level
 from gaussmix.image.fitting import SEARCH_PIXELS
+from gaussmix.image.photo.regions import Photograph
 from gaussmix.image.picture import Picture
 from gaussmix.image.sample import PixelSample, draw
 from gaussmix.image.shading import with_shading
 
 _WORKING_PIXELS = {2: 600_000, 3: 2_200_000}
+_REGION_PIXELS = 500  # for each segment
 
 
 def working_copy(picture: Picture, seed: int) -> Picture:
@@ -49,3 +54,26 @@ def choose_features(colours: Colours, k: int, space: str, position: float | None
 def choose_covariance(features: Features, scribbled: bool) -> str:
     """Tied where it can be, or a wide segment would claim both the darkest and the brightest."""
     return "full" if scribbled or features.position or features.space == "lab" else "tied"
+
+
+def is_photograph(picture: Picture, survey: Callable[[], Colours], k: int, marked: bool) -> bool:
+    """Whether it is in colour and has room for regions, and is `marked` or else no flat drawing."""
+    pixels = math.prod(picture.shape) if picture.valid is None else picture.valid.sum()
+    if len(picture.shape) != 2 or picture.channels != 3 or pixels < _REGION_PIXELS * k:
+        return False
+    values = survey().sample.values
+    coloured = (values != values[:, :1]).any() and values.mean(axis=0).min() >= 0
+    return bool(coloured and (marked or not survey().flat(k)))
+
+
+def is_pattern(photo: Photograph, colours: Colours, white: float) -> bool:
+    """Whether its colours recur all over, as in a stained section, so that regions mean little.
+
+    A tissue has some layout too. But it is bright, with some clear glass, and its absorbances
+    are mixtures of two stains.
+    """
+    absorbances = -np.log((colours.sample.values / white).clip(0) + 1 / 256)
+    spreads = np.linalg.svd(absorbances, compute_uv=False)
+    stained = spreads[2] < 0.03 * spreads[0] < 0.4 * spreads[1]
+    stained &= (np.quantile(photo.small.lab[0], [0.5, 0.99]) > [45, 85]).all()
+    return photo.layout() < (0.4 if stained else 0.05)

@@ -11,7 +11,7 @@ from gaussmix.data.sample import merge_duplicates
 from gaussmix.fitting.em import Stop, climb
 from gaussmix.image.count import Colours
 from gaussmix.image.features import Features
-from gaussmix.image.labelling import Labeller, codes, couplings, levels
+from gaussmix.image.labelling import Labeller, PixelEvidence, codes, couplings, levels
 from gaussmix.image.mixture import (
     PixelClimb,
     PixelModel,
@@ -144,9 +144,12 @@ class Fitter:
         params = model.start(
             self._pinned(few), denoised.responsibilities(fit.params, self._pinned(calm))
         )
-        labeller = Labeller(self.picture, self.features, params, smoothing, workers)
         for _ in range(_ROUNDS):
-            params = self._improve(model, self._pinned(many), params, labeller.posteriors(params))
+            evidence = PixelEvidence(self.picture, self.features, params, smoothing)
+            _, shares = Labeller(self.picture, evidence, smoothing, workers).in_slabs(
+                labelled=False
+            )
+            params = self._improve(model, self._pinned(many), params, shares)
         return replace(fit, params=params, trace=fit.trace / self._pinned(calm).counts.sum())
 
     def scenic(self, sample: PixelSample) -> PixelClimb:

@@ -1,10 +1,10 @@
-"""Posteriors for every pixel: the mixture's evidence, under a mean-field Potts prior."""
+"""Posteriors for every pixel: a model's evidence, under a mean-field Potts prior."""
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -92,16 +92,28 @@ def codes(picture: Picture) -> Array:
     return picture.values[..., 0].view(f"u{picture.values.itemsize}")
 
 
+class Evidence(Protocol):
+    """What a model says of single pixels."""
+
+    @property
+    def k(self) -> int: ...
+
+    def __call__(self, part: Picture, region: Region) -> Array:
+        """Log odds of shape (K, *part.shape), for the part of a picture that lies at `region`."""
+
+
 @dataclass(frozen=True)
-class Labeller:
-    """A fitted mixture, at work on one picture."""
+class PixelEvidence:
+    """The evidence of one Gaussian for each segment."""
 
     picture: Picture
     features: Features
     params: PixelParams
     smoothing: float
-    workers: int
-    scribbles: Array | None = None
+
+    @property
+    def k(self) -> int:
+        return len(self.params.means)
 
     @cached_property
     def _mix(self) -> Components:
@@ -117,24 +129,40 @@ class Labeller:
         return np.fmax(joints, _UNLIKELY, out=joints)
 
     @cached_property
-    def _table(self) -> Array | None:
+    def table(self) -> Array | None:
         """The evidence of every possible value, where that is all a pixel has."""
         if not self.picture.coded or self.features.position or self.picture.shading is not None:
             return None
         return self._log_odds(levels(self.picture.values.dtype)[:, None]).astype(np.float32)
 
-    def _weigh(self, slab: Picture, out: Array, region: Region) -> None:
-        part = slab.part(region)
-        if self._table is not None:
-            out[:, *region] = self._table.take(codes(part), axis=1)
-        else:
-            out[:, *region] = self._log_odds(self.features.rows(part)).reshape(-1, *part.shape)
+    def __call__(self, part: Picture, region: Region) -> Array:
+        if self.table is not None:
+            return self.table.take(codes(part), axis=1)
+        return self._log_odds(self.features.rows(part)).reshape(-1, *part.shape)
+
+
+@dataclass(frozen=True)
+class Labeller:
+    """A fitted model, at work on one picture."""
+
+    picture: Picture
+    evidence: Evidence
+    smoothing: float
+    workers: int
+    scribbles: Array | None = None
+
+    def _weigh(self, slab: Region, out: Array, chunk: Region) -> None:
+        region = tuple(
+            slice(own.start + side.start, own.stop + side.start)
+            for own, side in zip(chunk, slab, strict=True)
+        )
+        out[:, *chunk] = self.evidence(self.picture.part(region), region)
 
     def _settle(self, region: Region) -> Array:
-        slab, k = self.picture.part(region), len(self.params.means)
+        slab, k = self.picture.part(region), self.evidence.k
         grid, pulls = _Grid(slab.shape, k), couplings(self.picture, self.smoothing)
         evidence = grid.pixels(grid.evidence)
-        threads.run(partial(self._weigh, slab, evidence), list(slab.chunks(k)), self.workers)
+        threads.run(partial(self._weigh, region, evidence), list(slab.chunks(k)), self.workers)
         if self.scribbles is not None:
             known = self.scribbles[region]
             evidence[:, known >= 0] = RULED_OUT * (np.arange(k)[:, None] != known[known >= 0])
@@ -157,7 +185,7 @@ class Labeller:
         return labels, shares
 
     def in_slabs(self, labelled: bool) -> tuple[Array, Array]:
-        k, shape = len(self.params.means), self.picture.shape
+        k, shape = self.evidence.k, self.picture.shape
         labels, shares = np.zeros(shape, np.int32), np.zeros((k, *shape), np.float32)
         slabs = list(_slabs(self.picture.bounds(), k, _STEPS if self.smoothing else 0))
         with progress.track("Labelling", len(slabs)) as advance:
@@ -168,16 +196,13 @@ class Labeller:
                 advance(1)
         return labels, shares
 
-    def posteriors(self, params: PixelParams) -> Array:
-        """Posteriors alone, under other parameters."""
-        return replace(self, params=params).in_slabs(labelled=False)[1]
-
     def run(self) -> tuple[Array, Array]:
         """Labels, and float32 posteriors of shape (K, *shape): -1 and 0 at invalid pixels."""
-        if self.smoothing or self.scribbles is not None or self._table is None:
+        table = self.evidence.table if isinstance(self.evidence, PixelEvidence) else None
+        if self.smoothing or self.scribbles is not None or table is None:
             labels, shares = self.in_slabs(labelled=True)
         else:
-            labels, shares = self._look_up(self._table)
+            labels, shares = self._look_up(table)
         if self.picture.valid is not None:
             labels[~self.picture.valid] = -1
         return labels, shares

@@ -9,7 +9,8 @@ from gaussmix.data.block import Block
 from gaussmix.fitting.em import Climb
 from gaussmix.fitting.result import SingularFit
 from gaussmix.fitting.search import Search
-from gaussmix.fitting.starts import Starts, View, one_hot
+from gaussmix.fitting.starts import Starts
+from gaussmix.fitting.view import View, one_hot
 from gaussmix.kernels.compile import Array
 from gaussmix.model import passes
 from gaussmix.model.model import Model, Params

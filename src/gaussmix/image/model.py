@@ -2,7 +2,9 @@
 
 import math
 import warnings
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import cache, partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,13 +16,17 @@ from gaussmix.data.sample import merge_duplicates
 from gaussmix.estimators.saving import Saveable
 from gaussmix.estimators.validation import draw_seed
 from gaussmix.image import choices
-from gaussmix.image.features import SPACES, Features
+from gaussmix.image.count import MOST, Colours
+from gaussmix.image.features import SPACES, Features, white_level
 from gaussmix.image.fitting import SEARCH_PIXELS, Fitter, histogram
-from gaussmix.image.labelling import Labeller
+from gaussmix.image.labelling import Evidence, Labeller, PixelEvidence
+from gaussmix.image.marks import Marks, check_marks
 from gaussmix.image.mixture import PixelClimb
+from gaussmix.image.photo import fitting as photos
+from gaussmix.image.photo.regions import RegionEvidence, Regions
 from gaussmix.image.picture import Picture, check_picture
 from gaussmix.image.result import Segmentation
-from gaussmix.image.scribbles import Pins, check_scribbles
+from gaussmix.image.scribbles import Pins
 from gaussmix.image.shading import with_shading
 from gaussmix.kernels.compile import Array
 from gaussmix.kernels.threads import thread_count
@@ -59,7 +65,7 @@ def _check_variety(k: int, distinct: int) -> None:
 
 @dataclass(eq=False, repr=False)
 class ImageMixture(Saveable):
-    """A mixture of pixels, with its features and its spatial prior.
+    """A mixture of an image's pixels or regions, with its features and its spatial prior.
 
     `gaussmix.segment` fits one, and describes the options.
 
@@ -68,18 +74,23 @@ class ImageMixture(Saveable):
     n_segments_ : int
     weights_, means_, covariances_ : (K,), (K, d) and (K, d, d)
         The columns are the features' colour, then any position, as a fraction of each axis.
-    features_, position_, covariance_type_
+        With regions they only sum up each segment.
+    regions_ : Regions or None
+        With regions, each segment's mixture of colours and textures, and its place.
+    method_, features_, position_, covariance_type_
         What was asked for or chosen.
     white_ : float
         The value that Lab features take for full white.
     n_channels_, n_axes_ : int
         Of the image that was fitted.
     history_ : array
-        The mean log-likelihood of a pixel, at each step of the winning climb.
+        The mean log-likelihood of a pixel, at each step of the winning climb. With regions, it
+        is that of the colours' codebook.
     """
 
     n_segments: int | str = "auto"
     _: KW_ONLY
+    method: str = "auto"
     features: str = "auto"
     position: float | str = "auto"
     smoothing: float = SMOOTHING
@@ -93,6 +104,10 @@ class ImageMixture(Saveable):
         return len(self.means_)
 
     @property
+    def method_(self) -> str:
+        return "pixels" if self.regions_ is None else "regions"
+
+    @property
     def features_(self) -> str:
         return self._features.space
 
@@ -104,9 +119,23 @@ class ImageMixture(Saveable):
     def white_(self) -> float:
         return self._features.white
 
+    @property
+    def _pixel_options(self) -> list[str]:
+        """The options that are set, and mean something only to a mixture of pixels."""
+        unset = {
+            "features": "auto",
+            "position": "auto",
+            "covariance_type": "auto",
+            "bias_field": False,
+        }
+        return [name for name, value in unset.items() if getattr(self, name) != value]
+
     def check_options(self) -> None:
         """Raise `ValueError` for an option that no image could satisfy."""
         check_number("n_segments", self.n_segments, 1, whole=True, auto=True)
+        check_choice("method", self.method, ("auto", "regions", "pixels"))
+        if self.method == "regions" and self._pixel_options:
+            raise ValueError(f'{self._pixel_options[0]} is an option of method="pixels" alone.')
         check_choice("features", self.features, ("auto", *SPACES))
         check_choice("bias_field", self.bias_field, (False, True))
         _weight("position", self.position, auto=True)
@@ -115,18 +144,22 @@ class ImageMixture(Saveable):
         if self.covariance_type != "auto":
             structure(self.covariance_type)
 
-    def fit(self, image: Any, *, scribbles: Any = None, **image_options: Any) -> Self:
-        """Fit to an image. The keywords are `mask`, `channel_axis`, `alpha` and `spacing`."""
-        self._fit(check_picture(image, **image_options), scribbles)
+    def fit(
+        self, image: Any, *, scribbles: Any = None, box: Any = None, **image_options: Any
+    ) -> Self:
+        """Fit to an image. The other keywords are `mask`, `channel_axis`, `alpha` and `spacing`."""
+        self._fit(check_picture(image, **image_options), scribbles, box)
         return self
 
     def fit_segment(
-        self, image: Any, *, scribbles: Any = None, **image_options: Any
+        self, image: Any, *, scribbles: Any = None, box: Any = None, **image_options: Any
     ) -> Segmentation:
         """`fit`, then `segment`."""
-        return self._label(self._fit(check_picture(image, **image_options), scribbles), scribbles)
+        return self._label(*self._fit(check_picture(image, **image_options), scribbles, box))
 
-    def segment(self, image: Any, *, scribbles: Any = None, **image_options: Any) -> Segmentation:
+    def segment(
+        self, image: Any, *, scribbles: Any = None, box: Any = None, **image_options: Any
+    ) -> Segmentation:
         """Segment an image of the same kind and units, keeping each segment's number.
 
         The keywords are those of `fit`. A bias field is estimated afresh for each image.
@@ -147,15 +180,25 @@ class ImageMixture(Saveable):
                 choices.working_copy(picture, self._seed), self.n_segments_, self._seed
             )
             picture = replace(picture, shading=shaded.shading)
-        self._warn_if_foreign(picture)
-        return self._label(picture, scribbles)
-
-    def _label(self, picture: Picture, scribbles: Any) -> Segmentation:
         _check_room(picture, self.n_segments_)
-        known = check_scribbles(scribbles, picture, self.n_segments_)
+        self._warn_if_foreign(picture)
+        marks = check_marks(scribbles, box, picture, self.n_segments_)
+        if box is not None and (self.regions_ is None or self.n_segments_ != 2):
+            raise ValueError("A box needs a model of two regions, such as one fitted with a box.")
+        if self.regions_ is None:
+            return self._label(picture, marks, self._pixel_evidence(picture))
+        return self._label(
+            picture, marks, photos.evidence_for(self.regions_, picture, self.white_, marks)
+        )
+
+    def _pixel_evidence(self, picture: Picture) -> PixelEvidence:
         params = Params(self.weights_, (Ellipsoids(self.means_, self.covariances_),))
+        return PixelEvidence(picture, self._features, params, _weight("smoothing", self.smoothing))
+
+    def _label(self, picture: Picture, marks: Marks | None, evidence: Evidence) -> Segmentation:
         workers, smoothing = thread_count(self.n_jobs), _weight("smoothing", self.smoothing)
-        labels, shares = Labeller(picture, self._features, params, smoothing, workers, known).run()
+        known = None if marks is None else marks.known
+        labels, shares = Labeller(picture, evidence, smoothing, workers, known).run()
         return Segmentation(labels, np.moveaxis(shares, 0, -1), self, picture)
 
     def _warn_if_foreign(self, picture: Picture) -> None:
@@ -168,30 +211,84 @@ class ImageMixture(Saveable):
             message = "The image's values lie far outside the model's; are they in the same units?"
             warnings.warn(message, stacklevel=3)
 
-    def _fit(self, picture: Picture, scribbles: Any) -> Picture:
-        """Set the fitted attributes, and return the picture with any bias field."""
+    def _fit(
+        self, picture: Picture, scribbles: Any, box: Any
+    ) -> tuple[Picture, Marks | None, Evidence]:
+        """Set the fitted attributes, and return what `_label` needs."""
         self.check_options()
         k = check_number("n_segments", self.n_segments, 1, whole=True, auto=True)
         _check_room(picture, k or 2)
-        known = check_scribbles(scribbles, picture, k or IMAGE_SEGMENTS)
+        marks = check_marks(scribbles, box, picture, k or IMAGE_SEGMENTS)
+        if box is not None and (
+            k not in (None, 2) or self.method == "pixels" or self._pixel_options
+        ):
+            raise ValueError(
+                "A box cuts out one object by regions, so it takes no option but smoothing."
+            )
         if len(picture.two_unlike()) < 2:
             raise ValueError("The image has only one colour, so there is nothing to segment.")
-        seed = draw_seed(self.random_state)
+        self._seed = seed = draw_seed(self.random_state)
         working = choices.working_copy(picture, seed)
-        if k is None and known is not None:
-            k = max(int(known.max()) + 1, 2)
-        k = k or choices.choose_count(working, self.bias_field, seed)
+        given, k = (
+            k,
+            k or (marks.count if marks else choices.choose_count(working, self.bias_field, seed)),
+        )
+        _check_room(picture, k)
+        self.n_channels_, self.n_axes_ = picture.channels, len(picture.shape)
         if self.bias_field:
             working = with_shading(working, k, seed)
             picture = replace(picture, shading=working.shading)
-        features, name, fit = self._climb(picture, working, k, known, seed)
-        self._features, self.covariance_type_, self._seed = features, name, seed
-        self.n_channels_, self.n_axes_ = picture.channels, len(picture.shape)
+        survey = cache(partial(choices.survey, working, seed))
+        if evidence := self._fit_regions(picture, survey, k, marks, bool(given or marks)):
+            return picture, marks, evidence
+        known = None if marks is None else marks.scribbles
+        self._features, self.covariance_type_, fit = self._climb(picture, working, survey, k, known)
         self._adopt(fit, known)
-        return picture
+        return picture, marks, self._pixel_evidence(picture)
+
+    def _fit_regions(
+        self,
+        picture: Picture,
+        survey: Callable[[], Colours],
+        k: int,
+        marks: Marks | None,
+        sure: bool,
+    ) -> Evidence | None:
+        """Fit by regions, if that is asked for or suits the picture.
+
+        Unless k is `sure`, it is the count of colours, and the regions find their own.
+        """
+        asked = self.method == "regions" or bool(marks and marks.box)
+        named = marks is None or marks.name_all(k)
+        if asked and (len(picture.shape) != 2 or picture.channels not in (1, 3) or not named):
+            raise ValueError(
+                "Regions need a 2-D image in colour or grey, and strokes on all segments or none."
+            )
+        allowed = self.method == "auto" and named and self.smoothing and not self._pixel_options
+        if not (
+            asked or (allowed and choices.is_photograph(picture, survey, k, marks is not None))
+        ):
+            return None
+        white = white_level(survey().sample.values)
+        photo, trace = photos.learn(picture, white, marks, self._seed)
+        if not asked and choices.is_pattern(photo, survey(), white):
+            return None
+        regions, posteriors = photos.fit_regions(photo, marks, k if sure else photo.count(MOST))
+        _check_room(picture, len(posteriors))
+        self.regions_: Regions | None = regions
+        self._features = Features("lab" if picture.channels == 3 else "intensity", 1.0, white)
+        summary = photos.moments(picture, self._features, photo.small, posteriors)
+        self.weights_, self.means_, self.covariances_ = summary
+        self.covariance_type_, self.history_ = "full", trace
+        return RegionEvidence(regions, posteriors, photo.small, white)
 
     def _climb(
-        self, picture: Picture, working: Picture, k: int, known: Array | None, seed: int
+        self,
+        picture: Picture,
+        working: Picture,
+        survey: Callable[[], Colours],
+        k: int,
+        known: Array | None,
     ) -> tuple[Features, str, PixelClimb]:
         smoothing = _weight("smoothing", self.smoothing)
         position = _weight("position", self.position, auto=True)
@@ -199,7 +296,7 @@ class ImageMixture(Saveable):
         counted &= self.features in ("auto", "intensity")
         every = few = histogram(picture) if counted else None
         if few is None or len(few) > SEARCH_PIXELS:
-            colours = choices.survey(working, seed)
+            colours = survey()
             features = choices.choose_features(colours, k, self.features, position)
             few = Block(features.rows(working, colours.sample.spots), colours.sample.weights)
         else:
@@ -210,7 +307,7 @@ class ImageMixture(Saveable):
         name = self.covariance_type
         name = choices.choose_covariance(features, known is not None) if name == "auto" else name
         pins = None if known is None else Pins.of(known, picture, features, k)
-        rng = np.random.default_rng(seed)
+        rng = np.random.default_rng(self._seed)
         fitter = Fitter(working, features, structure(name), k, rng, pins, distinct == k)
         if smoothing and features.position and (position is None or not colours.flat(k)):
             return features, name, fitter.scenic(colours.sample)
@@ -227,6 +324,7 @@ class ImageMixture(Saveable):
         order[free] = free[self._features.brightness(colours)[free].argsort(kind="stable")]
         self.weights_, self.means_ = weights[order], means[order]
         self.covariances_, self.history_ = as_matrices(covariances)[order], fit.trace
+        self.regions_ = None
 
     def to_state(self) -> dict[str, Any]:
         return super().to_state() | {
@@ -241,6 +339,7 @@ class ImageMixture(Saveable):
             "means": self.means_,
             "covariances": self.covariances_,
             "history": self.history_,
+            "regions": None if self.regions_ is None else self.regions_.to_state(),
         }
 
     def restore(self, state: State) -> Self:
@@ -259,4 +358,7 @@ class ImageMixture(Saveable):
         self.weights_ = state.proportions("weights", k)
         self.covariances_ = state.covariances("covariances", k, d, d)
         self.history_ = state.array("history", None)
+        self.regions_ = Regions.restore(state.group("regions"), k) if state.has("regions") else None
+        if self.regions_ and not (position and self.n_axes_ == 2 and self.n_channels_ in (1, 3)):
+            raise ValueError("its regions do not suit its channels and axes")
         return super().restore(state)

@@ -74,6 +74,19 @@ class Segmentation:
             gains[region] = gain(shading, part.places_of(part.everywhere))
         return gains
 
+    def cutout(self, segment: int = 1) -> Array:
+        """The image with one more channel for opacity, and nothing left of the other segments.
+
+        It has the image's type. Full opacity is the top of an integer type, or 1 for floats.
+        """
+        if segment not in range(self.n_segments):
+            raise ValueError(f"segment must be from 0 to {self.n_segments - 1}; got {segment!r}.")
+        values, inside = self.picture.values, self.labels == segment
+        cut = np.zeros((*inside.shape, self.picture.channels + 1), values.dtype)
+        np.copyto(cut[..., :-1], values, where=inside[..., None])
+        cut[inside, -1] = 1 if values.dtype.kind == "f" else np.iinfo(values.dtype).max
+        return cut
+
     def overlap(self, truth: Any) -> Overlap:
         """IoU and Dice against a label image, after matching its classes to the segments.
 

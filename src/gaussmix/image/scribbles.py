@@ -1,37 +1,19 @@
-"""Pixels whose segments the caller knows."""
+"""How scribbles steer a mixture of pixels."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from gaussmix.data.block import Block
-from gaussmix.fitting.starts import one_hot
+from gaussmix.fitting.view import one_hot
 from gaussmix.image.features import Features
 from gaussmix.image.labelling import RULED_OUT
-from gaussmix.image.picture import Picture, check_layer
+from gaussmix.image.picture import Picture
 from gaussmix.kernels.compile import Array
 
 _ROWS = 300  # from each segment's scribbles
 _SAY = 0.25  # all scribbles together, against the rest of the image: a few strokes must count
-
-
-def check_scribbles(scribbles: Any, picture: Picture, most: int) -> Array | None:
-    """Labels below `most`, with -1 for unknown and at invalid pixels. None if none is known."""
-    if scribbles is None:
-        return None
-    known = check_layer("scribble image", scribbles, picture.shape)
-    if not (known.min() >= -1 and known.max() < most) or (
-        known.dtype.kind == "f" and (known != np.rint(known)).any()
-    ):
-        raise ValueError(
-            f"Scribbles must be whole numbers from 0 to {most - 1}, or -1 for unknown."
-        )
-    known = known.astype(np.int8)
-    if picture.valid is not None:
-        known[~picture.valid] = -1
-    return known if known.max() >= 0 else None
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,11 @@ def segment(
     *,
     mask: Any = None,
     scribbles: Any = None,
+    box: tuple[int, int, int, int] | None = None,
     channel_axis: int | str | None = "auto",
     alpha: bool = False,
     spacing: Any = None,
+    method: str = "auto",
     features: str = "auto",
     position: float | str = "auto",
     smoothing: float = SMOOTHING,
@@ -35,12 +37,18 @@ def segment(
         Pixels where it is 0 or False are left out.
     scribbles : integer array, optional
         Known segments, with -1 for unknown. Those pixels, and their numbers, are kept.
+    box : (left, top, width, height), optional
+        In pixels, around one object, which becomes segment 1. Scribbles can correct the cut.
     channel_axis : int, None or "auto"
         "auto" takes a last axis of 3 or 4, or the last of four axes. None means no channels.
     alpha : bool
         Whether the last channel is opacity. Wholly transparent pixels are left out.
     spacing : sequence of float, optional
         The distance between pixels along each axis.
+    method : {"auto", "regions", "pixels"}
+        Regions suit a photograph. With pixels, a colour is one segment wherever it lies, which
+        suits a scan or a stained section. `features`, `position`, `covariance_type` and
+        `bias_field` are options of pixels, and "auto" takes pixels if any is set.
     features : {"auto", "intensity", "rgb", "lab", "channels"}
         "auto" takes Lab for a photograph, and otherwise the values as they are.
     position : float or "auto"
@@ -71,6 +79,7 @@ def segment(
     """
     model = ImageMixture(
         n_segments,
+        method=method,
         features=features,
         position=position,
         smoothing=smoothing,
@@ -83,6 +92,7 @@ def segment(
         image,
         mask=mask,
         scribbles=scribbles,
+        box=box,
         channel_axis=channel_axis,
         alpha=alpha,
         spacing=spacing,

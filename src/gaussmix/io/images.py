@@ -9,9 +9,10 @@ from os import SEEK_CUR, PathLike
 from pathlib import Path
 
 import numpy as np
-from imagecodecs import png_decode
+from imagecodecs import png_decode, png_encode
 from PIL import Image, ImageOps
 
+from gaussmix.image.features import white_level
 from gaussmix.io import dicom, netpbm, nifti, tiff
 from gaussmix.io.dicom_series import is_dicom
 from gaussmix.io.image_file import ImageFile, Refused, check_size, decoding
@@ -131,8 +132,23 @@ def write_indexed(path: Path, indices: Array, palette: Array, blank: bool) -> No
     image.save(path, "PNG", compress_level=3, transparency=NO_LABEL if blank else None)
 
 
-def write_rgb(path: Path, pixels: Array) -> None:
-    Image.fromarray(pixels).save(path, "PNG", compress_level=3)
+def write_png(path: Path, pixels: Array) -> None:
+    """Grey or RGB, with or without opacity, in 8 or 16 bits."""
+    path.write_bytes(png_encode(np.ascontiguousarray(pixels), level=3))
+
+
+def displayable(file: ImageFile, dtype: type | None = None) -> Array:
+    """A picture's pixels from black to white in an unsigned type: by default 8 bits or 16."""
+    pixels, colours = file.pixels, file.colours
+    if pixels.dtype == np.uint8 or (dtype is None and pixels.dtype == np.uint16):
+        return pixels
+    kind, shown = dtype or np.uint16, np.nan_to_num(pixels.astype(np.float32), posinf=0, neginf=0)
+    width, top = colours.shape[-1], np.iinfo(kind).max
+    shown[..., :width] -= min(shown[..., :width].min(), 0)
+    shown[..., :width] /= white_level(shown[..., :width])
+    if file.alpha:
+        shown[..., -1] /= np.iinfo(pixels.dtype).max if pixels.dtype.kind in "iu" else 1
+    return np.rint(top * shown.clip(0, 1)).astype(kind)
 
 
 def labels_name(source: ImageFile) -> str:

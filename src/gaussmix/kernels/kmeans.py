@@ -1,7 +1,5 @@
 """Weighted k-means with greedy k-means++ seeds (Arthur and Vassilvitskii 2007), for starts."""
 
-import math
-
 import numpy as np
 
 from gaussmix.kernels.compile import Array, kernel, part
@@ -12,78 +10,94 @@ PADDING = 32  # rows must come in multiples of this: the widest vector
 
 
 @part
-def _distances(out: Pointer, columns: Array, centre: Pointer) -> None:
-    d, n = columns.shape
+def _try_seed(out: Pointer, columns: Array, row: int, nearest: Pointer, weights: Array) -> float:
+    """Write the distances to the nearest seed if this row were one too, and return their sum."""
+    (d, n), costs = columns.shape, splat(out, 0.0)
     for r in range(0, n, lanes(out)):
         squares = splat(out, 0.0)
         for j in range(d):
-            gap = load(columns, j * n + r) - centre[j]
+            gap = load(columns, j * n + r) - columns[j, row]
             squares += gap * gap
+        squares = minimum(squares, load(nearest, r))
         store(out, r, squares)
+        costs += squares * load(weights, r)
+    return total(costs)
 
 
 @part
-def _claim(labels: Pointer, nearest: Pointer, distances: Pointer, label: int, n: int) -> None:
-    for r in range(0, n, lanes(nearest)):
-        closer = load(distances, r) < load(nearest, r)
-        store(labels, r, where(closer, label, load(labels, r)))
-        store(nearest, r, minimum(load(distances, r), load(nearest, r)))
+def _draw(weights: Array, nearest: Pointer, left: float) -> int:
+    """The row at which the running sum of weighted distances passes `left`, or else 0."""
+    first = 0
+    for first in range(0, len(weights), lanes(nearest)):
+        mass = total(load(weights, first) * load(nearest, first))
+        if mass > left:
+            break
+        left -= mass
+    for r in range(first, first + lanes(nearest)):
+        left -= weights[r] * nearest[r]
+        if left < 0.0:
+            return r
+    return 0
 
 
 @kernel
-def kmeans(
-    columns: Array, weights: Array, draws: Array, rounds: int, centres: Array, work: Array
-) -> None:
-    """Label the rows of `columns` (d, n) in `work[0]`, after at most `rounds` of Lloyd's method.
+def seed(columns: Array, weights: Array, draws: Array, centres: Array, work: Array) -> None:
+    """Fill `centres` (K, d) with rows of `columns` (d, n), each the best of its `draws`.
 
-    `draws` (K, trials) are uniform numbers; `centres` is (K, d + 1) and `work` is (3, n).
+    `draws` (K, trials) are uniform numbers, and `work` is (3, n).
     """
-    (d, n), k = columns.shape, len(centres)
-    labels, nearest, distances = at(work, 0), at(work, n), at(work, 2 * n)
+    d, n = columns.shape
+    nearest, trial, best = at(work, 0), at(work, n), at(work, 2 * n)
     cost = 0.0
     for r in range(n):
-        nearest[r], labels[r] = 1.0, 0.0
+        nearest[r], trial[r] = np.inf, 1.0
         cost += weights[r]
-    for c in range(k):
-        centre, best, lowest = at(centres, c * (d + 1)), 0, np.inf
-        trials = draws.shape[1] if c else 1
-        for trial in range(trials + 1):
-            row = best  # the last round takes the best trial
-            if trial < trials:
-                left = draws[c, trial] * cost
-                for row in range(n):
-                    left -= weights[row] * nearest[row]
-                    if left < 0.0:
-                        break
-            for j in range(d):
-                centre[j] = columns[j, row]
-            _distances(distances, columns, centre)
-            costs = splat(work, 0.0)
-            for r in range(0, n, lanes(work)):
-                if c == 0:
-                    store(nearest, r, np.inf if trial == trials else 1.0)
-                costs += load(weights, r) * minimum(load(distances, r), load(nearest, r))
-            if total(costs) < lowest or trial == trials:
-                best, lowest = row, total(costs)
-        _claim(labels, nearest, distances, c, n)
-        cost = lowest
-    for _ in range(rounds):
-        clear(at(centres, 0), centres.size)
-        for r in range(n):
-            centre = at(centres, int(labels[r]) * (d + 1))
-            centre[d] += weights[r]
-            for j in range(d):
-                centre[j] += weights[r] * columns[j, r]
-            nearest[r] = np.inf
-        for c in range(k):
-            centre = at(centres, c * (d + 1))
-            for j in range(d):
-                centre[j] = centre[j] / centre[d] if centre[d] > 0.0 else math.inf
-            _distances(distances, columns, centre)
-            _claim(labels, nearest, distances, c, n)
-        costs = splat(work, 0.0)
-        for r in range(0, n, lanes(work)):
-            costs += load(weights, r) * load(nearest, r)
-        if total(costs) > cost * (1.0 - 1e-4):
-            break
+    for c in range(len(centres)):
+        lowest, chosen = np.inf, 0
+        for t in range(draws.shape[1] if c else 1):
+            row = _draw(weights, nearest if c else trial, draws[c, t] * cost)
+            own = _try_seed(trial, columns, row, nearest, weights)
+            if own < lowest or not t:
+                lowest, chosen, trial, best = own, row, best, trial
+        nearest, best, cost = best, nearest, lowest
+        for j in range(d):
+            centres[c, j] = columns[j, chosen]
+
+
+@kernel
+def lloyd(
+    columns: Array, weights: Array, rounds: int, centres: Array, sums: Array, labels: Array
+) -> float:
+    """Move `centres` (K, d) for at most `rounds`, and write each row's nearest into `labels`.
+
+    Returns the weighted sum of squared distances. `sums` is scratch of shape (K, d + 1).
+    """
+    (d, n), k, cost = columns.shape, len(centres), np.inf
+    for turn in range(rounds + 1):
+        costs = splat(labels, 0.0)
+        for r in range(0, n, lanes(labels)):
+            least, label = splat(labels, np.inf), splat(labels, 0.0)
+            for c in range(0, k, 2):  # two at a time, so that neither sum waits for the other
+                other = min(c + 1, k - 1)
+                first = second = splat(labels, 0.0)
+                for j in range(d):
+                    x = load(columns, j * n + r)
+                    a, b = x - centres[c, j], x - centres[other, j]
+                    first, second = first + a * a, second + b * b
+                label, least = where(first < least, c, label), minimum(first, least)
+                label, least = where(second < least, other, label), minimum(second, least)
+            store(labels, r, label)
+            costs += least * load(weights, r)
+        if turn == rounds or total(costs) > cost * (1.0 - 1e-4):
+            return total(costs)
         cost = total(costs)
+        clear(at(sums, 0), sums.size)
+        for r in range(n):
+            own = at(sums, int(labels[r]) * (d + 1))
+            own[d] += weights[r]
+            for j in range(d):
+                own[j] += weights[r] * columns[j, r]
+        for c in range(k):
+            for j in range(d if sums[c, d] > 0.0 else 0):
+                centres[c, j] = sums[c, j] / sums[c, d]
+    return cost

@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from scipy.stats import norm
 
 from gaussmix.image.features import Features, intensity, white_level
+from gaussmix.image.photo.miniature import lab_planes
 from gaussmix.image.picture import chunks
 from gaussmix.image.result import Segmentation
 from gaussmix.io.images import NO_LABEL
@@ -122,21 +123,29 @@ class Section:
         return shown
 
 
-def _brightness(result: Segmentation) -> tuple[Array, Array, Array]:
-    """Some pixels' brightness, and each segment's mean and deviation of it."""
+def _brightness(result: Segmentation) -> tuple[Array, Array, Array, Array]:
+    """Some pixels' brightness; each segment's weight on each curve; their means and deviations."""
     model, picture = result.model, result.picture.thinned(300_000, np.random.default_rng(0))
+    valid = slice(None) if picture.valid is None else picture.valid.ravel()
+    if (regions := model.regions_) is not None:
+        lightness, codebook = (
+            lab_planes(picture, model.white_)[0].ravel(),
+            regions.codebooks.colours,
+        )
+        weights = regions.colours / regions.colours.sum(axis=1, keepdims=True).clip(1e-9)
+        weights = weights * (result.counts / result.counts.sum())[:, None]
+        return lightness[valid], weights, codebook.means[:, 0], np.sqrt(codebook.variances[:, 0])
     features = Features(model.features_, white=model.white_)
-    rows = features.rows(picture)
-    rows = rows if picture.valid is None else rows[picture.valid.ravel()]
+    rows = features.rows(picture)[valid]
     direction = np.zeros(model.means_.shape[1])
     direction[: rows.shape[1]] = features.brightness(np.eye(rows.shape[1]))
     widths = np.sqrt(direction @ model.covariances_ @ direction)
-    return features.brightness(rows), model.means_ @ direction, widths
+    return features.brightness(rows), np.diag(model.weights_), model.means_ @ direction, widths
 
 
 def histogram(result: Segmentation, ax: Any) -> Any:
     """The pixels' brightness, under each segment's curve and their sum."""
-    values, means, widths = _brightness(result)
+    values, weights, means, widths = _brightness(result)
     low, high = np.quantile(values, [0.0005, 0.9995])
     low, high = min(low, (means - widths).min()), max(high, (means + widths).max())
     edges = np.linspace(low, high, 81)
@@ -146,11 +155,12 @@ def histogram(result: Segmentation, ax: Any) -> Any:
     heights = np.histogram(values, edges)[0] / len(values) / np.diff(edges)
     ax.stairs(heights, edges, fill=True, color="#d4d4d4")
     grid = np.linspace(edges[0], edges[-1], 500)
-    curves = result.model.weights_ * norm.pdf(grid[:, None], means, widths)
+    curves = norm.pdf(grid[:, None], means, widths) @ weights.T
     for c, curve in enumerate(curves.T):
         ax.plot(grid, curve, color=colour(c), linewidth=2)
     ax.plot(grid, curves.sum(axis=1), color="#222222", linewidth=1, linestyle="--")
-    name = "Lightness (L*)" if result.model.features_ == "lab" else "Intensity"
+    in_lab = result.model.features_ == "lab" or result.model.method_ == "regions"
+    name = "Lightness (L*)" if in_lab else "Intensity"
     if result.picture.shading is not None:
         name += ", without the bias field"
     # One bar of blank background, or of clipped highlights, would flatten all the rest.

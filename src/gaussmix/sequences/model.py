@@ -10,7 +10,7 @@ from scipy.special import xlogy
 
 from gaussmix.data.block import Block
 from gaussmix.data.sequences import Sequences, lengths_of
-from gaussmix.fitting.starts import one_hot
+from gaussmix.fitting.view import one_hot
 from gaussmix.kernels.compile import Array
 from gaussmix.kernels.em_pass import JOINTS
 from gaussmix.model import passes

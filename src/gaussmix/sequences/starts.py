@@ -8,7 +8,7 @@ from scipy.cluster.vq import vq
 from scipy.ndimage import uniform_filter1d
 
 from gaussmix.data.block import Block
-from gaussmix.fitting.starts import View
+from gaussmix.fitting.view import View
 from gaussmix.kernels.compile import Array
 from gaussmix.sequences.model import Shape
 

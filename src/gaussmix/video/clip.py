@@ -114,11 +114,14 @@ def empty_scene(moments: Sequence[Moment], shifts: Array, scale: float) -> tuple
     size = _cell_size(height, width)
 
     def aligned(i: int) -> Array:
-        return shifted(np.moveaxis(moments[i].frame, -1, 0), *-shifts[i], edge=True)
+        dy, dx = -shifts[i]
+        return shifted(np.moveaxis(moments[i].frame, -1, 0), dy, dx, edge=True)
 
     colours = np.array([[_coarse(plane) for plane in aligned(i)] for i in range(len(moments))])
     steps = (-shifts / size).round().astype(int)
-    motion = [shifted(one.motion, *by, edge=True) for one, by in zip(moments, steps, strict=True)]
+    motion = [
+        shifted(one.motion, y, x, edge=True) for one, (y, x) in zip(moments, steps, strict=True)
+    ]
     shares = _shares(colours * np.float32(scale), np.float32(scale) * np.array(motion))
     rows, columns = np.arange(height) // size, np.arange(width) // size
     scene = np.full((channels, height, width), 0.5, np.float32)  # the half rounds to the nearest

@@ -18,14 +18,26 @@ _BLACK = 6.0  # the borders of a video are darker than this, and they outlast a 
 
 def _steps(grid: Array) -> Array:
     """The differences from each point to the next one down, and to the next one across."""
-    steps = np.zeros((2, *grid.shape))
-    steps[0, :-1], steps[1, :, :-1] = np.diff(grid, axis=0), np.diff(grid, axis=1)
+    steps = np.zeros((2, *grid.shape), grid.dtype)
+    np.subtract(grid[1:], grid[:-1], out=steps[0, :-1])
+    np.subtract(grid[:, 1:], grid[:, :-1], out=steps[1, :, :-1])
     return steps
 
 
 def _nearby(values: Array) -> Array:
     """The mean of the 3x3 points about each point, over both directions if these are steps."""
-    return ndimage.uniform_filter(values if values.ndim == 2 else values.mean(axis=0), 3)
+    return ndimage.uniform_filter(values if values.ndim == 2 else (values[0] + values[1]) / 2, 3)
+
+
+def _grown(mask: Array, steps: int = 1) -> Array:
+    """The points within so many steps of a mask. SciPy's dilation takes several times as long."""
+    for _ in range(steps):
+        mask, before = mask.copy(), mask
+        mask[1:] |= before[:-1]
+        mask[:-1] |= before[1:]
+        mask[:, 1:] |= before[:, :-1]
+        mask[:, :-1] |= before[:, 1:]
+    return mask
 
 
 def background_points(samples: Array, noise: float) -> Array | None:
@@ -49,7 +61,9 @@ def background_points(samples: Array, noise: float) -> Array | None:
     # A plain surface is background if no outline parts it from a place that is. Under a dark
     # object, noise hides both the outline and the loss of texture.
     plain = smooth & lit & (2 * seen > expected)
-    shown = ndimage.binary_propagation(large[patches] & (patches > 0), mask=plain)
+    known = large[patches] & (patches > 0)
+    surfaces, _ = ndimage.label(known | plain)
+    shown = (np.bincount(surfaces.ravel(), known.ravel()) > 0)[surfaces]
     textured = lit & (contrast_before > noise)
     proven = (shown & kept & textured).sum() >= int(0.03 * textured.sum())
     if shown.mean() > (_LUCKY_IN_ALL if proven else _LUCKY_IF_PLAIN):
@@ -64,12 +78,15 @@ def is_object(samples: Array, shown: Array) -> bool:
     Uneven light has none, and the outline of a thing that has left is in the model.
     """
     seen, expected = samples[SEEN_LUMA:EXPECTED_LUMA], samples[EXPECTED_LUMA:]
-    rim = ndimage.binary_dilation(shown, iterations=3) & ndimage.binary_dilation(~shown)
+    rim = _grown(shown, 3) & _grown(~shown)
     if not rim.any():
         return False
+    points = np.flatnonzero(rim)
+    steps = np.array(
+        [_steps(plane).reshape(2, -1).take(points, 1) for plane in samples[SEEN_LUMA:]]
+    )
     now, before, jump = (
-        sum(np.abs(_steps(plane)[:, rim]) for plane in colour)
-        for colour in (seen, expected, seen - expected)
+        np.abs(own).sum(axis=0) for own in (steps[:3], steps[3:], steps[:3] - steps[3:])
     )
     say = jump**2 / (np.sum(jump**2) + 1)  # the outline is where the change jumps
     depth = np.abs(seen - expected).sum(axis=0)[~shown].mean()

@@ -89,7 +89,7 @@ class Light:
         self._across = (places - self._left).astype(np.float32)
 
     def _is_still(self, model: PixelMixtures) -> bool:
-        last = model.floats[SEEN, 1:].take(self._points @ (model.floats.shape[2], 1))
+        last = model.floats[SEEN, 1:][*self._points.T]
         change = np.abs(self._samples[SEEN_LUMA] - last)
         return bool(np.mean(change < 3 + 3 * max(self.noise[0], 1.0)) > 0.9)
 
@@ -103,7 +103,7 @@ class Light:
         changed = sample_light(frame, *arrays, step, self._points, self._samples)
         self.covered, self.still = 0.0, changed > UPHEAVAL and self._is_still(model)
         if changed > UPHEAVAL and not young:
-            samples = self._samples[:, self._in_rows]
+            samples = self._samples.astype(np.float32).take(self._in_rows, axis=1)
             shown = background_points(samples, self.noise[0] + 2)
             if shown is None:  # the model stays as it is, in case the scene comes back
                 self.baffled = True

@@ -2,7 +2,7 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain
@@ -74,7 +74,7 @@ def learn(source: Video, subtractor: BackgroundSubtractor) -> Array | None:
     The pass that makes the masks meets that frame too, and reports it.
     """
 
-    def good_frames() -> Iterator[Array]:
+    def good_frames() -> Generator[Array, None, None]:
         with suppress(ValueError), closing(read_ahead(source.frames)) as frames:
             for pixels in check_clip(frame.pixels for frame in frames):
                 yield pixels

@@ -1,5 +1,6 @@
 """The options of `gaussmix segment`."""
 
+import re
 from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
@@ -20,6 +21,15 @@ def _number(flag: str, text: str, kind: type) -> Any:
     except ValueError:
         wanted = "a whole number" if kind is int else "a number"
         raise ValueError(f"{flag} must be {wanted} or auto; got {text!r}.") from None
+
+
+def _box(text: str | None) -> tuple[int, ...] | None:
+    if text is None:
+        return None
+    numbers = re.split(r"\s*,\s*|\s+", text.strip(" ()[]"))
+    if len(numbers) != 4 or not all(re.fullmatch(r"-?\d{1,9}", number) for number in numbers):
+        raise ValueError(f"--box must be LEFT,TOP,WIDTH,HEIGHT in pixels; got {text!r}.")
+    return tuple(map(int, numbers))
 
 
 def _folder_names(images: list[Path]) -> Iterator[str]:
@@ -66,7 +76,9 @@ def segment(
     mask: Path | None = None,
     truth: Path | None = None,
     scribbles: Path | None = None,
+    box: str | None = None,
     model: Path | None = None,
+    method: Literal["auto", "regions", "pixels"] | None = None,
     features: Literal["auto", "intensity", "rgb", "lab", "channels"] | None = None,
     position: str | None = None,
     smoothing: float | None = None,
@@ -96,8 +108,12 @@ def segment(
         A label image to score against, with IoU and Dice.
     scribbles
         A label image of known pixels. The rest are 255, negative or transparent.
+    box
+        LEFT,TOP,WIDTH,HEIGHT in pixels, around an object to cut out as cutout.png.
     model
         A model.json to apply instead of fitting, so that segments keep their numbers.
+    method
+        By default, regions for a photograph and otherwise pixels, which the next options imply.
     features
         By default, Lab for a photograph and otherwise the values as they are.
     position
@@ -118,6 +134,7 @@ def segment(
         return 0
     given = {
         "n_segments": segments and _number("-k", segments, int),
+        "method": method,
         "features": features,
         "position": position and _number("--position", position, float),
         "smoothing": smoothing,
@@ -126,7 +143,7 @@ def segment(
     }
     options = {name: value for name, value in given.items() if value is not None}
     segmenter = Segmenter(
-        images, options, series, model, mask, truth, scribbles, force, seed, threads
+        images, options, series, model, mask, truth, scribbles, _box(box), force, seed, threads
     )
     if len(images) == 1:
         with console.progress_bars():

@@ -1,9 +1,11 @@
 """The work of `gaussmix segment` on one image: read, segment, write and describe."""
 
 import csv
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from gaussmix.cli import console, outputs
 from gaussmix.image.model import ImageMixture
@@ -12,10 +14,11 @@ from gaussmix.image.result import Segmentation
 from gaussmix.io import images, layers
 from gaussmix.io.image_file import ImageFile, Refused
 from gaussmix.io.models import load
+from gaussmix.kernels.compile import Array
 from gaussmix.plot import segmentation as pictures
 
 _RESULTS = (
-    *("overlay.png", "summary.png", "model.json", "segments.csv"),
+    *("overlay.png", "cutout.png", "summary.png", "model.json", "segments.csv"),
     *("posterior-[0-9].png", "posterior-[0-9][0-9].png"),
 )
 _SHOWN_CHANNELS = 6
@@ -42,7 +45,7 @@ def _table(result: Segmentation, file: ImageFile, scores: Overlap | None) -> lis
 def _write(folder: Path, result: Segmentation, file: ImageFile, table: list[dict]) -> None:
     section = pictures.Section(result, file.affine)
     images.write_labels(folder, result.labels, file, pictures.label_palette())
-    images.write_rgb(folder / "overlay.png", section.overlay())
+    images.write_png(folder / "overlay.png", section.overlay())
     for c in range(result.n_segments):
         path = folder / f"posterior-{c}.png"
         images.write_indexed(path, section.heat(c), pictures.heat_palette(), blank=False)
@@ -52,6 +55,17 @@ def _write(folder: Path, result: Segmentation, file: ImageFile, table: list[dict
         writer = csv.DictWriter(text, list(table[0]))
         writer.writeheader()
         writer.writerows(table)
+
+
+def _cutout(result: Segmentation, file: ImageFile) -> Array:
+    """Segment 1 with any transparency of its own. Nothing of the rest stays hidden in the file."""
+    pixels = images.displayable(file)
+    cut = replace(
+        result, picture=replace(result.picture, values=pixels[..., : result.picture.channels])
+    ).cutout()
+    if file.alpha:
+        np.minimum(cut[..., -1], pixels[..., -1], out=cut[..., -1])
+    return cut
 
 
 @dataclass
@@ -65,6 +79,7 @@ class Segmenter:
     mask: Path | None
     truth: Path | None
     scribbles: Path | None
+    box: tuple[int, ...] | None
     force: bool
     seed: int
     threads: int | None
@@ -79,16 +94,18 @@ class Segmenter:
         elif not isinstance(mixture := load(self.model), ImageMixture):
             raise ValueError(f"{self.model} is a model of a table, and not of an image.")
         elif set(self.options) - {"smoothing", "bias_field"}:
-            raise ValueError("--model already sets -k, --features, --position and --covariance.")
+            raise ValueError(
+                "--model already sets -k, --method, --features, --position and --covariance."
+            )
         else:
             self._mixture = mixture
         self._mixture.set_params(**self.options, n_jobs=self.threads).check_options()
 
     def _segment(self, file: ImageFile) -> tuple[Segmentation, Overlap | None]:
-        given = file.options
+        given = file.options | {"box": self.box}
         if self.mask:
             given["mask"] = layers.read_mask(self.mask, file)
-        elif not self.scribbles:
+        elif not (self.scribbles or self.box):
             given["mask"] = layers.stripped_mask(file)
         if self.scribbles:
             given["scribbles"] = layers.read_labels("scribble image", self.scribbles, file, True)
@@ -115,11 +132,15 @@ class Segmenter:
                 raise ValueError(f"{image}: {error}") from None
             table = _table(result, file, scores)
             _write(draft, result, file, table)
+            marked = self.box or (self.scribbles and result.n_segments == 2)
+            if marked and len(file.shape) == 2 and (file.rgb or result.picture.channels == 1):
+                images.write_png(draft / "cutout.png", _cutout(result, file))
             written = sorted(path.name for path in draft.iterdir())
         summary = {
             "image": image,
             "shape": file.shape,
             "n_segments": result.n_segments,
+            "method": result.model.method_,
             "features": result.model.features_,
             "position": result.model.position_,
             "left_out": result.labels.size - result.counts.sum(),
@@ -141,6 +162,8 @@ def say_summary(summary: dict[str, Any], prefix: str = "") -> None:
     k, table = summary["n_segments"], summary["segments"]
     seen = {"lab": "Lab colour", "rgb": "RGB colour"}.get(summary["features"], summary["features"])
     seen += " and position" * bool(summary["position"])
+    if summary["method"] == "regions":
+        seen = "regions"
     console.say(f"{prefix}{summary['image']}: {k} segment{'s' * (k > 1)}, by {seen}")
     hidden = [name for name in table[0] if name.startswith("mean_")][_SHOWN_CHANNELS:]
     names = [name for name in table[0] if name not in hidden]

@@ -1,0 +1,105 @@
+"""Rows in one metric, and their partitions by k-means and by Ward's tree."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.cluster import hierarchy
+from scipy.spatial.distance import cdist
+
+from gaussmix.kernels.compile import Array
+from gaussmix.kernels.kmeans import PADDING, lloyd, seed
+
+WARD_ROWS = 400
+
+
+def one_hot(labels: Array, k: int) -> Array:
+    resp = np.zeros((len(labels), k))
+    resp[np.arange(len(labels)), labels] = 1.0
+    return resp
+
+
+class Clusters(NamedTuple):
+    cost: float  # the weighted sum of squared distances
+    centres: Array
+    labels: Array
+
+
+class View:
+    """Rows in one metric."""
+
+    def __init__(self, rows: Array, weights: Array) -> None:
+        n, d = rows.shape
+        self.rows = rows
+        self._cuts: dict[int, Array] = {}  # of Ward's tree, by the number of groups
+        self._columns, self._weights = np.zeros((d, n + -n % PADDING)), np.zeros(n + -n % PADDING)
+        self._columns[:, :n], self._weights[:n] = rows.T, weights
+
+    def seeds(self, k: int, rng: np.random.Generator, trials: int = 0) -> Array:
+        """k-means++ seeds, each the best of `trials`."""
+        draws, centres = (
+            rng.random((k, trials or 2 + int(np.log(k)))),
+            np.empty((k, len(self._columns))),
+        )
+        seed(self._columns, self._weights, draws, centres, np.empty((3, len(self._weights))))
+        return centres
+
+    def lloyd(self, centres: Array, rounds: int) -> Clusters:
+        """At most so many rounds of Lloyd's method."""
+        centres, labels = np.array(centres, float, order="C"), np.empty(len(self._weights))
+        sums = np.empty((len(centres), len(self._columns) + 1))
+        cost = lloyd(self._columns, self._weights, rounds, centres, sums, labels)
+        return Clusters(cost, centres, labels[: len(self.rows)].astype(np.intp))
+
+    def kmeans(self, k: int, rng: np.random.Generator, rounds: int, trials: int = 0) -> Array:
+        """Labels from `seeds` and `lloyd`."""
+        return self.lloyd(self.seeds(k, rng, trials), rounds).labels
+
+    def breathe(self, clusters: Clusters, extra: int, rng: np.random.Generator) -> Array:
+        """Centres after `extra` more have been added, and the closest merged by Ward's cost.
+
+        For a large K, plain seeds always leave some group without a centre, and another with two.
+        This follows breathing k-means (Fritzke 2020).
+        """
+        k, weights = len(clusters.centres), self._weights[: len(self.rows)]
+        gaps = self.rows - clusters.centres[clusters.labels]
+        errors = (weights * np.einsum("ij,ij->i", gaps, gaps)).cumsum()
+        born = self.rows[errors[:-1].searchsorted(errors[-1] * rng.random(extra))]
+        _, centres, labels = self.lloyd(np.vstack([clusters.centres, born]), 4)
+        sizes = np.bincount(labels, weights, len(centres)) + 1e-9
+        while len(centres) > k:
+            costs = cdist(centres, centres, "sqeuclidean") / (1 / sizes + 1 / sizes[:, None])
+            np.fill_diagonal(costs, np.inf)
+            partners, own = costs.argmin(axis=1), np.arange(len(centres))
+            first = np.flatnonzero((partners[partners] == own) & (own < partners))
+            first = first[np.argsort(costs[first, partners[first]], kind="stable")]
+            first = first[: max(min(len(first) // 3, (len(centres) - k) // 2), 1)]
+            second = partners[first]
+            sizes[first] += sizes[second]
+            centres[first] += (centres[second] - centres[first]) * (sizes[second] / sizes[first])[
+                :, None
+            ]
+            centres, sizes = np.delete(centres, second, axis=0), np.delete(sizes, second)
+        return centres
+
+    def nearest(self, centres: Array) -> Array:
+        return ((centres**2).sum(axis=1) - 2 * self.rows @ centres.T).argmin(axis=1)
+
+    @cached_property
+    def _tree(self) -> tuple[Array, Array]:
+        spaced = np.linspace(0, len(self.rows) - 1, min(len(self.rows), WARD_ROWS)).astype(int)
+        return self.rows[spaced], hierarchy.ward(self.rows[spaced])
+
+    def ward(self, k: int) -> Array:
+        """Labels from Ward's tree, which is grown on a few hundred rows."""
+        if k not in self._cuts:
+            self._cuts[k] = self._cut(k)
+        return self._cuts[k]
+
+    def _cut(self, k: int) -> Array:
+        rows, tree = self._tree
+        labels = np.minimum(hierarchy.fcluster(tree, k, "maxclust") - 1, k - 1)
+        if len(rows) == len(self.rows):
+            return labels
+        resp = one_hot(labels, labels.max() + 1)
+        return self.nearest(resp.T @ rows / resp.sum(axis=0)[:, None])

@@ -1,0 +1,1 @@
+"""Photographs: segments as regions, each with its own mixture of colours and textures."""
