@@ -76,4 +76,4 @@ def is_pattern(photo: Photograph, colours: Colours, white: float) -> bool:
     spreads = np.linalg.svd(absorbances, compute_uv=False)
     stained = spreads[2] < 0.03 * spreads[0] < 0.4 * spreads[1]
     stained &= (np.quantile(photo.small.lab[0], [0.5, 0.99]) > [45, 85]).all()
-    return photo.layout() < (0.4 if stained else 0.05)
+    return photo.layout() < (0.3 if stained else 0.05)
