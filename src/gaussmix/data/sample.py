@@ -41,10 +41,14 @@ def merge_duplicates(block: Block) -> Block:
     block = Block.concat([weighty(block)])
     keys = np.hstack(block.tables)
     if block.gaps:
-        keys = np.hstack([np.isnan(block.rows), np.where(np.isnan(keys), 0.0, keys)])
-    order = np.lexsort(keys.T[::-1])
-    keys = keys[order]
-    firsts = np.flatnonzero(np.r_[True, (keys[1:] != keys[:-1]).any(axis=1)])
+        patterns = np.packbits(np.isnan(block.rows), axis=1)
+        keys = np.hstack([patterns, np.where(np.isnan(keys), 0.0, keys)])
+    order = np.argsort(keys[:, 0])
+    if (keys[order[1:], 0] != keys[order[:-1], 0]).all():  # the first column settles the order
+        firsts = np.arange(len(order))
+    else:
+        keys = keys[order := np.lexsort(keys.T[::-1])]
+        firsts = np.flatnonzero(np.r_[True, (keys[1:] != keys[:-1]).any(axis=1)])
     kept, weights = block[order[firsts]], np.add.reduceat(block.counts[order], firsts)
     gaps = block.gaps and bool(np.isnan(kept.rows).any())
     return replace(kept, rows=kept.rows + 0.0, weights=weights, gaps=gaps)

@@ -97,7 +97,7 @@ def compare(
     skipped = {cell: why for cell, model in models.items() if (why := unsupported(model, data))}
     seen = {cell: data.through(models[cell].transforms) for cell in models if cell not in skipped}
     searches = {cell: options.search(models[cell], rows) for cell, rows in seen.items()}
-    stops = {cell: options.stop(models[cell], data) for cell in seen}
+    stops = {cell: options.stop(models[cell], rows) for cell, rows in seen.items()}
     sizes = {cell: models[cell].n_parameters(cell.k, rows.n_columns) for cell, rows in seen.items()}
     sample, rows = data.sample, float(data.sample.block.counts.sum())
     for search in searches.values():
@@ -107,7 +107,7 @@ def compare(
     @cache
     def as_fit_finds(cell: Cell) -> list[Climb[Params[P]]]:
         alone = options.search(models[cell], seen[cell])
-        alone.explore(data.effort)
+        alone.explore(data.effort, data.scale)
         return alone.finished
 
     def search_alone(cell: Cell) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +11,11 @@ from gaussmix.data.block import Block, Data, Summand
 from gaussmix.data.memory import Memory
 from gaussmix.data.sample import Sample, by_pattern, take_sample, with_labelled_rows
 from gaussmix.data.source import Change, after
+from gaussmix.fitting.effort import Costs
 from gaussmix.fitting.starts import Starts
 from gaussmix.kernels.compile import Array
 from gaussmix.model.floor import Floor, find_floor
+from gaussmix.model.model import Model
 from gaussmix.model.transform import Transform
 
 _MOST_CELLS = 30_000_000  # in a sample
@@ -127,6 +130,15 @@ class Dataset:
     def effort(self) -> float:
         """The search's. Past a sample, finer differences are left to the larger one."""
         return 1.0 if self.sample.whole else 0.6
+
+    @property
+    def scale(self) -> float:
+        """How many times as much a pass over all the rows costs as one over the search's."""
+        return 1.0 if self.sample.whole else max(self.total / self.sample.block.total, 1.0)
+
+    def costs(self, model: Model[Any]) -> Costs:
+        """On the search's rows."""
+        return Costs.of(model, self.block, bool(self.floor.steps.any()))
 
     def distinct_rows(self, wanted: int) -> int:
         """How many distinct rows there are, counting no further than `wanted`."""

@@ -53,6 +53,9 @@ class Stop(NamedTuple):
     plain: bool = False
     # While a step gains more than this, a leap could land in another optimum's basin.
     leap_below: float = math.inf
+    # The last digits are worth only so many steps. After those, `enough` is the tolerance.
+    fine_steps: float = math.inf
+    enough: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -148,10 +151,12 @@ def climb(
     units = start if stop.plain else _flatten(model.units(params), math.inf)
     points, left = np.empty((5, len(start))), stop.steps
     traces: list[Array] = []
-    rule = float(stop.tolerance), stop.plain, float(stop.leap_below)
     while True:
+        fine = stop.fine_steps - (stop.steps - left)
+        tolerance = stop.tolerance if fine >= 1 else max(stop.tolerance, stop.enough)
+        rule = float(tolerance), stop.plain, float(stop.leap_below)
         points[0] = start
-        trace = np.empty(min(left, stride) + 2)
+        trace = np.empty(int(min(left, stride, fine if fine >= 1 else left)) + 2)
         trace[0] = before
         n, here, ahead, status = iterate(step, points, units, trace, rule)
         traces.append(trace[1 if not traces else 2 : n + 1])

@@ -7,15 +7,18 @@ from itertools import islice
 from gaussmix import progress
 from gaussmix.fitting.agreement import rand_index
 from gaussmix.fitting.dataset import Dataset, by_columns
+from gaussmix.fitting.effort import FREE
 from gaussmix.fitting.em import Climb, Stop, converge, resume
 from gaussmix.fitting.race import SAME, distinct
 from gaussmix.fitting.rescue import with_births
 from gaussmix.fitting.search import Search
+from gaussmix.fitting.starts import Starts
 from gaussmix.kernels.compile import Array
 from gaussmix.model.model import Model, Params
 from gaussmix.model.part import P
 
 _TRIAL_STEPS = 2  # on all rows, which decide between the sample's finalists
+_PASSES = 20
 _CLOSE = 30.0  # in score on the sample
 _DIFFERENT = 0.9  # the adjusted Rand index below which two optima group the rows differently
 
@@ -25,19 +28,33 @@ def _finalists(data: Dataset, search: Search[P]) -> list[Climb[Params[P]]]:
 
     A small sample cannot tell two overlapping groups from one group and a chance bump.
     """
-    close = [one for one in search.finished if one.score > search.finished[0].score - _CLOSE]
-    if len(close) == 1 or search.race.max_steps < 50:
+    best, costs = search.finished[0], search.costs
+    close = [one for one in search.finished if one.score > best.score - _CLOSE]
+    # What the search gained over its first start may be chance, which more rows expose.
+    plain = [one for one in search.plainest if _CLOSE <= best.score - one.score < 3 * costs.chance]
+    close, local = close[:1] + plain + close[1:], search.moves_locally
+    if search.cut_short or (len(close) == 1 and not local):
         return close
-    partitions = list(islice(search.fresh(4), 3))
+    # The race may cost what the search did, or a few passes over all the rows.
+    work = max(search.spent, FREE + _PASSES * data.scale * costs.a_pass)
+    room = int(work / (min(data.scale, 10) * 20 * costs.a_step))
+    partitions = list(islice(search.fresh(4), min(room // 4, 3)))
     if (moves := search.moves()).k > 1:
-        partitions += islice(moves.proposals(fresh=True), 4)
-    starts = [one.params for one in close[:5]]
+        partitions += islice(moves.proposals(fresh=True), min(room // 3, 4))
+    starts = [one.params for one in close[: min(max(room - len(partitions), 2), 5)]]
     starts += [search.model.start(search.block, resp) for resp in partitions]
-    block = by_columns(data.larger_sample.block)
-    again = replace(
-        search.race, data=block, max_steps=60, tolerance=0.2, threads=data.threads, finished=[]
-    )
-    again.run(starts)
+    rows = Starts(by_columns(data.larger_sample.block), search.starts.coordinates)
+    again = Search(search.model, rows, search.rng, 60, data.threads)
+    again.race.tolerance = 0.2
+    if search.race.brisk:
+        again.hurry(4 * work)
+    again.race.run(starts)
+    if local:  # many components are where a sample most often misses one
+        again.attempt([again.likeliest_start(work)])
+        before = -math.inf
+        while again.finished and again.finished[0].score > before + costs.chance:
+            before = again.finished[0].score
+            again.attempt(again.rearranged(again.moves(), 4 * work))
     return [one for one in again.finished if one.score > again.finished[0].score - 10] or close
 
 
@@ -45,7 +62,7 @@ def finish(data: Dataset, search: Search[P], stop: Stop, thorough: bool) -> Clim
     """Converge, on all rows, from the best of the optima that a search has found."""
     model, found = search.model, search.finished
     if data.sample.whole:
-        return _to_the_end(model, data, found, stop)
+        return _to_the_end(model, data, found[: 2 if search.race.brisk else None], stop)
     if not thorough:
         return converge(model, data.rows, found[0].params, stop)
     trial, starts = stop._replace(steps=min(_TRIAL_STEPS, stop.steps)), _finalists(data, search)[:3]
@@ -77,12 +94,13 @@ def alternatives(search: Search[P], best: Climb[Params[P]], stop: Stop) -> list[
 
     least = search.finished[0].score - 10 - min(0.1 * block.counts.sum(), 100)
     rivals = [one for one in search.finished if one.score >= least]
+    rough = stop._replace(tolerance=1e-4, plain=False, fine_steps=stop.fine_steps / 6)
     groupings = [labels(best)] if len(rivals) > 1 else []
     for rival in rivals if groupings else []:
         own = labels(rival)
         if all(rand_index(own, other, block.counts) < _DIFFERENT for other in groupings):
             groupings.append(own)
-            others.append(resume(model, block, rival, stop._replace(tolerance=1e-4, plain=False)))
+            others.append(resume(model, block, rival, rough))
         if len(others) == 3:
             break
     return [one for one in others if one.score > -math.inf]

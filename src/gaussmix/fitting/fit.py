@@ -25,7 +25,7 @@ def fit(model: Model[P], data: Dataset, options: Options[P]) -> Result[P]:
     stop = options.stop(model, seen)
     if not options.starts and options.n_init is None:
         search = options.search(model, seen)
-        search.explore(seen.effort)
+        search.explore(seen.effort, seen.scale)
         return conclude(search, data, stop)
     if options.starts:
         starts, rows = list(options.starts), seen.rows

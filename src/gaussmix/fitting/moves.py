@@ -48,18 +48,22 @@ class Moves:
 
     def _long_axis(self, share: Array) -> tuple[Array, float]:
         """Which side of a component's long axis each row is on, and how two-humped it is."""
-        rows, weights = self._centred(share, self.starts.standard.rows)
+        own, everywhere = np.flatnonzero(share >= 1e-3 * share.max()), np.zeros(len(share), bool)
+        weights = share[own] * self.starts.weights[own] + 1e-300
+        weights /= weights.sum()
+        rows = self.starts.standard.rows[own]
+        rows -= weights @ rows
         axis = lapack.dsyev((rows.T * weights) @ rows)[1][:, -1]  # a quarter of NumPy's overhead
         along = rows @ (axis if axis[np.abs(axis).argmax()] > 0 else -axis)
-        side = along > 0
+        everywhere[own] = side = along > 0
         explained = (weights @ np.abs(along)) ** 2 / 4 / (weights @ along**2 + 1e-300)
         part = weights @ side
-        return side, explained / (part * (1 - part) + 1e-3)
+        return everywhere, explained / (part * (1 - part) + 1e-3)
 
     @cached_property
     def halves(self) -> list[tuple[int, Array]]:
         """Components to split along their long axes, the most promising first."""
-        sides, humps = zip(*map(self._long_axis, self.resp.T), strict=True)
+        sides, humps = zip(*map(self._long_axis, np.ascontiguousarray(self.resp.T)), strict=True)
         sizes = self.starts.weights @ self.resp
         promise = sizes * (np.maximum(np.array(humps) - 0.66, 0.0) + 0.01)
         return [(c, sides[c]) for c in np.argsort(-promise, kind="stable").tolist()]

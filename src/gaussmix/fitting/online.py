@@ -90,7 +90,7 @@ def _better_fit(
     (k, d), total = params.means.shape, float(rows.counts.sum())
     # As on any sample, a typical row counts once in the search, and rare groups come afterwards.
     sample = replace(rows, weights=rows.counts / row_weight)
-    search = Search(model, Starts(sample), rng, len(rows) * model.cost(params), max_steps=70)
+    search = Search(model, Starts(sample), rng, max_steps=70)
     search.race.tolerance = 1e-4 * sample.counts.sum()
     search.race.run([params])
     search.explore(0.25)

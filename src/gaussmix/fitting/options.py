@@ -8,6 +8,7 @@ from typing import Generic
 import numpy as np
 
 from gaussmix.fitting.dataset import Dataset
+from gaussmix.fitting.effort import FREE, negligible
 from gaussmix.fitting.em import Stop
 from gaussmix.fitting.search import Search
 from gaussmix.kernels.compile import Array
@@ -29,6 +30,7 @@ class Options(Generic[P]):
     before: float = -math.inf  # the objective one step before the start, in a warm start
 
     def stop(self, model: Model[P], data: Dataset) -> Stop:
+        """When a climb on all the transformed rows has converged."""
         steps = MOST_STEPS if self.max_iter is None else self.max_iter
         if self.tol is not None:
             return Stop(steps, self.tol * data.total, plain=True)
@@ -36,7 +38,10 @@ class Options(Generic[P]):
             return Stop(steps, 1e-12 * data.total, plain=True)
         # Far below what chance moves the likelihood by, and above its rounding error.
         a_row = 1e-6 if data.single else min(1e-12 * data.total, 5e-7)
-        return Stop(steps, 1e-5 + a_row * data.total, leap_below=1e-3 * data.total)
+        cost = data.costs(model).a_step * data.scale
+        fine_steps = FREE / 5 // cost if cost < FREE / 50 else 0
+        enough = negligible(model, data.n_columns, data.total)
+        return Stop(steps, 1e-5 + a_row * data.total, False, 1e-3 * data.total, fine_steps, enough)
 
     def partitions(self, model: Model[P], data: Dataset) -> Iterator[Array]:
         """Starts without end, of the kind that `init_method` names."""
@@ -46,12 +51,8 @@ class Options(Generic[P]):
 
     def search(self, model: Model[P], data: Dataset) -> Search[P]:
         """The default search on transformed rows, before it has begun."""
-        k, d, codes = model.n_components, data.n_columns, "".join(p.code for p in model.parts)
-        rng = np.random.default_rng([data.seed, k, *codes.encode()])
-        cost = len(data.block) * model.row_cost(k, d)
-        if data.floor.steps.any():
-            each = zip(model.parts, model.widths(d), strict=True)
-            cost += sum(part.floor_cost(k, width) for part, width in each)
-        steps = min(self.stop(model, data).steps, MOST_STEPS // 10)
+        codes = "".join(part.code for part in model.parts)
+        rng = np.random.default_rng([data.seed, model.n_components, *codes.encode()])
+        steps = min(MOST_STEPS if self.max_iter is None else self.max_iter, MOST_STEPS // 10)
         classic = None if self.init_method == "kmeans" else self.partitions(model, data)
-        return Search(model, data.starts, rng, cost, steps, data.threads, classic)
+        return Search(model, data.starts, rng, steps, data.threads, classic, data.costs(model))

@@ -9,18 +9,23 @@ import numpy as np
 
 from gaussmix import progress
 from gaussmix.data.block import Block
+from gaussmix.fitting import local_moves
+from gaussmix.fitting.effort import FREE, Costs, negligible
 from gaussmix.fitting.em import Climb, climb
 from gaussmix.fitting.moves import Moves
 from gaussmix.fitting.race import HEATS, Race
 from gaussmix.fitting.starts import Starts
+from gaussmix.fitting.view import one_hot
 from gaussmix.kernels.compile import Array
 from gaussmix.model.model import Model, Params, in_use
 from gaussmix.model.part import P
 
 _STARTS, _MOVES, _PATIENCE, _ROUNDS = 24, 16, 4, 20
-_FULL_EFFORT = 2e7  # multiply-adds in a pass, above which the search thins out
-_THREADED = 4e5  # and above which threads pay
-_THREADED_IN_PYTHON = 3e6  # or this, for a model whose steps hold the interpreter's lock
+_RUNNER_STEPS, _BRISK_STEPS = 40, 10  # about what a runner takes, on average
+_LEAST_STEPS, _PASSES = 20, 3  # an allowance is at least this many, and so many over all the rows
+_REWARD, _MOST = 4.0, 150  # a real gain multiplies the work done so far, up to so many allowances
+_THREADED = 4e5  # multiply-adds in a step above which threads pay
+_THREADED_IN_PYTHON = 5e6  # or this, for a model whose steps hold the interpreter's lock
 
 
 class Search(Generic[P]):
@@ -31,17 +36,41 @@ class Search(Generic[P]):
         model: Model[P],
         starts: Starts,
         rng: np.random.Generator,
-        pass_cost: float,
         max_steps: int,
         threads: int = 1,
         given: Iterator[Array] | None = None,
+        costs: Costs | None = None,
     ) -> None:
         """`given` partitions, if there are any, take the place of the usual mix of starts."""
-        self.model, self.starts, self.rng, self.pass_cost = model, starts, rng, pass_cost
+        self.model, self.starts, self.rng = model, starts, rng
         self.block: Block = starts.block
+        self.costs = costs or Costs.of(model, self.block)
         self._given, self.shared = given, model.with_shared_covariance()
-        least = _THREADED if model.compiles else _THREADED_IN_PYTHON
-        self.race = Race(model, self.block, max_steps, threads=threads if pass_cost > least else 1)
+        threaded = self.costs.a_step > (_THREADED if model.compiles else _THREADED_IN_PYTHON)
+        self.race = Race(model, self.block, max_steps, threads=threads if threaded else 1)
+        self._max_steps = max_steps
+        self.cut_short = max_steps < HEATS[-1][0]  # whether the caller wants only a few steps
+        self.plainest: list[Climb[Params[P]]] = []  # the optimum of the first start, once found
+        self._on_moves = 0.0  # the work outside the race
+
+    @property
+    def spent(self) -> float:
+        """The work so far. An accelerated step takes about a pass and a half."""
+        race, costs = self.race, self.costs
+        return 1.4 * race.steps * costs.a_step + race.entered * costs.a_start + self._on_moves
+
+    @property
+    def a_runner(self) -> float:
+        steps = _BRISK_STEPS if self.race.brisk else _RUNNER_STEPS
+        return self.costs.a_start + 1.4 * steps * self.costs.a_step
+
+    def hurry(self, work: float) -> None:
+        """Shorten the heats, and let runners stop when the gain that is left is negligible."""
+        race, enough = self.race, negligible(self.model, self.block.rows.shape[1], self.block.total)
+        race.brisk, race.tolerance = True, max(race.tolerance, enough)
+        race.max_steps = min(
+            race.max_steps, max(int(work / 4 / self.costs.a_step), HEATS[1][0] // 2)
+        )
 
     @property
     def finished(self) -> list[Climb[Params[P]]]:
@@ -80,30 +109,94 @@ class Search(Generic[P]):
         entries = ((resp, settle and turn % 8 >= 4) for turn, resp in enumerate(partitions))
         return self.race.run(entries, self._start)
 
-    def explore(self, effort: float = 1.0, settle: bool = True) -> None:
-        """The whole search."""
+    def explore(self, effort: float = 1.0, scale: float = 1.0, settle: bool = True) -> None:
+        """The whole search. A pass over all the rows costs `scale` times one over the block.
+
+        It has an allowance of work, which only a gain beyond chance extends. So where the first
+        start, from k-means, is as good as any, a large fit stops soon.
+        """
+        k, costs = self.model.n_components, self.costs
+        base = (
+            max(effort * FREE, _LEAST_STEPS * costs.a_step) + _PASSES * (scale - 1) * costs.a_pass
+        )
+        if base < _STARTS * effort * self.a_runner:
+            self.hurry(base)
         if self.model.gate.sparse:
             return self._prune()
-        k, thinning = self.model.n_components, min(1.0, _FULL_EFFORT / self.pass_cost) ** 0.5
-        effort, rounds, idle = effort * thinning, round(_ROUNDS * thinning), 0
+        allowance, idle, fresh = self.spent + base, 0, self.fresh()
+
+        def affordable(wanted: float, share: float) -> int:
+            return max(round(min(wanted, share * (allowance - self.spent) / self.a_runner)), 1)
+
+        def attempt(partitions: Iterable[Array], settle: bool = False) -> bool:
+            nonlocal allowance, mark
+            improved = self.attempt(partitions, settle)
+            if self._score > mark + costs.chance:
+                allowance, mark = min(_REWARD * (self.spent + base), _MOST * base), self._score
+            return improved
+
         with progress.track("Searching") as advance:
-            count = 1 if k == 1 else max(6, round(_STARTS * effort))
-            self.attempt(islice(self.fresh(), count), settle)
-            for _ in range(max(rounds, k) if k > 1 else 0):
+            self.attempt(islice(self.fresh(), 1) if k == 1 else [self.likeliest_start(base / 4)])
+            self.plainest, mark = self.finished[:1], self._score
+            starts = max(6, round(_STARTS * effort))
+            for turn in range(max(_ROUNDS, k) if k > 1 else 0):
                 advance(1)
+                if starts and turn % 2 == 0:
+                    count = affordable(starts, 0.25 if turn else 0.4)
+                    attempt(islice(fresh, count), settle)
+                    starts -= count
                 if not self.finished or idle >= max(1, _PATIENCE * effort):
                     break
-                if not self.finished[0].converged and self.race.max_steps < HEATS[-1][0]:
+                if self.spent + self.a_runner / 2 > allowance:
                     break
-                # Alternate between the best and its runners-up; try more where optima abound.
-                proposals = self.moves(idle % 2 * (idle + 1) // 2).proposals(fresh=idle != 2)
-                count = max(6, round(_MOVES * effort * (2 if len(self.finished) > 5 else 1)))
-                idle = 0 if self.attempt(islice(proposals, count)) else idle + 1
+                if self.cut_short and not self.finished[0].converged:
+                    break
+                # Try more where optima abound.
+                wanted = max(6, _MOVES * effort * (2 if len(self.finished) > 5 else 1))
+                proposals = self._proposals(idle, affordable(wanted, 0.5), allowance - self.spent)
+                idle = 0 if attempt(proposals) else idle + 1
+
+    @property
+    def _score(self) -> float:
+        return self.finished[0].score if self.finished else -math.inf
+
+    def likeliest_start(self, work: float) -> Array:
+        """The likeliest partition to be right: a thorough k-means of the standardised rows."""
+        if self._given is not None or self.model.expects_outliers:
+            return next(self.fresh())
+        view = self.starts.standard if self.model.unit_free else self.starts.raw
+        k = min(self.model.n_components, len(self.block))
+        a_breath = 3e7 + 20 * len(view.rows) * (k + 8) * (2 * view.rows.shape[1] + 6)
+        breaths = min(int(work / a_breath) + 1, k // 2, 8)
+        return one_hot(view.thorough(k, self.rng, breaths, rounds=12).labels, k)
+
+    @property
+    def moves_locally(self) -> bool:
+        """Whether K is large and steps are dear."""
+        return self.race.brisk and local_moves.suit(self.model, self.block)
+
+    def rearranged(self, moves: Moves, work: float) -> list[Array]:
+        """One partition with many merges and splits, if any pay, for up to a quarter of `work`."""
+        k = self.model.n_components
+        a_trial = 4e7 + 12 * local_moves.STEPS * self.costs.a_step / k**2
+        trials = max(min(k // 2, int(work / 4 / a_trial)), 2)
+        self._on_moves += trials * a_trial
+        several = local_moves.rearranged(self.model, moves, trials, self.race.same)
+        return [] if several is None else [several]
+
+    def _proposals(self, idle: int, count: int, work: float) -> Iterator[Array]:
+        """About so many moves, around the best optimum or, after idle rounds, a runner-up."""
+        moves = self.moves(idle % 2 * (idle + 1) // 2)
+        self._on_moves += 2 * self.costs.a_start
+        local = self.rearranged(moves, work) if self.moves_locally and not idle else []
+        return chain(local, islice(moves.proposals(fresh=idle != 2), count // (1 + len(local))))
 
     def again_on(self, effort: float, block: Block) -> list[Climb[Params[P]]]:
         """The optima that a search like this one finds on other rows."""
         race, starts = self.race, Starts(block, self.starts.coordinates)
-        again = Search(self.model, starts, self.rng, self.pass_cost, race.max_steps, race.threads)
+        again = Search(
+            self.model, starts, self.rng, self._max_steps, race.threads, costs=self.costs
+        )
         again.explore(effort)
         return again.finished
 

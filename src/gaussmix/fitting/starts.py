@@ -30,7 +30,7 @@ class Starts:
 
     def _view(self, rows: Array) -> View:
         # Rounding keeps a change of units from breaking ties between distances differently.
-        return View(np.round(rows, 6), self.weights)
+        return View(np.rint(rows * 2.0**20) / 2.0**20, self.weights)
 
     @cached_property
     def raw(self) -> View:

@@ -55,7 +55,15 @@ class View:
         """Labels from `seeds` and `lloyd`."""
         return self.lloyd(self.seeds(k, rng, trials), rounds).labels
 
-    def breathe(self, clusters: Clusters, extra: int, rng: np.random.Generator) -> Array:
+    def thorough(self, k: int, rng: np.random.Generator, breaths: int, rounds: int) -> Clusters:
+        """k-means, which then tries so many times to move its least useful centres."""
+        best = self.lloyd(self.seeds(k, rng), rounds)
+        for breath in range(breaths):
+            tried = self.lloyd(self._breathe(best, k // (2 + breath) + 1, rng), rounds)
+            best = min(best, tried, key=lambda found: found.cost)
+        return best
+
+    def _breathe(self, clusters: Clusters, extra: int, rng: np.random.Generator) -> Array:
         """Centres after `extra` more have been added, and the closest merged by Ward's cost.
 
         For a large K, plain seeds always leave some group without a centre, and another with two.

@@ -60,7 +60,7 @@ def _opinions(place: int, family: Family, counts: Sequence[int]) -> list[Opinion
         seen = family.data.through(model.transforms)
         search = Options[Any](max_iter=_STEPS).search(model, seen)
         search.race.tolerance, search.race.threads = _TOLERANCE, 1
-        count = round(_FRESH * min(_FULL_EFFORT / search.pass_cost, 1.0) ** 0.5)
+        count = round(_FRESH * min(_FULL_EFFORT / search.costs.a_pass, 1.0) ** 0.5)
         starts = list(islice(search.fresh(k % 3 * (k > 2)), max(count, 2) if k > 1 else 1))
         if smaller and smaller.model.n_components == k - 1:
             starts += map(smaller.moves().split, range(_SPLITS))

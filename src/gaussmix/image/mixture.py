@@ -80,7 +80,7 @@ def best_fit(
     model: PixelModel, block: Block, starts: Iterable[Array], rng: np.random.Generator, steps: int
 ) -> PixelClimb:
     """The winner of one race. Grey levels and flat colours have few optima."""
-    search = Search(model, Starts(block), rng, pass_cost=0.0, max_steps=steps)
+    search = Search(model, Starts(block), rng, steps)
     search.attempt(starts)
     return _winner(search)
 
@@ -92,8 +92,7 @@ def likeliest_fit(
 
     The penalty would distrust a component on the floor, but an even sky belongs there.
     """
-    cost = model.n_components * block.rows.size * block.rows.shape[1]
-    search = Search(model, Starts(block), rng, cost, max_steps=100, given=starts)
+    search = Search(model, Starts(block), rng, max_steps=100, given=starts)
     search.race.penalised = False
     search.explore(settle=False)
     return _winner(search)

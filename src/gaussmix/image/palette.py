@@ -71,12 +71,7 @@ def _palette(values: Array, k: int, seed: int, workers: int) -> Array:
     view = View(*few)
 
     def start(turn: int) -> Clusters:
-        rng = np.random.default_rng([seed, turn])
-        best = view.lloyd(view.seeds(k, rng), _ROUNDS // 4)
-        for breath in range(_BREATHS):
-            tried = view.lloyd(view.breathe(best, k // (2 + breath) + 1, rng), _ROUNDS)
-            best = min(best, tried, key=lambda found: found.cost)
-        return best
+        return view.thorough(k, np.random.default_rng([seed, turn]), _BREATHS, _ROUNDS)
 
     best = min(threads.run(start, range(_STARTS), workers), key=lambda found: found.cost)
     return View(colours, counts).lloyd(best.centres, _ROUNDS).centres

@@ -62,15 +62,20 @@ class _Files(caching.IndexDataCacheFile):
             return self._load_data(self._name(key))
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], **options: bool) -> Any:
     """Compile `function` on its first call, and keep the result on disk. It cannot allocate."""
-    compiled = numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(**_OPTIONS, **options)(function)
     with suppress(RuntimeError):  # no folder is writable: compile in each process
         compiled.enable_caching()
         files = compiled._cache._cache_file  # noqa: SLF001 (Numba has no public hook for this)
         files.__class__ = _Files
         files.folders = Path(__file__).parent, Path(function.__code__.co_filename).parent
     return compiled
+
+
+def callee(function: Callable[..., Any]) -> Any:
+    """A kernel that only other kernels call, by its `address`. It may take pointers."""
+    return kernel(function, no_cpython_wrapper=True)
 
 
 def part(function: Callable[..., Any]) -> Any:
@@ -94,7 +99,7 @@ def call(_: Any, target: Any, arguments: Any) -> Any:
     """
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kinds = list(signature.args[1])
+        kinds = [types.unliteral(kind) for kind in signature.args[1]]
         prototype = context.call_conv.get_function_type(types.float64, kinds)
         function = builder.inttoptr(values[0], prototype.as_pointer())
         unpacked = [builder.extract_value(values[1], i) for i in range(len(kinds))]

@@ -6,8 +6,7 @@ import numpy as np
 from numba.core import types
 
 from gaussmix.kernels import expectation, missing, moments
-from gaussmix.kernels.compile import Array, kernel
-from gaussmix.kernels.linalg import gram
+from gaussmix.kernels.compile import Array, call, kernel, part
 from gaussmix.kernels.threads import scratch
 from gaussmix.kernels.tile import (
     PITCH_BYTES,
@@ -39,9 +38,17 @@ def workspace(k: int, d: int, dtype: type, student: bool, gaps: bool, diagonal: 
     return scratch(lines * PITCH_BYTES // np.dtype(dtype).itemsize + matrices, dtype)
 
 
-def run_table(d: int) -> Array:
-    """Scratch for the runs of missing cells."""
-    return np.empty((PITCH_BYTES // 8, d + 3), np.intp)
+def run_table(d: int, gaps: bool) -> Array:
+    """The addresses of the kernels for missing cells, then scratch for their runs; or no rows."""
+    table = np.empty((1 + PITCH_BYTES // 8 if gaps else 0, d + 3), np.intp)
+    if gaps:
+        table[0, :2] = missing.addresses()
+    return table
+
+
+@part
+def _dof(dof: Array | None, c: int) -> float:
+    return 0.0 if dof is None else dof[c]
 
 
 @kernel
@@ -53,7 +60,7 @@ def em_pass(
     factors: Array,
     bias: Array,
     dof: Array | None,
-    runs: Array | None,
+    runs: Array,
     task: int,
     sums: Array,
     out: Array,
@@ -68,12 +75,12 @@ def em_pass(
     means, factors : (K, d), and (K, d) or (K, d * d)
     bias : (K,), or (K + 1,) when a last component has the same density everywhere
     dof : (K,) for Student's t, or None
-    runs : a `run_table` if cells may be missing, or None
+    runs : a `run_table`
     """
     k, d = means.shape
     size, count, step = factors.shape[1], len(bias), pitch(work)
     diagonal = size == d
-    group = _GROUP if runs is None else 1  # with gaps, each component has a tile of its own
+    listed, group = at(runs, d + 3), 1 if len(runs) else _GROUP  # with gaps, tiles differ
     tile = aligned(work)
     scaled, lines = at(tile, d * step), at(tile, (2 * d + 3) * step)
     extra, weight = at(lines, count * step), at(lines, 2 * count * step)
@@ -83,9 +90,8 @@ def em_pass(
     spare = at(precisions, k * size)
     set_line(at(scaled, d * step), 3 * step, 0.0)
     set_line(dims, height(work), d)
-    if runs is not None and not diagonal:
-        for c in range(k):
-            gram(at(precisions, c * size), at(factors, c * size), d)
+    for c in range(k if len(runs) and not diagonal else 0):
+        precisions[c * size] = 0.0
 
     log_likelihood, n_runs = 0.0, 0
     for start in range(0, len(rows), height(work)):
@@ -93,23 +99,15 @@ def em_pass(
         n = real + -real % lanes(work)
         fill(tile, rows, start, real, n)
         fill_weights(weight, weights, start, real, n)
-        if runs is not None:
-            n_runs = missing.find_runs(at(runs, 0), tile, n, d, dims)
+        if len(runs):
+            n_runs = int(call(runs[0, 0], (listed, tile, n, d, dims)))
 
         for c in range(0 if task == GIVEN else k):  # E
             line, mean, factor = at(lines, c * step), at(means, c * d), at(factors, c * size)
-            if runs is not None:
+            if n_runs:
                 set_line(result, n, 0.0)
-                for i in range(n_runs):
-                    run = at(runs, i * (d + 3))
-                    if diagonal:
-                        lack = missing.complete_diagonal(tile, run, mean, factor)
-                    else:
-                        lack = missing.complete(tile, run, d, mean, at(precisions, c * size), spare)
-                    if dof is not None:
-                        lack += missing.student_lack(dof[c], d, run[2])
-                    for r in range(run[0], run[1]):
-                        result[r] = lack
+                own = mean, factor, at(precisions, c * size), spare, diagonal, _dof(dof, c)
+                call(runs[0, 1], (tile, listed, n_runs, d, *own, result, at(sums, 0), False))
             if not diagonal:
                 expectation.full_distances(line, tile, n, d, mean, factor, scaled)
             elif c % group == 0:
@@ -122,7 +120,7 @@ def em_pass(
                 expectation.student_density(
                     line, n, bias[c], dof[c], dims, at(stretch, c * step), at(logs, c * step)
                 )
-            if runs is not None:
+            if n_runs:
                 expectation.add_lines(line, result, 1, n)
         if count > k:
             set_line(at(lines, k * step), n, bias[k])
@@ -150,17 +148,18 @@ def em_pass(
             if c == k or (share == 0.0 and not diagonal):
                 continue
             mean, first, second = at(means, c * d), at(row, FIRST), at(row, FIRST + d)
-            if runs is not None:
-                for i in range(n_runs):
-                    run, spread = at(runs, i * (d + 3)), at(factors, c * size)
-                    if diagonal:
-                        missing.complete_diagonal(tile, run, mean, spread)
-                    else:
-                        missing.complete(tile, run, d, mean, at(precisions, c * size), spare)
-                        spread = spare
-                    partial = missing.add_uncertainty(second, run, d, root, spread, diagonal)
-                    if dof is not None:
-                        row[LOG_MASS] += partial * missing.student_log_lack(dof[c], d, run[2])
+            if n_runs:
+                own = (
+                    mean,
+                    at(factors, c * size),
+                    at(precisions, c * size),
+                    spare,
+                    diagonal,
+                    _dof(dof, c),
+                )
+                row[LOG_MASS] += call(
+                    runs[0, 1], (tile, listed, n_runs, d, *own, root, second, True)
+                )
             if dof is not None:
                 row[LOG_MASS] += moments.student_weights(
                     root, n, dof[c], dims, at(stretch, c * step), at(logs, c * step), n_runs > 0
@@ -184,7 +183,7 @@ def em_pass(
     return log_likelihood
 
 
-def signature(dtype: type, student: bool, gaps: bool) -> tuple[types.Type, ...]:
+def signature(dtype: type, student: bool) -> tuple[types.Type, ...]:
     """Argument types wide enough that one compiled pass takes tables of every layout."""
     real = types.float32 if dtype == np.float32 else types.float64
     table, matrix = (types.Array(real, 2, layout, readonly=True) for layout in "AC")
@@ -192,6 +191,6 @@ def signature(dtype: type, student: bool, gaps: bool) -> tuple[types.Type, ...]:
     return (
         *(table, table, table, matrix, matrix, vector),
         vector if student else types.none,
-        types.intp[:, ::1] if gaps else types.none,
+        types.intp[:, ::1],
         *(types.intp, types.float64[:, ::1], types.float64[:, ::1], real[::1]),
     )

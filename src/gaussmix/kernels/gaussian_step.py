@@ -40,14 +40,14 @@ class StepArguments(NamedTuple):
 
 
 @cache
-def addresses(gaps: bool, solver: Any) -> Array:
-    """Where the kernels are, for data with or without gaps and a structure's solver."""
+def addresses(solver: Any) -> Array:
+    """Where the kernels are, with a structure's solver."""
     vector, matrix = np.empty(1), np.empty((1, 1))
     rule, integers = np.empty(1, np.intp), np.empty(1, np.int32)
     return np.array(
         [
             address(parameters.factorise, vector, matrix, 0, matrix, vector),
-            address(em_pass.em_pass, *em_pass.signature(np.float64, False, gaps)),
+            address(em_pass.em_pass, *em_pass.signature(np.float64, False)),
             address(parameters.centre, matrix, matrix, vector, matrix, matrix),
             address(regularise, matrix, vector, 0.0, rule, matrix, 0.0, vector, integers),
             address(solver, matrix, vector, matrix, rule, 0, vector, integers) if solver else 0,
@@ -69,7 +69,7 @@ def arguments(
     fields: tuple[Any, ...] = (
         kernels,
         *(_plain(rows.T), _plain(weights), _plain(offsets)),
-        em_pass.run_table(d)[: None if gaps else 0],
+        em_pass.run_table(d, gaps),
         *model,
         *(np.empty((k, size)), np.empty(k), np.empty((k, em_pass.FIRST + d + size))),
         em_pass.workspace(k, d, np.float64, False, gaps, size == d),
@@ -115,10 +115,7 @@ def gaussian_step(step: StepArguments, point: Array, following: Array) -> float:
     clear(at(step.sums, 0), step.sums.size)
     given = step.columns.T, step.weights, step.offsets, origins, step.factors, step.bias, None
     wanted = step.task, step.sums, step.sums, step.tile_work
-    if len(step.runs):
-        log_likelihood = call(expect, (*given, step.runs, *wanted))
-    else:
-        log_likelihood = call(expect, (*given, None, *wanted))
+    log_likelihood = call(expect, (*given, step.runs, *wanted))
     total = call(centre, (step.sums, origins, counts, means, scatter))
     for c in range(k):
         counts[c] /= total

@@ -83,9 +83,7 @@ def _share_out(step: LevelStep, point: Array) -> float:
             return np.nan
         given = own.columns.T, step.weights, step.each[:, :k], means, own.factors, own.bias, None
         wanted = POSTERIORS, own.sums, resp, own.tile_work
-        if len(own.runs):
-            return call(own.kernels[1], (*given, own.runs, *wanted))
-        return call(own.kernels[1], (*given, None, *wanted))
+        return call(own.kernels[1], (*given, own.runs, *wanted))
     for c in range(k):
         if not point[c] >= 0.0:
             return np.nan

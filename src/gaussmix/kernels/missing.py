@@ -3,20 +3,26 @@
 With precision P and missing columns M, the completed row has the Mahalanobis distance of the
 observed cells, the conditional covariance is inv(P[M, M]), and its determinant corrects the
 normaliser. So the usual E and M stages run unchanged, and a pattern costs |M|^3, not d^3.
+
+The pass calls this module by address, so that complete tables never wait for it to compile.
 """
 
 import math
+from functools import cache
 
-from gaussmix.kernels.compile import part
-from gaussmix.kernels.linalg import add_scaled, clear, gram, whitener
+import numpy as np
+from numba.core import types
+
+from gaussmix.kernels.compile import address, callee, part
+from gaussmix.kernels.linalg import add_scaled, clear, gram, inner, whitener
 from gaussmix.kernels.tile import pitch
-from gaussmix.kernels.vector import Pointer, at, lanes, load, splat, store
+from gaussmix.kernels.vector import Pointer, at, lanes, load, splat, store, total
 
 _HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
 
 
-@part
-def find_runs(runs: Pointer, tile: Pointer, n: int, d: int, dims: Pointer) -> int:
+@callee
+def find_runs(runs: Pointer, tile: Pointer, n: int, d: int, dims: Pointer) -> float:
     """List the runs of rows that miss the same cells, and count each row's observed cells.
 
     A run takes d + 3 integers: its first row, its end, how many cells it misses, and which.
@@ -38,29 +44,49 @@ def find_runs(runs: Pointer, tile: Pointer, n: int, d: int, dims: Pointer) -> in
                     run[2] += 1
         if missed:
             run[1] = r + 1
-    return count
+    return float(count)
 
 
 @part
-def _regress(
-    tile: Pointer, run: Pointer, d: int, column: int, mean: Pointer, slopes: Pointer
+def _complete_together(
+    tile: Pointer, run: Pointer, d: int, mean: Pointer, precision: Pointer, spare: Pointer
 ) -> None:
-    """Set one column of a run to `mean[column] + slopes @ (x - mean)`."""
-    step, width, start, end = pitch(tile), lanes(tile), run[0], run[1]
-    if end - start >= width:
-        for first in range(start, end, width):
-            r, value = min(first, end - width), splat(tile, 0.0)
+    """Fill a long run column by column, from each one's regression on the observed columns."""
+    step, width, m, columns = pitch(tile), lanes(tile), run[2], at(run, 3)
+    slopes = at(spare, d * d)
+    for a in range(m):
+        clear(slopes, d)
+        for b in range(m):
+            add_scaled(slopes, at(precision, columns[b] * d), -spare[a * m + b], d)
+        for b in range(m):
+            slopes[columns[b]] = 0.0
+        for first in range(run[0], run[1], width):
+            r, value = min(first, run[1] - width), splat(tile, 0.0)
             for j in range(d):
                 if slopes[j] != 0.0:
                     value += (load(tile, j * step + r) - mean[j]) * slopes[j]
-            store(tile, column * step + r, value + mean[column])
-    else:
-        for r in range(start, end):
-            shift = 0.0
-            for j in range(d):
-                if slopes[j] != 0.0:
-                    shift += (tile[j * step + r] - mean[j]) * slopes[j]
-            tile[column * step + r] = shift + mean[column]
+            store(tile, columns[a] * step + r, value + mean[columns[a]])
+
+
+@part
+def _complete_singly(
+    tile: Pointer, run: Pointer, d: int, mean: Pointer, precision: Pointer, spare: Pointer
+) -> None:
+    """Fill a short run row by row, which saves working out the regressions."""
+    step, m, columns, whole = pitch(tile), run[2], at(run, 3), d - d % lanes(tile)
+    shifts, pulls = at(spare, d * d), at(spare, d * d + d)
+    for r in range(run[0], run[1]):
+        for j in range(d):
+            shifts[j] = tile[j * step + r] - mean[j]
+        for a in range(m):
+            shifts[columns[a]] = 0.0
+        for a in range(m):
+            row, products = at(precision, columns[a] * d), splat(tile, 0.0)
+            for j in range(0, whole, lanes(tile)):
+                products += load(row, j) * load(shifts, j)
+            pulls[a] = total(products) + inner(at(row, whole), at(shifts, whole), d - whole)
+        for a in range(m):
+            tile[columns[a] * step + r] = mean[columns[a]] - inner(at(spare, a * m), pulls, m)
 
 
 @part
@@ -71,20 +97,16 @@ def complete(
 
     Leaves the conditional covariance at the start of `spare`, which holds d (2d + 1) numbers.
     """
-    m, columns = run[2], at(run, 3)
-    block, slopes = at(spare, d * d), at(spare, 2 * d * d)
+    m, columns, block = run[2], at(run, 3), at(spare, d * d)
     for a in range(m):
         for b in range(m):
             block[a * m + b] = precision[columns[a] * d + columns[b]]
     log_det = whitener(block, m)
     gram(spare, block, m)
-    for a in range(m):
-        clear(slopes, d)
-        for b in range(m):
-            add_scaled(slopes, at(precision, columns[b] * d), -spare[a * m + b], d)
-        for b in range(m):
-            slopes[columns[b]] = 0.0
-        _regress(tile, run, d, columns[a], mean, slopes)
+    if run[1] - run[0] >= lanes(tile):
+        _complete_together(tile, run, d, mean, precision, spare)
+    else:
+        _complete_singly(tile, run, d, mean, precision, spare)
     return m * _HALF_LOG_2PI - 0.5 * log_det
 
 
@@ -140,3 +162,48 @@ def add_uncertainty(
             for b in range(a + 1):
                 second[columns[a] * d + columns[b]] += share * spread[a * m + b]
     return share
+
+
+@callee
+def complete_runs(
+    tile: Pointer, runs: Pointer, count: int, d: int, mean: Pointer, factor: Pointer,
+    precision: Pointer, spare: Pointer, diagonal: bool, dof: float, line: Pointer,
+    second: Pointer, adding: bool,
+) -> float:  # fmt: skip
+    """Complete a tile for one component, whose `dof` is 0 if it is Gaussian.
+
+    For the E-step, this writes what each row's log density lacks into `line`. When `adding` for the
+    M-step, `line` holds the roots of the shares; it adds the conditional covariances to `second`,
+    and returns what the sum of E[log u] lacks.
+    """
+    lacking = 0.0
+    if not (diagonal or precision[0]):  # the pass marks it as not yet worked out
+        gram(precision, factor, d)
+    for i in range(count):
+        run = at(runs, i * (d + 3))
+        if diagonal:
+            lack = complete_diagonal(tile, run, mean, factor)
+        else:
+            lack = complete(tile, run, d, mean, precision, spare)
+        if adding:
+            share = add_uncertainty(second, run, d, line, factor if diagonal else spare, diagonal)
+            if dof:
+                lacking += share * student_log_lack(dof, d, run[2])
+            continue
+        if dof:
+            lack += student_lack(dof, d, run[2])
+        for r in range(run[0], run[1]):
+            line[r] = lack
+    return lacking
+
+
+@cache
+def addresses() -> tuple[int, int]:
+    """Those of `find_runs` and `complete_runs`."""
+    real, runs, whole = types.CPointer(types.float64), types.CPointer(types.intp), np.intp(0)
+    return (
+        address(find_runs, runs, real, whole, whole, real),
+        address(
+            complete_runs, real, runs, whole, whole, *[real] * 4, False, 0.0, real, real, False
+        ),
+    )

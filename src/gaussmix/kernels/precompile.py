@@ -44,7 +44,7 @@ def _compile_the_rest() -> None:
     step = gaussian_step.arguments(rule, (matrix, matrix, matrix), False, 1, 1, model)
     compile.address(loop.iterate_compiled, step, matrix, vector, vector, (0.0, False, 0.0))
     compile.address(covariance.solve_aligned, matrix, vector, matrix, rule, 0, *scratch)
-    gaussian_step.addresses(False, None)
+    gaussian_step.addresses(None)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The least variance that a column's recording can show."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,16 @@ class Floor:
     variances: Array  # (2, d): the floor, and the least that shrinkage aims at
     steps: Array  # the recording step of a column on a grid, or 0
     origins: Array  # a value on that grid
+
+
+def _plain_column(values: Array) -> tuple[float, float, float, bool, bool] | None:
+    """What `_column` gives for complete rows of weight 1, far more quickly, if none is tied."""
+    values = np.sort(values)
+    gaps = np.diff(values)
+    if not len(gaps) or not (gaps > 4 * _EPSILON * np.abs(values[1:])).all():
+        return None
+    place = max(math.ceil(0.1 * len(gaps)) - 1, 0)
+    return values.var(), np.partition(gaps, place)[place], values[0], False, False
 
 
 def _column(values: Array, weights: Array) -> tuple[float, float, float, bool, bool]:
@@ -55,7 +66,8 @@ def find_floor(block: Block) -> Floor:
     A coarse column gets `min(step^2, variance) / 3`. Stray ties get only enough to keep a
     spike finite, and a column without ties only what rounding error needs.
     """
-    found = [_column(values, block.counts) for values in block.rows.T]
+    plain = not block.gaps and (block.counts == 1).all()
+    found = [(plain and _plain_column(own)) or _column(own, block.counts) for own in block.rows.T]
     variance, gap, origins, tied, coarse = map(np.array, zip(*found, strict=True))
     spacing = np.where(variance > 0, np.minimum(gap**2, variance) / 3, CONSTANT_VARIANCE)
     stray = np.where(tied, 1e-4, 1e-16)

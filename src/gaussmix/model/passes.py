@@ -46,8 +46,8 @@ def tables(block: Block, dtype: type = np.float64) -> tuple[Array, Array, Array]
 
 
 @cache
-def _compiled(dtype: type, student: bool, gaps: bool) -> Any:
-    return kernel.em_pass.compile(kernel.signature(dtype, student, gaps))
+def _compiled(dtype: type, student: bool) -> Any:
+    return kernel.em_pass.compile(kernel.signature(dtype, student))
 
 
 def _run(mix: Components, block: Block, task: int, sums: Array, out: Array, dtype: type) -> float:
@@ -58,13 +58,13 @@ def _run(mix: Components, block: Block, task: int, sums: Array, out: Array, dtyp
         raise ValueError("The block's shape does not match the components.")
     means, factors = mix.in_float32 if dtype == np.float32 else (mix.means, mix.factors)
     factors = np.ascontiguousarray(factors, dtype).reshape(k, -1)
-    return _compiled(dtype, student, block.gaps)(
+    return _compiled(dtype, student)(
         *tables(block, dtype),
         np.ascontiguousarray(means, dtype),
         factors,
         mix.bias,
         mix.dof,
-        kernel.run_table(d) if block.gaps else None,
+        kernel.run_table(d, block.gaps),
         task,
         sums,
         out,

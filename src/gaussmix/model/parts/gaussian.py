@@ -127,7 +127,7 @@ class Gaussian(Elliptical[Ellipsoids]):
         self, block: Block, k: int, task: int, equal: bool, before: None
     ) -> gaussian_step.StepArguments:
         shape, d = self.structure, block.rows.shape[1]
-        kernels = gaussian_step.addresses(block.gaps, shape.solver)
+        kernels = gaussian_step.addresses(shape.solver)
         model = task, equal, shape.rule(d), self.floor, self.ridge
         size = d if shape.diagonal else d * d
         return gaussian_step.arguments(kernels, passes.tables(block), block.gaps, k, size, model)

@@ -1,5 +1,6 @@
 """Columns that add no information are set aside for the fit, and put back afterwards."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -143,9 +144,12 @@ def without_collinear(sample: Sample, data: Data) -> SetAside:
         return columns
     origin = sample.low.copy()
     origin[live] = rows[:, live].mean(axis=0)
-    triangle = np.linalg.qr(rows[:, live] - origin[live], mode="r") / np.sqrt(n)
-    if (np.abs(triangle.diagonal()) > 1e-2 * np.linalg.norm(triangle, axis=0)).all():
-        return columns
+    centred = rows[:, live] - origin[live]
+    products = centred.T @ centred
+    with suppress(np.linalg.LinAlgError):  # this test is far quicker than QR, and less exact
+        if (np.linalg.cholesky(products).diagonal() ** 2 > 1e-4 * products.diagonal()).all():
+            return columns
+    triangle = np.linalg.qr(centred, mode="r") / np.sqrt(n)
     negligible, chosen, collinear = _negligible(rows[:, live]), [0], {}
     for j in range(1, len(live)):
         reduced = np.asarray(np.linalg.qr(triangle[:, [*chosen, j]], mode="r"))
