@@ -10,6 +10,7 @@ from typing import Generic
 import numpy as np
 
 from gaussmix import progress
+from gaussmix.fitting import brisk_sweep
 from gaussmix.fitting.dataset import Dataset
 from gaussmix.fitting.em import Climb, Stop, climb, expect
 from gaussmix.fitting.fit import conclude
@@ -116,14 +117,24 @@ def compare(
 
     charges = {cell: price * size for cell, size in sizes.items()}
     # On a sample, the last digits are left to the passes over all rows.
-    own_stops = stops if sample.whole else dict.fromkeys(stops, Stop(200, 1e-2))
-    sweep = Sweep(searches, charges, own_stops, search_alone)
+    own_stops = (
+        stops
+        if sample.whole
+        else {
+            cell: Stop(200, 1e-2, fine_steps=20, enough=stop.enough / 4)
+            for cell, stop in stops.items()
+        }
+    )
+    kind = brisk_sweep.BriskSweep if brisk_sweep.is_needed(searches) else Sweep
+    sweep = kind(searches, charges, own_stops, search_alone, data.threads)
     sweep.run()
     rivals = _rivals(searches, sizes, data.total / rows)
 
     def finished(cell: Cell, thorough: bool) -> Candidate[P]:
         search, stop = searches[cell], stops[cell]
-        if not (thorough or sample.whole):
+        if sample.whole and not thorough:
+            stop = sweep.stop(cell)
+        elif not thorough:
             # Passes over all rows are dear: a few for a rival, and one to score an outsider.
             steps = min(stop.steps, _RIVAL_STEPS if cell in rivals else 0)
             stop = Stop(steps, max(1e-5 * data.total, 1.0))

@@ -41,8 +41,9 @@ class Sweep(Generic[P]):
         charges: dict[Cell, float],
         stops: dict[Cell, Stop],
         search_alone: Callable[[Cell], None],
+        workers: int,
     ) -> None:
-        self.cells, self.stops = sorted(searches), stops
+        self.cells, self.stops, self.workers = sorted(searches), stops, workers
         self.searches, self.charges, self.search_alone = searches, charges, search_alone
         self._peers = {k: list(cells) for k, cells in groupby(self.cells, lambda cell: cell.k)}
         self._offered: set[tuple[Cell, int]] = set()
@@ -89,8 +90,8 @@ class Sweep(Generic[P]):
 
     def _settle(self, cell: Cell) -> None:
         """Converge a cell, and restart it from any model nested in it that scores higher."""
-        (k, variant), search, stop = cell, self.searches[cell], self.stops[cell]
-        search.finished[0] = resume(search.model, search.block, self._best(cell), stop)
+        (k, variant), search, stop = cell, self.searches[cell], self.stop(cell)
+        search.finished[0] = self._converged(cell)
         simpler = [
             c for c in self._peers[k] if c != cell and search.model.nests(self.searches[c].model)
         ]
@@ -115,15 +116,27 @@ class Sweep(Generic[P]):
         if _improves(fit, best):
             search.race.finished = [fit, *(one for one in search.finished if one.score < fit.score)]
 
+    def _survey(self, advance: Callable[[int], None]) -> None:
+        """Give every cell some optima: upward from fewer components, then downward from more."""
+        for cell in self.cells:
+            self.searches[cell].attempt(self._first_starts(cell))
+            advance(1)
+        for cell in reversed(self.cells):
+            if cell.k > 1:
+                self.searches[cell].attempt(self._later_starts(cell))
+            advance(1)
+
+    def _converged(self, cell: Cell) -> Climb[Params[P]]:
+        search = self.searches[cell]
+        return resume(search.model, search.block, self._best(cell), self.stop(cell))
+
+    def stop(self, cell: Cell) -> Stop:
+        """How closely a cell is to be fitted."""
+        return self.stops[cell]
+
     def run(self) -> None:
         with progress.track("Comparing models", 2 * len(self.cells) + _CONTENDERS) as advance:
-            for cell in self.cells:
-                self.searches[cell].attempt(self._first_starts(cell))
-                advance(1)
-            for cell in reversed(self.cells):
-                if cell.k > 1:
-                    self.searches[cell].attempt(self._later_starts(cell))
-                advance(1)
+            self._survey(advance)
             searched = sorted(self._fitted(self.cells), key=self._criterion)[:1]
             for leader in searched:
                 self._deepen(leader, self.search_alone)
@@ -157,5 +170,8 @@ class Sweep(Generic[P]):
         before = self._best(cell).score
         search(cell)
         if self._best(cell).score > before + 1:
-            for other in self._peers[cell.k]:
-                self.searches[other].attempt(self._borrowed(other, 2))
+            self._share(cell.k)
+
+    def _share(self, k: int) -> None:
+        for cell in self._peers[k]:
+            self.searches[cell].attempt(self._borrowed(cell, 2))
