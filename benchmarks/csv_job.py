@@ -1,8 +1,7 @@
 """A CSV of a million rows to labels and a report, beside a script of pandas and scikit-learn.
 
-Both are timed as whole processes, with K given. The script writes one column of labels; gaussmix
-also chooses the covariance structure, and writes every row with its probabilities, the model,
-the diagnosis and the report.
+Both are timed as whole processes. The script is given K, and writes one column of labels. gaussmix
+finds the groups, and writes every row with its probabilities, the model and the report.
 
     python benchmarks/csv_job.py [ROWS]
 """
@@ -38,7 +37,7 @@ def main(n: int) -> None:
         np.savetxt(
             Path(folder, "t.csv"), blobs(n, D, K)[0], "%.6f", ",", header=header, comments=""
         )
-        fit = "-m", "gaussmix", "fit", "t.csv", "-k", str(K), "-o", "out", "--force"
+        fit = "-m", "gaussmix", "fit", "t.csv", "-o", "out", "--force"
         # The better of two runs, since a first run may compile the kernels.
         ours = seconds(lambda: python(*fit), repeats=2)
         peer = seconds(lambda: python("-c", PEER, "t.csv", str(K)), repeats=2)

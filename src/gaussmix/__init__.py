@@ -69,6 +69,8 @@ def __getattr__(name: str) -> Any:
         return import_module("gaussmix.plot")
     if name not in _HOMES:
         raise AttributeError(f"module 'gaussmix' has no attribute {name!r}")
+    if _HOMES[name].startswith("estimators."):
+        import_module("gaussmix.kernels.precompile").start_if_new()
     value = globals()[name] = getattr(import_module(f"gaussmix.{_HOMES[name]}"), name)
     return value
 

@@ -290,7 +290,7 @@ def _of_groups(model: MixtureClustering, exam: _Examination) -> Iterator[Finding
         subject = _components(tiny, "has", "have").replace("Component", "Cluster")
         evidence = f"{subject} only about {rows} rows."
         yield Finding("starving", evidence, "Check those rows, or ask for fewer clusters.")
-    stray = model.predict(model.mixture_.as_input(exam.given.rows)) < 0
+    stray = model.is_stray(model.mixture_.as_input(exam.given.rows))
     if count := round(exam.given.counts @ stray / exam.given.total * total):
         rows = (
             "1 row is" if count == 1 else f"{'About ' * (not exam.sample.whole)}{count:,} rows are"

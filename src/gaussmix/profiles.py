@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -72,18 +73,28 @@ class Grouped:
         yield from (labels == cluster for cluster in self.clusters)
         yield slice(None)
 
+    @cached_property
+    def _members(self) -> list[Array | slice]:
+        return [np.flatnonzero(self.labels == cluster) for cluster in self.clusters] + [slice(None)]
+
     def numbers(self, name: str, kind: str, values: Array, sides: Array | None = None) -> Numbers:
-        order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
-        sides = np.zeros(len(order)) if sides is None else sides[order]
-        values, weights, found = values[order], self.weights[order], []
-        for own in self._each(self.labels[order]):
-            if not (below := weights[own].cumsum())[-1:].any():
+        plain, found = sides is None and bool((self.weights == 1).all()), []
+        sides = np.zeros(len(values)) if sides is None else sides
+        for own in self._members:
+            cells = values[own]
+            seen = np.count_nonzero(~np.isnan(cells))
+            if plain:  # sorting the values alone is several times as quick
+                cells, weights, ends = np.sort(cells)[:seen], self.weights[:seen], sides[:seen]
+            else:
+                order = np.argsort(cells)[:seen]
+                cells, weights, ends = cells[order], self.weights[own][order], sides[own][order]
+            if not (below := weights.cumsum())[-1:].any():
                 found.append([np.nan] * (2 + len(SHARES)) + [0] * len(SHARES))
                 continue
-            mean = weights[own] @ values[own] / below[-1]
-            spread = np.sqrt(weights[own] @ (values[own] - mean) ** 2 / below[-1])
+            mean = weights @ cells / below[-1]
+            spread = np.sqrt(weights @ (cells - mean) ** 2 / below[-1])
             at = np.searchsorted(below[:-1], np.multiply(SHARES, below[-1]))
-            found.append([mean, spread, *values[own][at], *sides[own][at]])
+            found.append([mean, spread, *cells[at], *ends[at]])
         table = np.array(found)
         return Numbers(name, kind, table[:, 0], table[:, 1], *np.split(table[:, 2:], 2, axis=1))
 

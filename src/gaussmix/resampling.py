@@ -171,7 +171,7 @@ def bootstrap(
     if labels is None and (block.counts % 1 == 0).all():
         block = merge_duplicates(block)
     each = []
-    with progress.track("Resampling", n_resamples) as advance:
+    with progress.as_verbose(), progress.track("Resampling", n_resamples) as advance:
         for _ in range(n_resamples):
             twin = refit(
                 model, block.rows, resample(block, rng, k), labels, tol="auto", max_iter="auto"
@@ -258,7 +258,7 @@ def bootstrap_test(
     draw, statistics = _drawing(null, block), []
     rng = np.random.default_rng([draw_seed(template.random_state), 2])
     with (
-        progress.shown(bool(template.verbose)),
+        progress.as_verbose(template.verbose),
         progress.track("Simulating", n_resamples) as advance,
     ):
         for _ in range(n_resamples):

@@ -1,3 +1,7 @@
+import io
+import sys
+import threading
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,7 +9,8 @@ from mixtures import CORNERS, KINDS, groups
 from scipy import stats
 from sklearn.exceptions import ConvergenceWarning
 
-from gaussmix import GaussianMixture
+from gaussmix import GaussianMixture, progress
+from gaussmix.fitting.search import Search
 
 
 @pytest.fixture
@@ -213,3 +218,27 @@ def test_a_series_is_one_column(frame):
 def test_an_option_too_large_for_a_float_is_refused(frame):
     with pytest.raises(ValueError, match="max_iter must be"):
         GaussianMixture(max_iter=10**400).fit(frame)
+
+
+@pytest.mark.parametrize(("terminal", "verbose", "seen"), [(1, 0, 1), (0, 0, 0), (1, -1, 0)])
+def test_a_slow_fit_shows_a_status_line_to_a_person(frame, monkeypatch, terminal, verbose, seen):
+    class Screen(io.StringIO):
+        def isatty(self):
+            return bool(terminal)
+
+        def write(self, text):
+            written.set()
+            return super().write(text)
+
+    def slow(*arguments, **options):
+        written.wait(10 if seen else 0.2)
+        return explore(*arguments, **options)
+
+    written, explore = threading.Event(), Search.explore
+    GaussianMixture(3).fit(frame)  # so that nothing is left to compile
+    monkeypatch.setattr(sys, "stderr", screen := Screen())
+    monkeypatch.setattr(progress, "PATIENCE", 0.0)
+    monkeypatch.setattr(Search, "explore", slow)
+    GaussianMixture(3, verbose=verbose).fit(frame)
+    assert screen.getvalue().startswith("\rgaussmix: ") == seen
+    assert not screen.getvalue() or screen.getvalue().endswith(" \r")

@@ -16,6 +16,8 @@ from table_helpers import ROOT, printed, refusal
 
 import gaussmix
 from gaussmix import AutoencoderMixture, MixtureClustering
+from gaussmix.data.block import Block
+from gaussmix.grouping.projecting import find_projection
 from gaussmix.model.transforms.autoencoder import through
 
 
@@ -126,3 +128,10 @@ def test_without_torch_one_line_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     monkeypatch.delitem(sys.modules, "gaussmix.deep.training", raising=False)
     assert "gaussmix[deep]" in refusal("fit", ROOT / "examples/penguins.csv", "--autoencoder")
+
+
+def test_a_large_table_keeps_the_detail_of_columns_with_a_large_offset():
+    X, _ = wide(2100, 2000, 40)
+    schema = MixtureClustering(3).fit(X[:60]).mixture_.schema_
+    axes = [find_projection(schema, Block(rows), 0).basis[:, :2] for rows in (X, X + 1e10)]
+    assert_allclose(np.linalg.svd(axes[0].T @ axes[1])[1], 1, atol=1e-3)

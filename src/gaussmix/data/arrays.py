@@ -33,3 +33,12 @@ def like(other: Any, array: Array) -> Any:
 def unmasked(array: Any) -> Any:
     """A masked array with NaN for its masked cells, and anything else as it is."""
     return np.ma.filled(array.astype(float), np.nan) if np.ma.isMaskedArray(array) else array
+
+
+def compact(rows: Array) -> Array:
+    """The rows in float32, unless that would blur a column whose offset dwarfs its range."""
+    low, high = np.fmin.reduce(rows).astype(float), np.fmax.reduce(rows).astype(float)
+    size = np.fmax(np.abs(low), np.abs(high))
+    blurred = (size > 1e3 * (high - low)) & (high > low)
+    blurred |= (size > 1e15) | ((size > 0) & (size < 1e-15))  # their squares would not fit
+    return np.asarray(rows, float if blurred.any() else np.float32)

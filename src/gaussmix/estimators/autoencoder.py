@@ -12,6 +12,7 @@ from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
 from gaussmix.checks import check_number
+from gaussmix.data.arrays import compact
 from gaussmix.data.block import Block
 from gaussmix.estimators import options
 from gaussmix.estimators.clustering import MixtureClustering
@@ -210,8 +211,7 @@ def _constants(X: Any, left_out: Mapping[str, str]) -> dict[str, float]:
 def _some_rows(data: Dataset, size: int) -> Block:
     """About so many of the rows, shuffled."""
     step = -(-int(data.total) // size)
-    parts = data.rows.map(lambda block: [Block(np.asarray(block.rows[::step], np.float32))])
-    rows = np.concatenate([part.rows for part in parts])
+    rows = compact(np.concatenate(data.rows.map(lambda block: [np.array(block.rows[::step])])))
     np.random.default_rng(data.seed).shuffle(rows)
     return Block(rows, gaps=bool(np.isnan(rows).any()))
 

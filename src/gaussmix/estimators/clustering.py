@@ -36,9 +36,13 @@ _MAPPED_ROWS, _MAP_AXES, _HELD_CELLS = 40_000, 10, 20_000_000  # for a wide tabl
 _CRITERIA = ["n_components", "log_likelihood", "n_parameters", "bic", "aic", "icl"]
 
 
+def _is_stray(limit: float, fitted: Fitted[Any], clusters: Array, block: Block) -> Array:
+    return strays.remoteness(fitted, block) > limit
+
+
 def _labels(limit: float, fitted: Fitted[Any], clusters: Array, block: Block) -> Array:
     return np.where(
-        strays.remoteness(fitted, block) > limit, -1, likeliest(fitted, clusters, block)
+        _is_stray(limit, fitted, clusters, block), -1, likeliest(fitted, clusters, block)
     )
 
 
@@ -205,6 +209,11 @@ class MixtureClustering(ClusterMixin, JoinedMixture, Estimator):
         """Each row's likeliest cluster, or -1 if no cluster could have produced it."""
         check_is_fitted(self)
         return self._each_row(X, partial(_labels, self.stray_limit_))
+
+    def is_stray(self, X: Any) -> Array:
+        """Whether each row is one that `predict` labels -1."""
+        check_is_fitted(self)
+        return self._each_row(X, partial(_is_stray, self.stray_limit_))
 
     @property
     def splits_(self) -> pd.DataFrame:

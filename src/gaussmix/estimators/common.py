@@ -25,10 +25,10 @@ class Estimator(Saveable):
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:
-        """Show progress if asked, and leave the estimator as it was if the work fails."""
+        """Show progress, and leave the estimator as it was if the work fails."""
         before = dict(vars(self))
         try:
-            with progress.shown(bool(self.verbose)):
+            with progress.as_verbose(self.verbose):
                 yield
         except BaseException:
             self.__dict__ = before

@@ -58,8 +58,9 @@ class GaussianMixture(OnlineMixture):
         Continue from the last fit.
     n_jobs : int, optional
         Threads; by default, all usable cores. The result does not depend on it.
-    verbose : bool
-        Show a progress bar on stderr.
+    verbose : int
+        1 shows progress bars on stderr, and -1 nothing. At 0, a fit of over two seconds shows a
+        status line at a terminal or in a notebook.
     verbose_interval : int
         Taken for scikit-learn's sake; the bar does not use it.
 

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import ndtri
 from sklearn.utils.extmath import randomized_svd
 
+from gaussmix.data.arrays import compact
 from gaussmix.data.block import Block
 from gaussmix.data.schema import Schema
 from gaussmix.kernels.compile import Array
@@ -59,9 +60,8 @@ def find_projection(schema: Schema, block: Block, seed: int, most: int = _MOST_A
     Each column is scaled by its range. That ignores its unit, and unlike its standard deviation
     does not blow up a pixel that is nearly always dark.
     """
-    values = np.asarray(
-        block.rows[:, schema.continuous], np.float32 if block.rows.size > 4e6 else float
-    )
+    values = block.rows[:, schema.continuous]
+    values = compact(values) if values.size > 4e6 else np.asarray(values, float)
     logged = _has_long_tails(values)
     knees = np.nansum(values, axis=0) / (values > 0).sum(axis=0).clip(1) / 4 * logged
     values = compressed(values, knees.astype(values.dtype))

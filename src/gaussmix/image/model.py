@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from gaussmix import progress
 from gaussmix.checks import check_choice, check_number
 from gaussmix.data.block import Block
 from gaussmix.data.sample import merge_duplicates
@@ -148,14 +149,16 @@ class ImageMixture(Saveable):
         self, image: Any, *, scribbles: Any = None, box: Any = None, **image_options: Any
     ) -> Self:
         """Fit to an image. The other keywords are `mask`, `channel_axis`, `alpha` and `spacing`."""
-        self._fit(check_picture(image, **image_options), scribbles, box)
+        with progress.as_verbose():
+            self._fit(check_picture(image, **image_options), scribbles, box)
         return self
 
     def fit_segment(
         self, image: Any, *, scribbles: Any = None, box: Any = None, **image_options: Any
     ) -> Segmentation:
         """`fit`, then `segment`."""
-        return self._label(*self._fit(check_picture(image, **image_options), scribbles, box))
+        with progress.as_verbose():
+            return self._label(*self._fit(check_picture(image, **image_options), scribbles, box))
 
     def segment(
         self, image: Any, *, scribbles: Any = None, box: Any = None, **image_options: Any

@@ -40,6 +40,9 @@ def _fingerprint(folder: Path) -> int:
     return zlib.crc32(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py"))))
 
 
+on_miss: list[Callable[[str], None]] = []  # each may wait until a kernel is in the cache
+
+
 class _Files(caching.IndexDataCacheFile):
     """Names each file by its key: the argument types, the CPU and the kernels' source.
 
@@ -48,6 +51,7 @@ class _Files(caching.IndexDataCacheFile):
     """
 
     folders: tuple[Path, Path]  # this one, and the one that defines the kernel
+    kernel_name: str
 
     def _name(self, key: Any) -> str:
         whole = key, self._version, self._source_stamp, *map(_fingerprint, self.folders)
@@ -58,8 +62,11 @@ class _Files(caching.IndexDataCacheFile):
             self._save_data(self._name(key), data)
 
     def load(self, key: Any) -> Any:
-        with suppress(OSError, EOFError, UnpicklingError):
-            return self._load_data(self._name(key))
+        for _ in range(2):
+            with suppress(OSError, EOFError, UnpicklingError):
+                return self._load_data(self._name(key))
+            for wait in on_miss:
+                wait(self.kernel_name)
 
 
 def kernel(function: Callable[..., Any], **options: bool) -> Any:
@@ -68,7 +75,7 @@ def kernel(function: Callable[..., Any], **options: bool) -> Any:
     with suppress(RuntimeError):  # no folder is writable: compile in each process
         compiled.enable_caching()
         files = compiled._cache._cache_file  # noqa: SLF001 (Numba has no public hook for this)
-        files.__class__ = _Files
+        files.__class__, files.kernel_name = _Files, function.__name__
         files.folders = Path(__file__).parent, Path(function.__code__.co_filename).parent
     return compiled
 

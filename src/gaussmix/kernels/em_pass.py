@@ -89,7 +89,7 @@ def em_pass(
     precisions = stretch if dof is None else at(logs, k * step)
     spare = at(precisions, k * size)
     set_line(at(scaled, d * step), 3 * step, 0.0)
-    set_line(dims, height(work), d)
+    set_line(dims, height(work), float(d))
     for c in range(k if len(runs) and not diagonal else 0):
         precisions[c * size] = 0.0
 
@@ -121,7 +121,7 @@ def em_pass(
                     line, n, bias[c], dof[c], dims, at(stretch, c * step), at(logs, c * step)
                 )
             if n_runs:
-                expectation.add_lines(line, result, 1, n)
+                expectation.add_lines(line, result, np.intp(1), n)
         if count > k:
             set_line(at(lines, k * step), n, bias[k])
         if len(offsets):

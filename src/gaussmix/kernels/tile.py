@@ -68,7 +68,8 @@ def fill(tile: Pointer, table: Array, start: int, n: int, padded: int) -> None:
 def fill_weights(line: Pointer, weights: Array, start: int, n: int, padded: int) -> None:
     """The rows' weights, or ones if there are none, then zeros up to `padded`."""
     if len(weights):
-        fill(line, weights, start, n, n)
+        for r in range(n):
+            line[r] = weights[start + r, 0]
     else:
         set_line(line, padded, 1.0)
     for r in range(n, padded):

@@ -110,6 +110,10 @@ def fit(
     scale: Scale = _HERE,
 ) -> None:
     """Find a table's groups, or fit a mixture; write the model, labels and a report."""
+    from gaussmix.kernels import precompile
+
+    precompile.start_if_new(for_tables=True)
+
     from gaussmix.cli import console
     from gaussmix.cli.fit import work
     from gaussmix.cli.tables import summary, table_files

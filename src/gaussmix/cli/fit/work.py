@@ -241,12 +241,13 @@ class FitCommand:
         others: any_kind.Others,
         truth: Classes | None,
         classes: Sequence[str],
-    ) -> tuple[Array, Array, pd.Series]:
-        """Write the labels. Return the clusters' sizes, the cross-table, and `shown`'s names."""
+    ) -> tuple[Array, Array, pd.Series, Array]:
+        """Write the labels. Return the sizes, the cross-table, and `shown`'s names and clusters."""
         table, n, k = opened.table, len(data.values), len(mixtures.cluster_names(model))
         k += 1  # the last is for rows that fit no cluster
         sizes, crossed = np.zeros(k, int), np.zeros((len(truth.names) + 1 if truth else 1, k))
         key, numbers, keys, done = data.key if n <= _NAMED_ROWS else None, [], [], 0
+        places = []
         with self._writer(opened, data, model, draft) as writer:
             for rows, best, _ in labelling.label(
                 model, table, any_kind.beside(data.pieces(table), cells), writer, n, classes
@@ -257,12 +258,13 @@ class FitCommand:
                 if truth:
                     weights = 1 if data.weights is None else data.weights[span]
                     np.add.at(crossed, (truth.codes[span], best), weights)
+                places.append(best[shown.within(span.start, span.stop)])
                 numbers.append(rows.numbers[shown.within(span.start, span.stop)])
                 keys += [] if key is None else [as_text(row[key]) for row in rows.cells()]
         names = pd.Series(np.concatenate(numbers), name="row")
         if key is not None and len({*keys}) == n:
             names = pd.Series(np.array(keys, object)[shown.picks], name=table.names[key])
-        return sizes, crossed[:-1, : k - (not sizes[-1])], names
+        return sizes, crossed[:-1, : k - (not sizes[-1])], names, np.concatenate(places)
 
     def _draw(
         self, model: Any, shown: _Shown, selection: Any, draft: Path, film: Path | None
@@ -327,7 +329,7 @@ class FitCommand:
             model = gaussmix.merge(model, shown.X, n_clusters=count)
         model.save(draft / "model.json")
         others = any_kind.Others(opened, data.left_out, len(shown.cells))
-        sizes, crossed, row_names = self._label(
+        sizes, crossed, row_names, places = self._label(
             opened, data, cells, model, draft, shown, others, truth, classes
         )
         said = summary.about_table(opened.table, data, encoded)
@@ -335,7 +337,7 @@ class FitCommand:
         if encoded:
             weights = np.ones(len(shown.cells)) if shown.weights is None else shown.weights
             numbers = [-1 if name == "noise" else int(name) for name in said["clusters"]]
-            rows = Grouped(model.predict(shown.X), weights, numbers)
+            rows = Grouped(np.array([*numbers, -1])[places], weights, numbers)
             own = rows.of_cells(encoded.schema, shown.cells)
             said |= summary.about_rows(own, rows.of_others(others.frame(), data.left_out))
         said |= {"sizes": sizes[:-1], "strays": sizes[-1]} | (

@@ -49,7 +49,7 @@ def label(
             chances = np.ascontiguousarray(model.predict_proba(X).T, float)
             best, densities = chances.argmax(axis=0), model.score_samples(X).astype(float)
             if hasattr(model, "stray_limit_"):
-                best[model.predict(X) < 0] = len(clusters)
+                best[model.is_stray(X)] = len(clusters)
             columns = [numbers[best], *chances, 1 - chances.max(axis=0), densities]
             columns += [called[best]] if classes else []
             writer.write(rows, values, dict(zip(names, columns, strict=True)))
