@@ -44,14 +44,31 @@ def test_the_api_reference_has_every_public_name():
     assert set(gaussmix._HOMES) <= set(listed)
 
 
-def test_the_command_reference_has_every_option():
-    """To renew the page: gaussmix.cli._app().generate_docs()."""
-    flags = re.compile(r"^\* `(--[\w-]+)", re.M)
-    page = (ROOT / "docs/commands.md").read_text("utf-8")
-    assert flags.findall(page) == flags.findall(cli._app().generate_docs())
+def command_reference():
+    """Each command's options from its help. One that an earlier command has is only named."""
+    page = (ROOT / "docs/commands.md").read_text("utf-8").partition("## gaussmix fit")[0]
+    help_text, seen = re.sub(r"\n    (?=\S)", " ", cli._app().generate_docs()), set()
+    for section in re.split(r"^(?=## gaussmix )", help_text, flags=re.M)[1:]:
+        lines = re.findall(r"^\* `.*", section.replace(" *[default: False]*", ""), re.M)
+        own = [re.sub(r" (STR|INT|FLOAT|PATH|CHOICE)(\.\.\.)?`", "`", line) for line in lines]
+        again = [re.search(r"`([\w-]+)", line)[1] for line in own if line in seen]
+        page += section.partition("\n")[0] + "\n\n"
+        page += "".join(f"{line}\n" for line in own if line not in seen) + "\n"
+        page += f"As above: `{'`, `'.join(again)}`.\n\n" * bool(again)
+        seen.update(own)
+    return page.rstrip() + "\n"
+
+
+def test_the_command_reference_is_the_commands_help():
+    """To renew the page: python tests/test_docs.py"""
+    assert (ROOT / "docs/commands.md").read_text("utf-8") == command_reference()
 
 
 def test_every_limit_is_stated():
     page = (ROOT / "docs/limits.md").read_text("utf-8")
     for name, value in vars(limits).items():
         assert not name.isupper() or f"| {value:,} | `{name}` |" in page
+
+
+if __name__ == "__main__":
+    (ROOT / "docs/commands.md").write_text(command_reference(), "utf-8")

@@ -188,7 +188,7 @@ def test_the_cut_against_every_labelling(seed, k):
         ({"box": (0, 0, 20, 20), "scribbles": strokes((120, 180)).clip(-1, 1)}, "widen the box"),
         ({"box": BOX, "channel_axis": None}, "2-D"),
         ({"method": "regions", "position": 2}, "position is an option"),
-        ({"method": "regions", "n_segments": 4, "scribbles": strokes((120, 180))}, "every segment"),
+        ({"method": "regions", "n_segments": 4, "scribbles": strokes((120, 180))}, "all segments"),
     ],
 )
 def test_bad_marks_are_named(options, words):

@@ -14,6 +14,7 @@ from gaussmix.data.block import Block
 from gaussmix.model.model import Model
 
 FREE = 3e9  # too little for anyone to wait for
+_MOST_CHANCE = 0.3  # a row: a larger gain is worth following up, however few the rows
 _COMPILED_STEP, _INTERPRETED_STEP, _START = 2e4, 2e6, 8e6  # the overheads of each
 
 
@@ -30,8 +31,9 @@ class Costs:
     def of(model: Model[Any], block: Block, floor_acts: bool = False) -> "Costs":
         """`floor_acts` says that a column is coarse, which makes an M-step dearer."""
         k, (n, d) = model.n_components, block.rows.shape
-        row = model.row_cost(k, d)
-        a_pass, m_step = n * (row + 20 * max(k - 16, 0)), 5 * d * row  # many outgrow the cache
+        row, size = model.row_cost(k, d), max(model.n_parameters(k, d), 0)
+        a_pass = n * (row + 20 * max(k - 16, 0))  # many components outgrow the cache
+        m_step = 10 * row * size / (k * d)
         if block.gaps:  # each run of rows with one pattern of gaps is completed alone
             holes = np.isnan(block.rows)
             runs = holes[np.r_[True, (holes[1:] != holes[:-1]).any(axis=1)]].sum(axis=1)
@@ -40,9 +42,9 @@ class Costs:
             each = zip(model.parts, model.widths(d), strict=True)
             m_step += sum(part.floor_cost(k, width) for part, width in each) / 3
         a_step = a_pass + m_step + (_COMPILED_STEP if model.compiles else _INTERPRETED_STEP)
-        size = max(model.n_parameters(k, d), 0)
         a_start = _START + a_step + n * (100 * k + 60 * min(d, 48) + 500)
-        return Costs(a_pass, a_step, a_start, size / k + 2 * math.sqrt(size) + k)
+        chance = min(size / k + 2 * math.sqrt(size) + k, _MOST_CHANCE * block.total)
+        return Costs(a_pass, a_step, a_start, chance)
 
 
 def negligible(model: Model[Any], d: int, rows: float) -> float:

@@ -62,7 +62,8 @@ def finish(data: Dataset, search: Search[P], stop: Stop, thorough: bool) -> Clim
     """Converge, on all rows, from the best of the optima that a search has found."""
     model, found = search.model, search.finished
     if data.sample.whole:
-        return _to_the_end(model, data, found[: 2 if search.race.brisk else None], stop)
+        margin = search.costs.chance / 2 if search.race.brisk else SAME
+        return _to_the_end(model, data, found, stop, margin)
     if not thorough:
         return converge(model, data.rows, found[0].params, stop)
     trial, starts = stop._replace(steps=min(_TRIAL_STEPS, stop.steps)), _finalists(data, search)[:3]
@@ -73,13 +74,20 @@ def finish(data: Dataset, search: Search[P], stop: Stop, thorough: bool) -> Clim
 
 
 def _to_the_end(
-    model: Model[P], data: Dataset, runners: list[Climb[Params[P]]], stop: Stop
+    model: Model[P],
+    data: Dataset,
+    runners: list[Climb[Params[P]]],
+    stop: Stop,
+    margin: float = SAME,
 ) -> Climb[Params[P]]:
-    """The best of some runners, which come best first. One can lose its lead as it converges."""
+    """The best of some runners, which come best first. One can lose its lead as it converges.
+
+    The next gets its turn if it then leads by `margin`.
+    """
     ends: list[Climb[Params[P]]] = []
     with progress.track("Fitting") as advance:
         for runner in runners:
-            if ends and runner.score <= max(end.score for end in ends) + SAME:
+            if ends and runner.score <= max(end.score for end in ends) + margin:
                 break
             ends.append(resume(model, data.whole, replace(runner, converged=False), stop, advance))
     return max(ends, key=lambda end: end.score)
