@@ -24,6 +24,7 @@ _STARTS, _MOVES, _PATIENCE, _ROUNDS = 24, 16, 4, 20
 _RUNNER_STEPS, _BRISK_STEPS = 40, 10  # about what a runner takes, on average
 _LEAST_STEPS, _PASSES = 20, 3  # an allowance is at least this many, and so many over all the rows
 _REWARD, _MOST = 4.0, 150  # a real gain multiplies the work done so far, up to so many allowances
+_WIDE = 8  # with more columns than rows, EM hardly moves a row, and only more starts can help
 _THREADED = 4e5  # multiply-adds in a step above which threads pay
 _THREADED_IN_PYTHON = 5e6  # or this, for a model whose steps hold the interpreter's lock
 
@@ -115,10 +116,9 @@ class Search(Generic[P]):
         It has an allowance of work, which only a gain beyond chance extends. So where the first
         start, from k-means, is as good as any, a large fit stops soon.
         """
-        k, costs = self.model.n_components, self.costs
-        base = (
-            max(effort * FREE, _LEAST_STEPS * costs.a_step) + _PASSES * (scale - 1) * costs.a_pass
-        )
+        k, costs, (n, d) = self.model.n_components, self.costs, self.block.rows.shape
+        free = effort * FREE * (_WIDE if n < d else 1)
+        base = max(free, _LEAST_STEPS * costs.a_step) + _PASSES * (scale - 1) * costs.a_pass
         if base < _STARTS * effort * self.a_runner:
             self.hurry(base)
         if self.model.gate.sparse:
