@@ -136,16 +136,29 @@ def full_moments(
     step = pitch(tile)
     for i in range(d):
         x, line, centre = at(tile, i * step), at(scaled, i * step), splat(tile, mean[i])
-        sums = squares = splat(tile, 0.0)
+        # Its products with the earlier lines of its four cost little while the sums wait.
+        earlier, block = i % 4, at(scaled, (i - i % 4) * step)
+        sums = squares = s0 = s1 = s2 = splat(tile, 0.0)
         for r in range(0, n, lanes(tile)):
             weight = load(root, r)
             z = (load(x, r) - centre) * weight
             store(line, r, z)
             sums, squares = sums + z * weight, squares + z * z
+            if earlier > 0:
+                s0 += z * load(block, r)
+            if earlier > 1:
+                s1 += z * load(block, step + r)
+            if earlier > 2:
+                s2 += z * load(block, 2 * step + r)
         first[i] += total(sums)
-        second[i * d + i] += total(squares)
-        for j in range(i - i % 4, i):
-            second[i * d + j] += dot(line, at(scaled, j * step), n)
+        row = at(second, i * d + i - earlier)
+        row[earlier] += total(squares)
+        if earlier > 0:
+            row[0] += total(s0)
+        if earlier > 1:
+            row[1] += total(s1)
+        if earlier > 2:
+            row[2] += total(s2)
     for i in range(4, d, 4):  # the rest in register tiles: 4 lines by REGISTERS lines
         for j in range(0, i, REGISTERS):
             left, right = at(scaled, i * step), at(scaled, j * step)
