@@ -170,21 +170,22 @@ class BaseMixture(PredictingMixin, DensityMixin, Estimator):
             names = [name for name in names if structure(name).code in leaders]
             counts = range(top + 1, min(top + top // 2, options.MOST_AUTOMATIC) + 1)
             with suppress(NoModel):
-                more, unfit = self._ranked(inputs, counts, names, criterion)
+                more, unfit = self._ranked(inputs, counts, names, criterion, len(ranked))
                 ranked = sorted(ranked + more, key=lambda each: each.criteria[criterion])
                 skipped += unfit
             top = counts[-1]
         return ranked, skipped
 
     def _ranked(
-        self, inputs: Inputs, counts: Sequence[int], names: Sequence[str], criterion: str
+        self, inputs: Inputs, counts: Sequence[int], names: Sequence[str], criterion: str, earlier: int = 0
     ) -> tuple[list[Candidate[Any]], list[Skipped]]:
         check_choice("criterion", criterion, CRITERIA)
         options.refuse_starts(self)
         called = {CODES.index(structure(name).code): name for name in names}
         cells = [Cell(k, variant) for k in counts for variant in called]
         models = {cell: self._model(inputs, cell.k, called[cell.variant]) for cell in cells}
-        candidates, reasons = compare(models, inputs.data, options.fit_options(self), criterion)
+        chosen = options.fit_options(self)
+        candidates, reasons = compare(models, inputs.data, chosen, criterion, earlier)
         skipped = [(called[cell.variant], cell.k, reason) for cell, reason in reasons.items()]
         if not candidates:
             raise NoModel("No model can be fitted; for {} with K = {}, {}.".format(*skipped[0]))

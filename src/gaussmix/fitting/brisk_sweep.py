@@ -17,8 +17,10 @@ _FIRST_STEPS, _LEADERS = 3, 6
 _PRECISION = 0.03  # a model's log-likelihood may fall short by this share of its gap to the best
 
 
-def is_needed(searches: Mapping[Cell, Search[P]]) -> bool:
-    return _RUNNERS * sum(search.a_runner for search in searches.values()) > _FULL_SWEEP
+def is_needed(searches: Mapping[Cell, Search[P]], earlier: int) -> bool:
+    """These cells share the allowance with so many `earlier` ones."""
+    work = _RUNNERS * sum(search.a_runner for search in searches.values())
+    return work * (len(searches) + earlier) > _FULL_SWEEP * len(searches)
 
 
 class BriskSweep(Sweep[P]):

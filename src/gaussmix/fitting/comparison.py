@@ -92,9 +92,12 @@ def _rivals(searches: dict[Cell, Search[P]], sizes: dict[Cell, int], scale: floa
 
 
 def compare(
-    models: Mapping[Cell, Model[P]], data: Dataset, options: Options[P], criterion: str
+    models: Mapping[Cell, Model[P]], data: Dataset, options: Options[P], criterion: str, earlier: int = 0
 ) -> tuple[list[Candidate[P]], dict[Cell, str]]:
-    """The fitted models, best first, and the reason for each one that is left out."""
+    """The fitted models, best first, and the reason for each one that is left out.
+
+    The grid may extend one of `earlier` cells.
+    """
     skipped = {cell: why for cell, model in models.items() if (why := unsupported(model, data))}
     seen = {cell: data.through(models[cell].transforms) for cell in models if cell not in skipped}
     searches = {cell: options.search(models[cell], rows) for cell, rows in seen.items()}
@@ -125,7 +128,7 @@ def compare(
             for cell, stop in stops.items()
         }
     )
-    kind = brisk_sweep.BriskSweep if brisk_sweep.is_needed(searches) else Sweep
+    kind = brisk_sweep.BriskSweep if brisk_sweep.is_needed(searches, earlier) else Sweep
     sweep = kind(searches, charges, own_stops, search_alone, data.threads)
     sweep.run()
     rivals = _rivals(searches, sizes, data.total / rows)
