@@ -146,3 +146,10 @@ def test_the_readmes_command(tmp_path, monkeypatch):
 def test_select_goes_past_nine_while_bic_improves():
     X = around(GRID[:12], 900)[0]
     assert gaussmix.select(X, covariance_types="tied").best.n_components_ == 12
+
+
+def test_past_nine_select_still_tries_structures_that_too_few_components_made_look_poor():
+    rng = np.random.default_rng(0)
+    X = 3 * rng.normal(size=(14, 6))[rng.integers(14, size=2000)] + rng.normal(size=(2000, 6))
+    best = gaussmix.select(X).best
+    assert (best.n_components_, best.covariance_type) == (14, "EEI")

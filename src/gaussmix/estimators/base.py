@@ -166,8 +166,6 @@ class BaseMixture(PredictingMixin, DensityMixin, Estimator):
         top = counts[-1]
         most = min(options.MOST_AUTOMATIC, inputs.data.total / 5)
         while grow and top - 2 <= ranked[0].cell.k and top < most:
-            leaders = list(dict.fromkeys(CODES[each.cell.variant] for each in ranked))[:2]
-            names = [name for name in names if structure(name).code in leaders]
             counts = range(top + 1, min(top + top // 2, options.MOST_AUTOMATIC) + 1)
             with suppress(NoModel):
                 more, unfit = self._ranked(inputs, counts, names, criterion, len(ranked))
@@ -177,7 +175,12 @@ class BaseMixture(PredictingMixin, DensityMixin, Estimator):
         return ranked, skipped
 
     def _ranked(
-        self, inputs: Inputs, counts: Sequence[int], names: Sequence[str], criterion: str, earlier: int = 0
+        self,
+        inputs: Inputs,
+        counts: Sequence[int],
+        names: Sequence[str],
+        criterion: str,
+        earlier: int = 0,
     ) -> tuple[list[Candidate[Any]], list[Skipped]]:
         check_choice("criterion", criterion, CRITERIA)
         options.refuse_starts(self)

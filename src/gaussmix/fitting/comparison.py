@@ -92,7 +92,11 @@ def _rivals(searches: dict[Cell, Search[P]], sizes: dict[Cell, int], scale: floa
 
 
 def compare(
-    models: Mapping[Cell, Model[P]], data: Dataset, options: Options[P], criterion: str, earlier: int = 0
+    models: Mapping[Cell, Model[P]],
+    data: Dataset,
+    options: Options[P],
+    criterion: str,
+    earlier: int = 0,
 ) -> tuple[list[Candidate[P]], dict[Cell, str]]:
     """The fitted models, best first, and the reason for each one that is left out.
 
