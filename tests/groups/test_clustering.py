@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.datasets import make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score as ari
+from sklearn.metrics import homogeneity_score
 from table_helpers import PENGUINS, ROOT, printed, summary
 
 import gaussmix
@@ -153,3 +154,10 @@ def test_past_nine_select_still_tries_structures_that_too_few_components_made_lo
     X = 3 * rng.normal(size=(14, 6))[rng.integers(14, size=2000)] + rng.normal(size=(2000, 6))
     best = gaussmix.select(X).best
     assert (best.n_components_, best.covariance_type) == (14, "EEI")
+
+
+@pytest.mark.parametrize("gap", [3.2, 3.4, 3.6])
+def test_a_faint_dip_in_one_column_does_not_hide_the_groups_in_twelve_others(gap):
+    (X, truth), rng = latent_classes(600), np.random.default_rng(1)
+    X["age"] = rng.normal(size=600) + gap * rng.integers(2, size=600)
+    assert homogeneity_score(truth, MixtureClustering().fit(X).labels_) > 0.85

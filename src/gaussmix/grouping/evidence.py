@@ -98,7 +98,7 @@ def _standard(columns: Array, weights: Array) -> Array:
 
 
 def _ridges(
-    columns: Array, weights: Array, seed: int, workers: int
+    columns: Array, unseen: int, weights: Array, seed: int, workers: int
 ) -> tuple[Dips | None, int, Array]:
     """The dips and hills of the complete rows, and each row's nearest among those."""
     holes, nodes = np.isnan(columns), np.zeros(len(columns), np.intp)
@@ -117,7 +117,7 @@ def _ridges(
     if distinct.shape[1] > _RIDGE_COLUMNS:
         axes = np.linalg.svd(distinct * np.sqrt(sizes)[:, None], full_matrices=False)[2]
         distinct = distinct @ axes[:_RIDGE_COLUMNS].T
-    return *find_dips(distinct, sizes, seed, workers), nodes
+    return *find_dips(distinct, sizes, seed, workers, unseen=unseen), nodes
 
 
 def _symmetric(columns: Array) -> Array:
@@ -217,7 +217,7 @@ def gather(
     """
     rows, m, weights = scale.forward(block).rows, len(scale.powers), block.counts
     if wide is None or len(block) < 10:
-        dips, hills, nodes = _ridges(rows[:, :m], weights, seed, workers)
+        dips, hills, nodes = _ridges(rows[:, :m], len(scale.discrete), weights, seed, workers)
     else:
         (dips, hills), nodes = (
             find_dips(wide.places, weights, seed, workers, mapped=True),

@@ -55,9 +55,12 @@ def _log_density(block: Block, floor: Array, labels: Array, at: Array) -> Array:
 
 
 def find_dips(
-    points: Array, weights: Array, seed: int, workers: int, mapped: bool = False
+    points: Array, weights: Array, seed: int, workers: int, mapped: bool = False, unseen: int = 0
 ) -> tuple[Dips, int]:
-    """For complete rows in comparable units. Also returns how many hills the clear dips part."""
+    """For complete rows in comparable units. Also returns how many hills the clear dips part.
+
+    The table has so many `unseen` columns besides.
+    """
     n, ends = len(points), neighbour_graph(points)
     block, view = by_columns(Block(points, weights)), View(points, weights)
     at, floor = np.vstack([points, points[ends].mean(axis=0)]), find_floor(block).variances
@@ -72,14 +75,14 @@ def find_dips(
     logs = np.logaddexp.reduce(threads.run(estimate, range(len(rows_each)), workers))
     # An edge is as high as its ends and its middle.
     dips = Dips.of(logs[:n], weights, ends, np.minimum(logs[ends].min(axis=0), logs[n:]))
-    return _by_size(dips, weights.sum()) if mapped else _by_width(dips, points)
+    return _by_size(dips, weights.sum()) if mapped else _by_width(dips, points, unseen)
 
 
-def _by_width(dips: Dips, points: Array) -> tuple[Dips, int]:
+def _by_width(dips: Dips, points: Array, unseen: int) -> tuple[Dips, int]:
     """Clear dips come first. Among them and among the rest, a wide gap by a large hill leads."""
-    # Chance makes deeper dips in more columns. And a thin curve has small breaks, which do not
-    # count beside far deeper dips.
-    least = CLEAR_DIP * (1 + 0.1 * max(points.shape[1] - 3, 0))
+    # Chance makes deeper dips in more columns, and a dip in a few of many must not overrule the
+    # rest lightly. A thin curve has small breaks, which do not count beside far deeper dips.
+    least = CLEAR_DIP * (1 + 0.1 * np.clip(points.shape[1] + unseen - 3, 0, 7))
     clear = dips.depths > max(least, _SHARE_OF_DEEPEST * dips.depths[0])
     widths = np.linalg.norm(np.subtract(*points[dips.ends]), axis=1)
     merits = dips.depths * np.sqrt(widths * np.sqrt(dips.sizes))

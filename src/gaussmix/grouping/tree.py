@@ -113,7 +113,7 @@ def _count(evidence: Evidence, tree: Tree) -> int:
     gaussians = panel.likeliest.k
     if _tiled(evidence, parted):
         parted = hills  # a line can always part the pieces of a shape
-    while parted > hills and agreement[parted] < least:
+    while parted > hills and agreement[parted] < max(least, agreement[hills] - _TOSS_UP):
         parted -= 1
     for split in tree.splits[parted - 1 : min(gaussians, _FEW_GROUPS) - 1]:
         shallow = split.dip >= _SHALLOW and split.agreement >= max(least, AGREED + _TOSS_UP)
