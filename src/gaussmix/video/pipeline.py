@@ -111,7 +111,7 @@ class Pipeline:
                 break
         self._patience = CLIP_PATIENCE
         self.apply(emptiest, None)  # this one tells the noise
-        self.age = max(self.age, len(moments))
+        self.age = max(self.age, len(moments) // 2)  # the scene counts for half the sample
         for moment in reversed(moments):
             self.apply(moment.frame, None)
         self._patience = 1.0
