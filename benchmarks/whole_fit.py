@@ -1,6 +1,6 @@
 """The whole default fit beside scikit-learn's: python benchmarks/whole_fit.py
 
-Everything runs on one thread, on overlapping clusters. With missing cells, scikit-learn gets the
+Fits run on one thread, on overlapping clusters. With missing cells, scikit-learn gets the
 complete table.
 """
 
@@ -61,7 +61,7 @@ def growth() -> None:
         )
 
 
-def selection() -> None:
+def selection(threads: str) -> None:
     X = blobs(10_000, 16, 5)[0]
 
     def loop() -> list[float]:
@@ -69,7 +69,8 @@ def selection() -> None:
 
     ours, theirs = interleaved(partial(gaussmix.select, X), loop, rounds=3)
     print(
-        f"select, 10,000 x 16: {ours:.2f} s; nine fits: {theirs:.2f} s: {verdict(ours <= theirs)}"
+        f"select, 10,000 x 16, {threads}: {ours:.2f} s; nine fits: {theirs:.2f} s: "
+        f"{verdict(ours <= theirs)}"
     )
 
 
@@ -79,4 +80,5 @@ if __name__ == "__main__":
     with threadpool_limits(1):
         jobs()
         growth()
-        selection()
+        selection("one thread")
+    selection("all cores")

@@ -62,8 +62,8 @@ class MixtureAnomalyDetector(OutlierMixin, FeatureEstimator):
     random_state : int, RandomState, Generator or None
     n_jobs : int, optional
         Threads; by default, all usable cores. The result does not depend on it.
-    verbose : bool
-        Show a progress bar on stderr.
+    verbose : int
+        As in `GaussianMixture`.
 
     Attributes
     ----------

@@ -66,8 +66,8 @@ class GMMHMM(Estimator):
     random_state : int, RandomState, Generator or None
     n_jobs : int, optional
         Threads, which share the sequences. The result does not depend on it.
-    verbose : bool
-        Show a progress bar on stderr.
+    verbose : int
+        As in `GaussianMixture`.
 
     Attributes
     ----------

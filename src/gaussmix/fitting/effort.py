@@ -50,4 +50,4 @@ class Costs:
 def negligible(model: Model[Any], d: int, rows: float) -> float:
     """A gain in log-likelihood that is far below its sampling error, and next to none a row."""
     error = math.sqrt(max(model.n_parameters(model.n_components, d), 1))
-    return min(0.1 * error, 1 + 5e-4 * rows) + 1e-5 * rows
+    return min(0.1 * error, max(8, 5e-4 * rows)) + 1e-5 * rows
