@@ -123,7 +123,7 @@ class Search(Generic[P]):
             self.hurry(base)
         if self.model.gate.sparse:
             return self._prune()
-        allowance, idle, fresh = self.spent + base, 0, self.fresh()
+        allowance, mark, idle, fresh = self.spent + base, -math.inf, 0, self.fresh()
 
         def affordable(wanted: float, share: float) -> int:
             return max(round(min(wanted, share * (allowance - self.spent) / self.a_runner)), 1)

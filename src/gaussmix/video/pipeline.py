@@ -92,7 +92,7 @@ class Pipeline:
         self.rate = 0.0 if first else rate
 
     def learn_clip(self, moments: Sequence[Moment]) -> None:
-        """Start from the clip's empty scene, and adapt to its sample from the last to the first.
+        """Start from the clip's empty scene, and adapt to its sample, forward and then back.
 
         That drops what stood still for long and then left, learns how each pixel varies, and ends
         in the light in which the clip begins.
@@ -111,8 +111,8 @@ class Pipeline:
                 break
         self._patience = CLIP_PATIENCE
         self.apply(emptiest, None)  # this one tells the noise
-        self.age = max(self.age, len(moments) // 2)  # the scene counts for half the sample
-        for moment in reversed(moments):
+        self.age = max(self.age, len(moments))
+        for moment in [*moments, *reversed(moments)]:
             self.apply(moment.frame, None)
         self._patience = 1.0
 
