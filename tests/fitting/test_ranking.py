@@ -81,6 +81,18 @@ def test_a_converged_fit_stays_put_under_a_warm_start(model, X):
     np.testing.assert_allclose(again.predict_proba(X), model.predict_proba(X), atol=0.02)
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("count", [100, 110, 120])
+def test_noise_that_has_died_away_can_grow_back(count, seed):
+    """Copies narrow one component until its edge is noise, by whichever route it is fitted."""
+    X, labels = groups(np.c_[CORNERS, [0, 0, 0]], seed=seed)
+    X[np.flatnonzero(labels == 0)[:count]] = [0.2, 0.4, 0.1]
+    model = GaussianMixture(3, noise=True, warm_start=True).fit(X)
+    assert model.noise_weight_ > 1e-9
+    before = model.log_likelihood_
+    assert model.fit(X).log_likelihood_ == pytest.approx(before, abs=0.02)
+
+
 def test_the_penalty_ignores_units_and_is_saved(tmp_path):
     model = GaussianMixture(3).fit(WINE)
     assert GaussianMixture(3).fit(WINE * 1000).penalty_ == pytest.approx(model.penalty_, abs=0.01)

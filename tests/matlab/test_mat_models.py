@@ -106,6 +106,9 @@ def test_the_command_adds_labels_from_one(tmp_path):
 
 @needs_octave
 def test_octave_gives_our_densities(tmp_path):
+    probe = "found = numel(pkg('list', 'statistics')); save -v7 result.mat found"
+    if not octave(probe, tmp_path)["found"].item():
+        pytest.skip("Octave lacks its statistics package")
     script, expected = "pkg load statistics;", []
     for i, (name, k, d, _) in enumerate(CASES):
         model, X = fitted(name, k, d)

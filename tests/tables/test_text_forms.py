@@ -213,7 +213,7 @@ def test_a_short_row_is_noted(tmp_path):
         ("a,b\nx,y\nz,w\n", "no column to fit"),
         (CLEAN + "Adelie,1,2,3,4,5\n" + LINES[1], "row 346 has 6 cells"),
         (CLEAN.replace("Gentoo", '"Gentoo', 1), "row 154: a quote is not closed"),
-        (gzip.compress(CLEAN.encode())[:-200], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-200], "cut short"),
         (b"\x89PNG\r\n\x1a\n\0\0", "not UTF-8"),
         ("x" * 9_000_000, "a line of over"),
     ],
