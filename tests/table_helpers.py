@@ -5,14 +5,16 @@ import io
 import json
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 from python_calamine import CalamineWorkbook
 
 from gaussmix.cli import run
-from gaussmix.io.tables.measurements import read_measurements
+from gaussmix.cli.tables.options import Choosing
+from gaussmix.cli.tables.table_files import OpenTable
 from gaussmix.io.tables.reading import open_table
-from gaussmix.io.tables.table import Hints
+from gaussmix.io.tables.table import FileHints
 
 ROOT = Path(__file__).parents[1]
 PENGUINS = ROOT / "examples" / "penguins.csv"
@@ -51,10 +53,15 @@ def sheet_rows(path):
         return book.get_sheet_by_index(0, load_merged_cells=False).to_python()
 
 
-def measure(path, **hints):
-    """A file's table, and its measurements."""
-    table = open_table([path], Hints(**hints), path.parent)
-    return table, read_measurements(table, Hints(**hints), path.parent)
+def measure(path, plain=True, **hints):
+    """A file's table, and what a Gaussian model reads of it or, unless `plain`, any other."""
+    table = open_table([path], FileHints(**hints), path.parent)
+    opened = OpenTable([path], table, FileHints(**hints), path.parent)
+    rows, schema = opened.read(Choosing(), plain=plain)
+    values = opened.cells(rows, schema).cells
+    found = {"names": schema.names, "left_out": schema.left_out, "schema": schema, "values": values}
+    found["pieces"] = lambda: (piece for piece, _ in rows.pieces(len(values)))
+    return table, SimpleNamespace(**found, positions=opened.plain_numbers(schema))
 
 
 def command(*words):

@@ -8,6 +8,12 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
+LARGEST_VALUE = 1e150  # squares must not overflow
+
+
+def column_name(names: Any, index: int | np.integer) -> str:
+    return f"column {index}" if names is None else f"column {str(names[index])!r}"
+
 
 def check_number(
     name: str, value: Any, least: float, whole: bool = False, auto: bool = False

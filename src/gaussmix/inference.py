@@ -7,15 +7,16 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, expit, logit, ndtri
 
-from gaussmix.estimators.covariates import complete_rows
-from gaussmix.estimators.frames.reading import as_frame
+from gaussmix.columns.hints import Hints
+from gaussmix.columns.reading import read
+from gaussmix.columns.sources import Frames
+from gaussmix.data.schema import Design, Table
+from gaussmix.data.weights import check_weights
 from gaussmix.estimators.table import TableMixture
 from gaussmix.estimators.table_attributes import by_value
-from gaussmix.estimators.weights import check_weights
 from gaussmix.kernels.compile import Array
-from gaussmix.limits import CATEGORY_LEVELS, INFORMATION_CELLS
+from gaussmix.limits import INFORMATION_CELLS
 from gaussmix.model.information import standard_errors
-from gaussmix.model.transforms.covariates import Covariates
 
 _Z = float(ndtri(0.975))
 
@@ -26,15 +27,12 @@ def class_profiles(model: Any, X: Any, sample_weight: Any = None) -> pd.DataFram
     X is the table that a `TableMixture` was fitted to. Means are on the scales of `scale_names_`.
     A parameter that the rows cannot identify has no standard error.
     """
-    if not isinstance(model, TableMixture) or not isinstance(model.projection_, Covariates | None):
+    if not isinstance(model, TableMixture) or model.projection_:
         raise ValueError("class_profiles takes a fitted TableMixture.")
-    cells, fitted = model.block_of(X, sample_weight), model.fitted_
+    cells, fitted = model.used_rows(X, sample_weight), model.fitted_
     if (model.n_parameters_ + len(cells)) * model.n_parameters_ > INFORMATION_CELLS:
         raise ValueError("There are too many rows and parameters for standard errors.")
-    design = np.ones((len(cells), 1))
-    if covariates := model.projection_:
-        design = covariates.design((cells := complete_rows(covariates, cells)).rows)
-    errors = standard_errors(fitted, fitted.model.forward(cells), design)
+    errors = standard_errors(fitted, fitted.model.forward(cells), model.scale_.term_units)
     if not errors.identified:
         message = "The model is not identified: other parameters fit as well. Fit fewer classes."
         warnings.warn(message, stacklevel=2)
@@ -77,13 +75,12 @@ def bch_weights(resp: Array, counts: Array) -> Array:
     return labels @ np.linalg.inv(confusion)
 
 
-def _as_numbers(series: pd.Series) -> tuple[pd.DataFrame, bool]:
-    """An outcome's known values as they are, or as a mark for each level; and which of the two."""
-    if pd.api.types.is_numeric_dtype(series := series.dropna().infer_objects()):
-        return series.astype(float).to_frame(""), False
-    if series.nunique() > CATEGORY_LEVELS:
-        raise ValueError(f"The outcome {series.name!r} has over {CATEGORY_LEVELS} levels.")
-    return pd.get_dummies(series.astype(str).str.strip(), dtype=float), True
+def _read(outcomes: Any) -> Table:
+    if isinstance(outcomes, Table):
+        return outcomes
+    names = [*(frames := Frames(outcomes)).head.frame]
+    schema = read(frames, names, Hints(roles=dict.fromkeys(names, "outcome"), rest="outcome"))
+    return Table(schema, frames.cells(schema, False))
 
 
 def compare_outcomes(model: Any, X: Any, outcomes: Any, sample_weight: Any = None) -> Outcomes:
@@ -92,24 +89,26 @@ def compare_outcomes(model: Any, X: Any, outcomes: Any, sample_weight: Any = Non
     This is the three-step method of Bolck, Croon and Hagenaars (2004), with the sandwich standard
     errors of Vermunt (2010). `outcomes` is a Series or frame with a row for each of X's.
     """
-    resp, frame = np.asarray(model.predict_proba(X), float), as_frame(outcomes)
-    if len(frame) != len(resp):
-        raise ValueError(f"X has {len(resp)} rows, and outcomes has {len(frame)}.")
+    resp, (schema, cells) = np.asarray(model.predict_proba(X), float), _read(outcomes)
+    if len(cells) != len(resp):
+        raise ValueError(f"X has {len(resp)} rows, and outcomes has {len(cells)}.")
     counts, k = check_weights(sample_weight, len(resp)), resp.shape[1]
     counts = np.ones(len(resp)) if counts is None else counts
     shares, means, tests = bch_weights(resp, counts), [], []
-    for name, series in frame.reset_index(drop=True).items():
-        values, marked = _as_numbers(series)
-        own, rows, y = shares[values.index], counts[values.index], values.to_numpy()
-        if len(y) < 2 or not np.isfinite(y).all() or not np.ptp(y, axis=0).any():
-            raise ValueError(f"The outcome {name!r} needs finite values that vary.")
+    for j, column in enumerate(schema.columns):
+        name, seen = column.name, ~np.isnan(cells[:, j])
+        # Numbers and truth values get their mean, and words a share for each level.
+        marked = any(isinstance(level, str) for level in column.levels)
+        table = np.eye(len(column.levels)) if marked else np.c_[list(column.levels)] * 1.0
+        y = Design(schema, {j: table if column.coded else None}).rows(cells[seen])
+        own, rows = shares[seen], counts[seen]
         own = own / (rows @ own)
         centres = (own.T * rows) @ y
         influence = own[:, :, None] * (y[:, None] - centres) * np.sqrt(rows)[:, None, None]
         errors = np.linalg.norm(influence, axis=0)
         means += [
             (name, level, c, centres[c, i], errors[c, i])
-            for i, level in enumerate(values.columns)
+            for i, level in enumerate(column.levels if marked else [""])
             for c in range(k)
         ]
         gaps = (centres[1:] - centres[0])[:, int(marked) :].ravel()

@@ -7,15 +7,16 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from gaussmix.data import cells as spelling
-from gaussmix.data.kinds import blank_keys, level_key
+from gaussmix.columns import cells as spelling
+from gaussmix.columns.chunks import calendar
+from gaussmix.columns.hints import Hints
+from gaussmix.columns.reading import NothingToFit, read
+from gaussmix.columns.sources import Frames
 from gaussmix.data.schema import Schema
-from gaussmix.estimators.frames.reading import is_numeric, spellings
 from gaussmix.kernels.compile import Array
 
 SHARES = (0.1, 0.25, 0.5, 0.75, 0.9)  # at which quantiles are taken
-SAYS_NOTHING = ("identifier", "row index", "earlier result", "constant", "empty", "free text")
-_FEW_VALUES = 8
+_SAYS_NOTHING = ("identifier", "row index", "earlier result", "constant", "empty", "free text")
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Levels:
     def shown(self, most: int) -> list[int]:
         """The places of the levels that are commonest in some cluster, in their own order."""
         if self.kind == "yes/no":
-            return [int(level_key(self.levels[0], True) != "yes" or self.levels[1] == "2")]
+            return [int(spelling.key(self.levels[0], True) != "yes" or self.levels[1] == "2")]
         heights = np.nan_to_num(self.shares).max(axis=0)
         return sorted(np.argsort(-heights, kind="stable")[:most].tolist())
 
@@ -104,13 +105,24 @@ class Grouped:
         each = self._each(self.labels[seen])
         sizes = np.array([np.bincount(codes[own], weights[own], len(levels)) for own in each])
         totals = sizes.sum(axis=1, keepdims=True)
-        return Levels(name, kind, [*map(str, levels)], sizes / np.where(totals > 0, totals, np.nan))
+        return Levels(
+            name,
+            kind,
+            [str(level) or "not ticked" for level in levels],
+            sizes / np.where(totals > 0, totals, np.nan),
+        )
 
     def of_column(self, schema: Schema, cells: Array, j: int) -> Profile:
         if (column := schema.columns[j]).coded:
             return self.levels(column.name, column.kind, column.levels, cells[:, j])
         sides = dict(zip(schema.continuous, cells.T[len(schema.columns) :], strict=False))
-        return self.numbers(column.name, column.kind, np.array(cells[:, j], float), sides.get(j))
+        years = column.step == 1 and 1800 < column.low < column.high < 2200
+        return self.numbers(
+            column.name,
+            "year" if years else column.kind,
+            np.array(cells[:, j], float),
+            sides.get(j),
+        )
 
     def of_cells(self, schema: Schema, cells: Array) -> list[Profile]:
         """For each of a model's columns."""
@@ -120,48 +132,23 @@ class Grouped:
         """For columns that were left out. The frame's index holds its rows' positions."""
         at = others.index.to_numpy()
         some = replace(self, labels=self.labels[at], weights=self.weights[at])
-        telling = (name for name in others if reasons.get(name) not in SAYS_NOTHING)
-        return [found for name in telling if (found := _profile(some, others[name]))]
+        telling = [name for name in others if says_something(reasons.get(name, ""))]
+        # They are read as any column is, so no identifier and no rare text is shown.
+        return [found for name in telling if len(at) for found in some.of_other(others[[name]])]
+
+    def of_other(self, frame: pd.DataFrame) -> list[Profile]:
+        frames, name = Frames(frame), str(frame.columns[0])
+        try:
+            schema = read(frames, [name], Hints(rest="outcome"))
+            return self.of_cells(schema, frames.cells(schema, False))
+        except NothingToFit as error:
+            kind, values = calendar(frames.head[name])
+            dated = error.reasons[name] == "date" and np.isfinite(values).any()
+            return [self.numbers(name, kind, values)] if dated else []
+        except ValueError:  # numbers with stray words, which the model did not need either
+            return []
 
 
-def _value(cell: object, decimal: str | None) -> float | None:
-    amount = spelling.amount(spelling.tidy(spelling.as_text(cell, decimal)))
-    return amount.value(decimal) if amount else None
-
-
-def _dates(rows: Grouped, series: pd.Series) -> Profile:
-    """Day and month can be in either order, so any form but ISO's gives only its year."""
-    text = series.astype(str).str.strip()
-    days = pd.to_datetime(text.str[:10], format="%Y-%m-%d", errors="coerce")
-    if days.notna().mean() > 0.5:
-        since = (days - pd.Timestamp(0)).dt.days.to_numpy(float, na_value=np.nan)
-        return rows.numbers(str(series.name), "date", since)
-    years = pd.to_numeric(text.str.extract(r"\b(1[89]\d\d|2[01]\d\d)")[0])
-    return rows.numbers(str(series.name), "year", years.to_numpy(float, na_value=np.nan))
-
-
-def _profile(rows: Grouped, series: pd.Series) -> Profile | None:
-    name, (codes, distinct) = str(series.name), spellings(series)
-    if is_numeric(series) and len(distinct) > _FEW_VALUES:
-        return rows.numbers(name, "amount", series.to_numpy(float, na_value=np.nan))
-    kinds = [spelling.kind(cell) for cell in distinct[:500]]
-    if kinds.count("date") > len(kinds) / 2:
-        found = _dates(rows, series)
-        return found if isinstance(found, Numbers) and np.isfinite(found.means[-1]) else None
-    if kinds.count("number") > max(0.9 * len(kinds), _FEW_VALUES):
-        mark = spelling.decimal_mark(spelling.amount(c) for c in distinct if isinstance(c, str))
-        values = np.array([*(_value(cell, mark) for cell in distinct), None], float)[codes]
-        return rows.numbers(
-            name,
-            "year" if 1800 < np.nanmin(values) < np.nanmax(values) < 2200 else "amount",
-            values,
-        )
-    keys = [level_key(cell) for cell in distinct]
-    names = dict(zip(keys[::-1], distinct[::-1], strict=True))
-    places = {key: place for place, key in enumerate(sorted(names.keys() - blank_keys(keys)))}
-    if not 1 < len(places) <= len(series) / 2:
-        return None
-    levels = [spelling.as_text(names[key]).strip() for key in places]
-    return rows.levels(
-        name, "category", levels, np.array([*(places.get(k, -1) for k in keys), -1])[codes]
-    )
+def says_something(reason: str) -> bool:
+    """Whether a column that was left out for this reason may describe the clusters."""
+    return reason not in _SAYS_NOTHING and not reason.endswith("metadata")

@@ -204,10 +204,20 @@ class BootstrapTest(NamedTuple):
 
 def _drawing(model: Any, block: Block) -> Callable[[int, np.random.Generator], Array]:
     """What draws rows from the model, and rounds them as the block's are."""
-    if isinstance(model, RegressionMixture):
-        known = block[np.flatnonzero(~np.isnan(block.rows).any(axis=1))]
-        chances = known.counts / known.total
-        return lambda n, rng: model.draw_responses(known[rng.choice(len(known), n, p=chances)], rng)
+    schema = (
+        model.as_input(block.rows).schema if isinstance(model, RegressionMixture) else model.schema_
+    )
+
+    def given_others(n: int, rng: np.random.Generator) -> Array:
+        """Covariates and predictors have no distribution, so they are those of real rows."""
+        rows = block.rows[
+            rng.choice(len(block), n, p=block.counts / block.total), : len(schema.columns)
+        ]
+        rows[:, schema.positions("modelled", "response")] = np.nan
+        return model.completed(model.as_input(rows), rng)
+
+    if schema.positions("covariate", "predictor"):
+        return given_others
     if isinstance(model, TableMixture):
         return lambda n, rng: model.draw_cells(n, rng)[0]
     floor = find_floor(block)
@@ -241,8 +251,6 @@ def bootstrap_test(
     if not isinstance(estimator, BaseMixture | None):
         raise ValueError(f"bootstrap_test takes a mixture, and not {type(estimator).__name__}.")
     template = (GaussianMixture() if estimator is None else clone(estimator)).set_params(**options)
-    if getattr(template, "covariates", None) is not None:
-        raise ValueError("Test the number of classes without the covariates, and add them after.")
 
     def compare(rows: Any, weights: Any = None) -> tuple[Any, float]:
         null, richer = (
@@ -254,7 +262,7 @@ def bootstrap_test(
         return null, max(2 * (richer.log_likelihood_ - null.log_likelihood_), 0.0)
 
     null, statistic = compare(X, sample_weight)
-    block = merge_duplicates(null.block_of(X, sample_weight))
+    block = merge_duplicates(null.used_rows(X, sample_weight))
     draw, statistics = _drawing(null, block), []
     rng = np.random.default_rng([draw_seed(template.random_state), 2])
     with (

@@ -10,9 +10,7 @@ from scipy.special import entr
 from sklearn.base import clone
 
 from gaussmix.estimators.base import BaseMixture
-from gaussmix.estimators.covariates import complete_rows
 from gaussmix.estimators.gaussian import GaussianMixture
-from gaussmix.model.transforms.covariates import Covariates
 from gaussmix.resampling import bootstrap_test
 
 _FLAT = 0.1  # the share of the criterion's whole fall below which further falls are flat
@@ -86,9 +84,7 @@ class Selection:
         lines = []
         for place, row in self.table.drop_duplicates("n_components").iterrows():
             model, k, q = self.models[place], row["n_components"], row["n_parameters"]
-            block = model.block_of(X, sample_weight)
-            if isinstance(aside := getattr(model, "projection_", None), Covariates):
-                block = complete_rows(aside, block)
+            block = model.used_rows(X, sample_weight)
             resp, counts = model.fitted_.posteriors(block), block.counts
             labels, doubt = resp.argmax(axis=1), counts @ entr(resp).sum(axis=1) / counts.sum()
             sizes, sure = (np.bincount(labels, w, k) for w in (counts, counts * resp.max(axis=1)))

@@ -55,7 +55,7 @@ def test_a_named_covariance_gives_one_gaussian_to_a_cluster(tmp_path):
     assert sorted(p.name for p in folder.iterdir()) == ["labels.csv", "model.json", "report.html"]
     for words in [
         "344 rows of 4 columns",
-        "(text): species",
+        "(class label): species",
         "Log-likelihood",
         "Chosen by BIC",
     ]:

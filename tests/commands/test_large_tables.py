@@ -12,7 +12,7 @@ from table_helpers import QUICK, printed, refusal, summary, two_groups
 from gaussmix import GaussianMixture
 from gaussmix.cli.fit import work
 from gaussmix.cli.tables import modelling
-from gaussmix.io.tables import arrays, parquet, spool, text, writing
+from gaussmix.io.tables import parquet, spool, table, text, writing
 
 X, GROUPS = two_groups(6000)
 FRAME = pd.DataFrame(X, columns=["a", "b"]).assign(id=range(6000), kind=GROUPS + 5)
@@ -23,7 +23,7 @@ MEANS = [X[:3000].mean(axis=0), X[3000:].mean(axis=0)]
 def small_pieces(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(text, "BLOCK_CHARACTERS", 40_000)
-    monkeypatch.setattr(arrays, "PIECE_CELLS", 2000)
+    monkeypatch.setattr(table, "PIECE_CELLS", 2000)
     monkeypatch.setattr(parquet, "PIECE_CELLS", 4000)
     monkeypatch.setattr(spool, "MEMORY_BYTES", 10_000)
     monkeypatch.setattr(work, "SAMPLE_CELLS", 2000)
@@ -42,7 +42,7 @@ def test_a_pattern_is_fitted_from_disk(form, tmp_path, monkeypatch):
     monkeypatch.setattr(modelling.Plan, "fit", lambda *a: given.append(a[1]) or fit(*a))
     truth = [] if form == "npy" else ["--truth", "kind"]
     said = summary("fit", f"part-*.{form}", "-k", 2, "-o", "o", *truth, *QUICK)
-    assert given[0].filename.startswith(str(tmp_path / "o"))
+    assert given[0].cells.filename.startswith(str(tmp_path / "o"))
     assert_allclose(said["means"], MEANS, atol=1e-4)
     assert not truth or said["truth"]["cross_table"] == [[3000, 0], [0, 3000]]
     labels, _ = sorted((tmp_path / "o").iterdir())
@@ -52,8 +52,8 @@ def test_a_pattern_is_fitted_from_disk(form, tmp_path, monkeypatch):
 
 
 def test_text_is_parsed_once_and_the_report_sees_a_sample(tmp_path, monkeypatch):
-    parsed, columns = [], text.Lines.columns
-    monkeypatch.setattr(text.Lines, "columns", lambda *a: parsed.append(len(a[0])) or columns(*a))
+    parsed, columns = [], text.Lines.frame
+    monkeypatch.setattr(text.Lines, "frame", lambda *a: parsed.append(len(a[0])) or columns(*a))
     printed("fit", "t.csv", "-k", 2, "--covariance", "full", "--exclude", "kind", "-o", "o")
     assert sum(parsed) == 6000
     assert "<svg" in (tmp_path / "o/report.html").read_text(encoding="utf-8")

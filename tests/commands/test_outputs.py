@@ -12,7 +12,7 @@ from table_helpers import PENGUINS, QUICK, command, printed, refusal, saved
 
 import gaussmix
 from gaussmix.cli import outputs
-from gaussmix.io.tables import numbers, writing
+from gaussmix.io.tables import rows, writing
 
 
 @pytest.fixture(autouse=True)
@@ -89,7 +89,7 @@ def test_a_failed_sheet_leaves_nothing(monkeypatch):
 def test_too_much_for_a_sheet_is_refused_before_a_number_is_read(words, limit, monkeypatch):
     gaussmix.GaussianMixture.from_parameters([1], [[0, 0, 0, 0]], [1]).save("m.json")
     monkeypatch.setattr(writing, limit, 5)
-    monkeypatch.delattr(numbers.NumberReader, "read")
+    monkeypatch.delattr(rows.Rows, "parsed")
     assert "A sheet holds" in refusal(*words.split(), PENGUINS)
     assert entries() == ["m.json"]
 

@@ -111,7 +111,7 @@ def test_kinds_and_real_override():
         ("--kinds age=big", "--kinds takes COLUMN=KIND"),
         ("--kinds spend=count", "holds fractions"),
         ("--kinds age=count --student", "--kinds does not work with --student"),
-        ("--log income", "row 2: column 'income' is negative"),
+        ("--log income --real=-999", "it holds -999"),
     ],
 )
 def test_refusals(options, words):

@@ -115,10 +115,10 @@ def test_a_shares_masses_and_density_sum_to_one(rng):
 
 
 def test_rare_levels_share_one_probability_by_their_counts():
-    model = one(["a"] * 300 + ["b"] * 194 + ["c"] * 4 + ["d"] * 2, "auto")
-    assert model.schema_.columns[0].rare == (2, 3)
-    assert_allclose(density(model, list("abcd")), np.array([300, 194, 4, 2]) / 500)
-    assert set(model.sample(5000)[0]["x"]) == set("abcd")
+    model = one(["a"] * 9000 + ["b"] * 984 + ["c"] * 9 + ["d"] * 5 + ["e", "g"], "auto")
+    assert model.schema_.columns[0].rare == (2, 3, 4)
+    assert_allclose(density(model, list("abcde")), np.array([9000, 984, 9, 5, 2]) / 10_000)
+    assert set(model.sample(100_000)[0]["x"]) == {*"abcd", "(other)"}
 
 
 def test_censored_cells_give_scipys_estimates(rng):

@@ -22,7 +22,7 @@ from gaussmix import (
     TableMixture,
 )
 from gaussmix.data.memory import Memory
-from gaussmix.estimators.frames.reading import Encoded
+from gaussmix.data.schema import Table
 from gaussmix.fitting.em import Stop, climb
 
 customers = runpy.run_path(str(ROOT / "examples/customers.py"))["customers"]
@@ -101,11 +101,12 @@ def test_chunks_give_the_same_fit(model, source):
     assert_array_equal(np.asarray(other.predict(chunks)), model.predict(by_channel))
 
 
-def test_an_unseen_level_is_missing_and_reported_and_kept(model):
+def test_an_unseen_level_is_rare_and_reported_and_kept(model):
     new = X[:5].assign(channel="pigeon")
     with pytest.warns(UserWarning, match="'channel' holds 'pigeon'"):
         scores, filled = model.score_samples(new), model.impute(new)
-    assert_array_equal(scores, model.score_samples(new.assign(channel=None)))
+    half_a_row = 0.5 / (len(X) + 1)
+    assert_allclose(scores, model.score_samples(new.assign(channel=None)) + np.log(half_a_row))
     assert (filled["channel"] == "pigeon").all()
 
 
@@ -230,7 +231,7 @@ def test_the_report_shows_shares_and_the_columns_left_out(model):
     page = gaussmix.report(model, X.assign(team=np.where(KIND == 3, "<b>", "b"))).html
     assert 'class="levels"' in page and "By the columns that were left out" in page
     assert "&lt;b&gt;" in page and "-999 in “income”" in page
-    cells = Encoded(model.schema_, model.block_of(X).rows)
+    cells = Table(model.schema_, model.block_of(X).rows)
     assert "By the columns that were left out" not in gaussmix.report(model, cells).html
 
 

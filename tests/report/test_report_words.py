@@ -118,7 +118,8 @@ def test_the_least_sure_rows_are_named_in_order_without_blank_ones():
     model, X = fitted("awkward")
     X = X.set_axis([f"customer {i:03}" for i in range(len(X))])
     scene = Scene(model, X)
-    found = rows.least_sure(scene, portraits.Ranges(scene), rows.naming(scene, None))
+    found = rows.least_sure(scene, portraits.Ranges(scene), rows.naming(scene, X.index))
+    assert "customer" not in gaussmix.report(model, X, findings=False).html
     chances = pd.Series(model.predict_proba(X).max(axis=1), X.index).drop("customer 005")
     assert [row.name for row in found.rows] == list(chances.nsmallest(10).index)
     assert (found.unsure, found.blank) == ((chances < 0.8).sum(), 1)

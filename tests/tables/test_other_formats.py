@@ -176,9 +176,9 @@ def test_merges_that_only_make_cells_larger_copy_nothing(tmp_path):
         for (left, right), cell in zip(["AB", "CD"], row, strict=True)
     ]
     cells = [(span.partition(":")[0], cell) for span, cell in merges]
-    table, data = measure(path := saved_with(tmp_path / "t.xlsx", [], cells, merges))
+    table, data = measure(saved_with(tmp_path / "t.xlsx", [], cells, merges))
     assert (data.names, data.values.tolist()) == (rows[0], rows[1:])
-    assert table.blank_rows == {str(path): set()}
+    assert not table.skipped_counts()
 
 
 def test_a_merged_cell_in_an_ods_file(tmp_path):
@@ -388,9 +388,12 @@ def test_a_header_that_claims_a_vast_array(tmp_path):
     "column", [pa.array([2**62], pa.timestamp("us")), pa.array([b"\xff"]).view(pa.string())]
 )
 def test_parquet_cells_that_python_cannot_hold(column, tmp_path):
-    pq.write_table(pa.table({"odd": column, "x": [1.5]}), tmp_path / "t.parquet")
+    pq.write_table(
+        pa.table({"odd": pa.concat_arrays([column] * 3), "x": [1.5, 2.5, 7]}),
+        tmp_path / "t.parquet",
+    )
     with pytest.raises(ValueError, match="cannot be read as Parquet"):
-        measure(tmp_path / "t.parquet")
+        next(measure(tmp_path / "t.parquet")[1].pieces()).cells()
 
 
 @pytest.mark.parametrize("array", [np.zeros((3, 3, 3)), np.ones(4) * 1j, np.array([{}], object)])

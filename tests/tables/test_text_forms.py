@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from table_helpers import HEADER, NAMES, ROWS, VALUES, as_text, measure, saved
 
-from gaussmix.data import cells
+from gaussmix.columns import cells
 from gaussmix.io.tables import text
 
 TABLE = [HEADER, *ROWS]
@@ -228,7 +228,7 @@ def test_bad_files(content, message, tmp_path):
 @given(st.integers(-(10**12), 10**12), st.sampled_from([",.", ".,", " ,", "'."]))
 def test_grouped_numbers_round_trip(cents, marks):
     written = f"{cents / 100:,.2f}".translate({44: marks[0], 46: marks[1]})
-    assert cells.amount(written).value(marks[1]) == cents / 100
+    assert cells.number(written).value(marks[1]) == cents / 100
 
 
 def test_a_minus_sign_after_the_number(tmp_path):

@@ -50,8 +50,8 @@ SHEETS = {
 def assert_penguins(path):
     table, data = measure(path)
     assert_array_equal(data.values, VALUES)
-    assert "totals" in table.notes[0]
-    labels = [row[0] for rows, _ in data.pieces(table) for row in rows.cells()]
+    assert "totals" in table.all_notes()[0]
+    labels = [row[0] for rows in data.pieces() for row in rows.cells()]
     assert labels == SPECIES.tolist()
 
 
@@ -95,7 +95,7 @@ def test_a_name_alone_makes_no_total(name, every, tmp_path):
     rows = [[name if i % every == 2 else row[0], *row[1:]] for i, row in enumerate(ROWS)]
     table, data = measure(saved(tmp_path / "t.csv", [HEADER, *rows]))
     assert_array_equal(data.values, VALUES)
-    assert not table.notes
+    assert not table.all_notes()
 
 
 @pytest.mark.parametrize("width", [1, 2, 4])

@@ -26,8 +26,8 @@ def rewrite(source, target, **hints):
     table, data = measure(source, **hints)
     form = writing.format_of(target, ["csv", "tsv", "txt", "xlsx", "parquet"])
     with writing.open_writer(target, form, table, data.positions, source) as writer:
-        for rows, values in data.pieces(table):
-            writer.write(rows, values, {"p": np.full(len(rows), 0.25)})
+        for rows in data.pieces():
+            writer.write(rows, {"p": np.full(len(rows), 0.25)})
     return target
 
 

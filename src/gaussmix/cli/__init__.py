@@ -17,6 +17,7 @@ from gaussmix.cli.interrupts import Interrupts
 # Each is a function of the same name, in `command.py` of a folder of that name.
 _COMMANDS = {
     "fit": "Fit a mixture to a table; write the model, labels and a report.",
+    "columns": "Show how each column of a table is read, and why.",
     "predict": "Label a table's rows with a saved model.",
     "sample": "Draw rows from a saved model.",
     "impute": "Fill a table's missing cells.",

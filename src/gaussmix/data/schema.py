@@ -1,22 +1,27 @@
 """`Schema`: what each column of a table holds. A model keeps it, to read new rows as it did.
 
 A table's `cells` are a float matrix with a column for each of the schema's. A missing cell is
-NaN, and a cell of a `coded` column is its place among the levels. If any cell is censored, a
-side follows for each continuous column: -1 for below the cell's value, 1 for above, and else 0.
+NaN, and a cell of a `coded` column is its place among the levels, or `NEW`. If any cell is
+censored, a side follows for each continuous column: -1 for below the cell's value, 1 for above,
+and else 0.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array
 
 CONTINUOUS = ("measurement", "amount", "share")
 KINDS = (*CONTINUOUS, "count", "rating", "category", "yes/no")
+# A covariate sets a row's weights. A predictor is given, in a regression or a classifier.
+ROLES = ("modelled", "covariate", "predictor", "response", "outcome", "weight", "label")
 WIDE = 50  # columns of numbers
+NEW = -1.0  # the cell for a level that the fit never saw
+OTHER = "(other)"  # the level that stands for all those whose text is not kept
 
 
 @dataclass(frozen=True)
@@ -24,7 +29,7 @@ class Column:
     name: str
     kind: str
 
-    # For a category, a yes/no column or a rating.
+    # For a category, a yes/no column or a rating. A tick box's first level is "".
     levels: tuple[Any, ...] = ()
     sizes: tuple[float, ...] = ()  # the rows at each level
     rare: tuple[int, ...] = ()  # the places of the levels that are pooled
@@ -40,10 +45,23 @@ class Column:
     codes: tuple[float, ...] = ()  # values that were found to stand for a missing cell
     decimal: str = "."  # the mark in numbers that are written as text
     unit: str = ""  # and the unit that they are written with
+    words: tuple[tuple[str, float, int], ...] = ()  # such as "nd", with its value and side
+
+    role: str = "modelled"
+    missing: tuple[str, ...] = ()  # what the file itself says stands for a missing cell
+    doubtful: tuple[str, ...] = ()  # codes and words that count as missing, but are never filled
+    # For one option of a select-all list: the table's column, and what parts its options.
+    source: str = ""
+    separator: str = ""
 
     @property
     def continuous(self) -> bool:
         return self.kind in CONTINUOUS
+
+    @property
+    def option(self) -> str:
+        """Of a select-all list."""
+        return self.name.removeprefix(f"{self.source}: ")
 
     @cached_property
     def worded(self) -> bool:
@@ -52,7 +70,16 @@ class Column:
 
     @property
     def coded(self) -> bool:
-        return self.worded or self.kind in ("category", "yes/no")
+        """Whether its cells are places among the levels. A predictor's two numbers stay numbers."""
+        given = self.role == "predictor" and len(self.levels) == 2
+        return self.worded or (self.kind in ("category", "yes/no") and not given)
+
+    @cached_property
+    def pools(self) -> Array:
+        """Each level's place once the rare ones are pooled, after all the others."""
+        common = np.ones(len(self.levels), bool)
+        common[list(self.rare)] = False
+        return np.where(common, common.cumsum() - 1, common.sum())
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -82,19 +109,45 @@ class Schema:
     left_out: Mapping[str, str] = field(default_factory=dict)  # the reason for each other column
     missing: tuple[str, ...] = ()  # words and numbers that the user said stand for a missing cell
     real: tuple[str, ...] = ()  # and those that the user said do not
+    header: tuple[str, ...] = ()  # all the table's names in order, if they are not its positions
+    plain: bool = False  # whether the model takes only plain numbers, and so no censored cell
+    # What each judgement of a column rests on, in words. A model file does not keep it.
+    grounds: Mapping[str, str] = field(default_factory=dict, compare=False)
 
-    @property
+    @staticmethod
+    def of_numbers(names: Iterable[str]) -> "Schema":
+        """All measurements, with no guess."""
+        return Schema(tuple(Column(name, "measurement") for name in names), plain=True)
+
+    @cached_property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
     @cached_property
-    def continuous(self) -> list[int]:
-        """The positions of the columns that share a Gaussian."""
-        return [j for j, column in enumerate(self.columns) if column.continuous]
+    def sources(self) -> list[str]:
+        """The table's columns that these come from."""
+        return list(dict.fromkeys(column.source or column.name for column in self.columns))
+
+    def positions(self, *roles: str) -> list[int]:
+        return [j for j, column in enumerate(self.columns) if column.role in roles]
+
+    def renamed(self, names: Mapping[str, str]) -> "Schema":
+        """For a table in which each of `sources` has another name."""
+
+        def own(column: Column) -> Column:
+            old = column.source or column.name
+            name = names[old] + column.name.removeprefix(old)
+            return replace(column, name=name, source=column.source and names[old])
+
+        return replace(self, columns=tuple(map(own, self.columns)))
+
+    def only(self, *roles: str) -> "Schema":
+        return replace(self, columns=tuple(self.columns[j] for j in self.positions(*roles)))
 
     @cached_property
-    def codes(self) -> set[float]:
-        return {code for column in self.columns for code in column.codes}
+    def continuous(self) -> list[int]:
+        """The positions of the columns that share a Gaussian."""
+        return [j for j in self.positions("modelled") if self.columns[j].continuous]
 
     @property
     def wide(self) -> bool:
@@ -103,4 +156,76 @@ class Schema:
 
     @property
     def censored(self) -> bool:
-        return any(column.censored for column in self.columns)
+        return any(self.columns[j].censored for j in self.continuous)
+
+    def design(self, *roles: str) -> "Design":
+        """These columns as a regression takes them. The reference is "no", or the commonest."""
+
+        def indicators(column: Column) -> Array:
+            reference = 0 if column.kind == "yes/no" else np.argmax(column.sizes)
+            return np.delete(np.eye(len(column.levels)), reference, axis=1)
+
+        each = ((j, self.columns[j]) for j in self.positions(*roles))
+        return Design(self, {j: indicators(own) if own.coded else None for j, own in each})
+
+    def ranked_design(self, most: int) -> "Design":
+        """All columns as Gaussians take them. A rating stays a number, and a category gets so
+        many indicators at most, for its commonest levels after the first."""
+
+        def indicators(column: Column) -> Array | None:
+            if not column.coded or column.kind == "rating":
+                return None
+            sizes = np.bincount(column.pools, column.sizes)
+            ranks = np.minimum(np.argsort(np.argsort(-sizes, kind="stable")), most)
+            return np.eye(max(ranks.max(), 1) + 1)[ranks[column.pools], 1:]
+
+        return Design(self, dict(enumerate(map(indicators, self.columns))))
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Some columns as plain numbers, called terms. A number is one term, as it is."""
+
+    schema: Schema
+    indicators: Mapping[int, Array | None]  # by position; for a category, (levels, terms)
+
+    @cached_property
+    def sources(self) -> Array:
+        """The position in the schema that each term comes from."""
+        widths = [1 if own is None else own.shape[1] for own in self.indicators.values()]
+        return np.repeat(np.array([*self.indicators], np.intp), widths)
+
+    @cached_property
+    def terms(self) -> list[str]:
+        found = []
+        for j, own in self.indicators.items():
+            name, levels = self.schema.columns[j].name, self.schema.columns[j].levels
+            found += [name] if own is None else [f"{name}: {levels[i]}" for i in own.argmax(axis=0)]
+        return found
+
+    def rows(self, cells: Array) -> Array:
+        """A missing cell gives NaN, and so does a level that the fit never saw."""
+        rows = np.asarray(cells[:, self.sources], float)
+        for j, own in self.indicators.items():
+            if self.schema.columns[j].coded:
+                table = (
+                    np.arange(len(self.schema.columns[j].levels))[:, None] if own is None else own
+                )
+                rows[:, self.sources == j] = looked_up(table, cells[:, j])
+        return rows
+
+
+def looked_up(table: Array, cells: Array, blank: float = np.nan) -> Array:
+    """The table's entry for each cell of a coded column, or `blank` for a missing or new one."""
+    table = np.concatenate([table, np.full((1, *np.shape(table)[1:]), blank)])
+    return table[np.where(np.isnan(cells), NEW, cells).astype(np.intp)]
+
+
+class Table(NamedTuple):
+    """Cells with their schema, which every estimator takes in place of a frame.
+
+    The cells are an array, a `Stream` of arrays, or a Dask array.
+    """
+
+    schema: Schema
+    cells: Any

@@ -41,8 +41,21 @@ class Stream:
             )
         self.source = source
 
+    @staticmethod
+    def of(X: Any) -> "Stream":
+        return X if isinstance(X, Stream) else Stream(X)
+
     def __iter__(self) -> Iterator[Any]:
         return iter(self.source() if callable(self.source) else self.source)
+
+    def triples(self) -> Iterator[tuple[Any, ...]]:
+        """The chunks that have rows, each with its weights and its labels or None."""
+        each = ((*(c if isinstance(c, tuple) else [c]), None, None)[:3] for c in self)
+        return (triple for triple in each if len(triple[0]))
+
+
+def is_stream(X: Any) -> bool:
+    return callable(X) or isinstance(X, Stream | Iterator)
 
 
 @dataclass(frozen=True)

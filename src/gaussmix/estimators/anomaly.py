@@ -5,26 +5,26 @@ from dataclasses import KW_ONLY, asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.base import OutlierMixin
 from sklearn.utils.metaestimators import available_if
 
 from gaussmix import progress
 from gaussmix.anomalies.calibration import Calibration
 from gaussmix.anomalies.counting import deal, quantiles
-from gaussmix.anomalies.ensemble import Ensemble, Member, Relations
+from gaussmix.anomalies.ensemble import CLEARLY_ODD, Ensemble, Member, Relations
 from gaussmix.anomalies.training import fit_groups, fit_trimmed
 from gaussmix.anomalies.units import Units, group_spread, overall_spread
 from gaussmix.checks import check_choice, check_number
 from gaussmix.data.block import Block
 from gaussmix.data.memory import Memory
 from gaussmix.data.sample import weighty
-from gaussmix.estimators.frames.features import FeatureEstimator
-from gaussmix.estimators.states import gaussian_fields, read_gaussians
+from gaussmix.estimators.features import FeatureEstimator
 from gaussmix.estimators.validation import draw_seed, require_values
 from gaussmix.kernels import threads
 from gaussmix.kernels.compile import Array
 from gaussmix.model.state import State
+from gaussmix.storage.mixtures import gaussian_fields, read_gaussians
+from gaussmix.tabular.features import UNSEEN
 
 _FOLDS = 5
 _SAMPLE = 10_000  # a large table is fitted on this many rows, and the others are held out
@@ -82,6 +82,8 @@ class MixtureAnomalyDetector(OutlierMixin, FeatureEstimator):
     >>> detector.predict([[5.0, 3.4, 1.5, 0.2], [5.0, 3.4, 1.5, 2.2]]).tolist()
     [1, -1]
     """
+
+    _ROLE = "modelled"
 
     contamination: float = 0.05
     _: KW_ONLY
@@ -150,12 +152,13 @@ class MixtureAnomalyDetector(OutlierMixin, FeatureEstimator):
         rows = Memory(block, threads.thread_count(self.n_jobs))
         return rows.collect(lambda part: task(self._ensemble, part), self._ensemble.cost)
 
-    def _has_kinds(self, X: pd.DataFrame) -> bool:
-        return True  # a tiny amount is odd only on a log scale
-
     def score_samples(self, X: Any) -> Array:
         """How ordinary each row is: about 0 for a median row, and lower for an odder one."""
-        return self._each_row(self._block(X), Ensemble.scores)
+        scores = self._each_row(block := self._block(X), Ensemble.scores)
+        if UNSEEN in block.extras:  # a level that no row has shown is odder than any row was
+            new = block.extras[UNSEEN].any(axis=1)
+            scores[new] = np.minimum(scores[new], self._calibration.scores.min()) - 1
+        return scores
 
     @available_if(_needs(novelty=True))
     def decision_function(self, X: Any) -> Array:
@@ -186,7 +189,13 @@ class MixtureAnomalyDetector(OutlierMixin, FeatureEstimator):
 
         A category's has no sign. A missing cell, or a column that is left out, gives NaN.
         """
-        return self._by_column(self._each_row(self._block(X), Ensemble.surprises))
+        return self._by_column(self.surprises(X))
+
+    def surprises(self, X: Any) -> Array:
+        """The same for each column of the schema, where a list has one for each option."""
+        scores = self._each_row(block := self._block(X), Ensemble.surprises)
+        scores = np.where(block.extras.get(UNSEEN, False), CLEARLY_ODD, scores)
+        return self.features_.by_column(scores) if self._features else scores
 
     def to_state(self) -> dict[str, Any]:
         groups, counts = self._ensemble.groups, self._calibration.counts

@@ -39,7 +39,9 @@ class AttributesMixin:
         for name in self._EDITABLE:
             self.__dict__.pop(name, None)
         self._adopted = self._current = fitted
-        self._seen, self.n_features_in_ = {}, fitted.means.shape[1]
+        self._seen = {}
+        if not getattr(self, "_schema", None):  # a table may have columns that are left out
+            self.n_features_in_ = fitted.means.shape[1]
         for name, value in self._attributes(fitted).items():
             setattr(self, name, self._shown(name, value))
 

@@ -12,14 +12,16 @@ from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
 from gaussmix.checks import check_number
+from gaussmix.columns.hints import Hints
+from gaussmix.columns.sources import as_frame
+from gaussmix.columns.writing import decode, recorded
 from gaussmix.data.arrays import compact
 from gaussmix.data.block import Block
-from gaussmix.estimators import options
+from gaussmix.data.schema import Table
+from gaussmix.estimators import options, reading
 from gaussmix.estimators.clustering import MixtureClustering
 from gaussmix.estimators.common import Estimator
-from gaussmix.estimators.frames.reading import Encoded, as_frame
-from gaussmix.estimators.frames.sources import in_memory
-from gaussmix.estimators.frames.writing import decode, recorded
+from gaussmix.estimators.inputs import open_inputs
 from gaussmix.estimators.joined import JoinedMixture
 from gaussmix.estimators.table import TableMixture
 from gaussmix.fitting.dataset import Dataset
@@ -32,6 +34,7 @@ from gaussmix.kernels.compile import Array
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.state import State
 from gaussmix.model.transforms.autoencoder import Autoencoder
+from gaussmix.tabular.building import Builder
 
 _TRAINED_ROWS, _TRAINED_CELLS = 100_000, 100_000_000
 _INPUT_AXES, _GRAPH_AXES, _NEIGHBOURS = 64, 48, 10
@@ -104,19 +107,19 @@ class AutoencoderMixture(ClusterMixin, JoinedMixture, Estimator):
         n_latent, shared = check_number("n_latent", self.n_latent, 1, whole=True), self.get_params()
         del shared["n_components"], shared["n_latent"], shared["device"]
         with self._fitting():
-            groups = MixtureClustering(self.n_components, **shared).fit(X)
-            mixture, k = TableMixture(**shared), groups.n_clusters_
-            schema = groups.mixture_.schema_
-            if not schema.continuous or schema.censored:
+            table = reading.read_table(self, X, None, Hints.of(self, projected=True))
+            if not (schema := table.schema).continuous or schema.censored:
                 raise ValueError("The autoencoder needs columns of numbers, with no censored cell.")
-            counts = list(options.DEFAULT_COUNTS)
-            with mixture.opened(X, counts, None, None, None, projected=True) as inputs:
+            groups = MixtureClustering(self.n_components, **shared).fit(table)
+            mixture, k = TableMixture(**shared).with_columns_of(self), groups.n_clusters_
+            rows = reading.open_cells(groups, table.cells, X, None)
+            with open_inputs(self, rows, options.DEFAULT_COUNTS) as inputs:
                 data = inputs.data
                 size = min(_TRAINED_ROWS, _TRAINED_CELLS // data.n_columns)
                 block = _some_rows(data, size)
                 linear = find_projection(schema, block[:20_000], data.seed, _INPUT_AXES)
                 axes, values = linear.float32(block)
-                first = groups.predict_proba(Encoded(schema, block.rows)).argmax(axis=1)
+                first = groups.predict_proba(Table(schema, block.rows)).argmax(axis=1)
                 graph = _graph((axes - np.fmin.reduce(values) @ linear.basis)[:, :_GRAPH_AXES])
                 nets = train(
                     axes, values, graph, one_hot(first, k), n_latent, data.seed, self.device
@@ -124,11 +127,11 @@ class AutoencoderMixture(ClusterMixin, JoinedMixture, Estimator):
                 kept = {field.name: getattr(linear, field.name) for field in fields(linear)}
                 kept["noise"] = np.full(len(linear.noise), nets.noise)
                 coder = Autoencoder(**kept, encoder=nets.encoder, decoder=nets.decoder)
-                _fit_prior(mixture, coder, data, block, nets.resp, nets.spreads)
+                mixture.adopt(_fit_prior(coder, data, block, nets.resp, nets.spreads)).pinned()
             self.lower_bounds_, self.constants_ = nets.bounds, _constants(X, mixture.left_out_)
             self._hold(mixture, np.arange(k))
-            if in_memory(X.cells if isinstance(X, Encoded) else X):
-                self.labels_ = self.predict(X)
+            if reading.in_memory(X):
+                self.labels_ = self.predict(table)
         return self
 
     @property
@@ -201,7 +204,7 @@ class AutoencoderMixture(ClusterMixin, JoinedMixture, Estimator):
 
 
 def _constants(X: Any, left_out: Mapping[str, str]) -> dict[str, float]:
-    if isinstance(X, Encoded) or not in_memory(X):
+    if isinstance(X, Table) or not reading.in_memory(X):
         return {}
     head = as_frame(X[:1].toarray() if sparse.issparse(X) else X[:1000]).rename(columns=str)
     names = [name for name, why in left_out.items() if why == "constant"]
@@ -217,24 +220,19 @@ def _some_rows(data: Dataset, size: int) -> Block:
 
 
 def _fit_prior(
-    mixture: TableMixture,
-    coder: Autoencoder,
-    data: Dataset,
-    block: Block,
-    resp: Array,
-    spreads: Array,
-) -> None:
-    """Give the mixture the networks, and components fitted to a drawn code for each row."""
-    mixture.project(coder)
+    coder: Autoencoder, data: Dataset, block: Block, resp: Array, spreads: Array
+) -> Result[Any]:
+    """The networks, with components fitted to a drawn code for each row."""
+    builder = Builder.on_axes(coder)
     k, steps = resp.shape[1], range(0, len(block), 5000)
     narrow = Block.concat([coder.forward(block[i : i + 5000]) for i in steps])
     noise = np.random.default_rng(data.seed).normal(0, spreads, (len(narrow), len(spreads)))
     narrow.rows[:, : len(spreads)] += noise
     own = Dataset(narrow, narrow.rows.shape[1], narrow.total, k, data.seed, gaps=narrow.gaps)
-    model = mixture.models_of(own)(k, "VVV")
+    model = builder.models_of(own)(k, "VVV")
     rows = model.forward(narrow)
     start = model.start(rows, resp[:, np.argsort(-resp.sum(axis=0), kind="stable")])
     end = climb(model, rows, start, Stop(0, 0.0, plain=True))
     model = replace(model, transforms=(coder, *model.transforms))
     end = replace(end, converged=True)
-    mixture.adopt(Result.of(model, data, end, renumber=False, sampled=True)).pinned()
+    return builder.kept(Result.of(model, data, end, renumber=False, sampled=True))

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,10 +13,13 @@ from sklearn.base import DensityMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from gaussmix.checks import check_choice
-from gaussmix.estimators import options, states
+from gaussmix.columns.hints import Hints
+from gaussmix.data.schema import Table
+from gaussmix.estimators import options
 from gaussmix.estimators.common import Estimator
-from gaussmix.estimators.inputs import Inputs, logs_for, open_inputs
+from gaussmix.estimators.inputs import logs_for, open_inputs
 from gaussmix.estimators.predicting import PredictingMixin
+from gaussmix.estimators.reading import read_table
 from gaussmix.estimators.saving import column_names
 from gaussmix.estimators.sources import open_rows
 from gaussmix.fitting.comparison import CRITERIA, Candidate, compare
@@ -29,7 +33,10 @@ from gaussmix.model.model import Model, Params
 from gaussmix.model.parts import PARTS
 from gaussmix.model.parts.structures import CODES, structure
 from gaussmix.model.state import State
-from gaussmix.storage import matlab
+from gaussmix.storage import matlab, mixtures
+from gaussmix.storage.schemas import read_schema, schema_fields
+from gaussmix.tabular.covariates import complete_rows
+from gaussmix.tabular.inputs import Inputs
 
 Skipped = tuple[str, int, str]  # a covariance type, K and the reason
 
@@ -57,8 +64,12 @@ class BaseMixture(PredictingMixin, DensityMixin, Estimator):
     def _model(self, inputs: Inputs, k: int, covariance_type: str) -> Model[Any]:
         raise NotImplementedError
 
-    def _covariance_types(self, names: Any, d: int) -> list[str]:
-        return options.check_types(names, d)
+    def _covariance_types(self, names: Any, inputs: Inputs) -> list[str]:
+        return options.check_types(names, inputs.data.n_columns)
+
+    def _kept(self, result: Result[Any], inputs: Inputs) -> Result[Any]:
+        """A fit as the estimator keeps it. Raises `ValueError` for one that is of no use."""
+        return result
 
     def _given_starts(self, model: Model[Any], inputs: Inputs) -> Iterator[Params[Any]]:
         return iter(())
@@ -93,7 +104,7 @@ class BaseMixture(PredictingMixin, DensityMixin, Estimator):
         counts = self._counts()
         warm = self.fitted_ if self.warm_start and self.__sklearn_is_fitted__() else None
         with self.opened(X, counts, sample_weight, labels, checkpoint, bool(warm)) as inputs:
-            names = self._covariance_types(self.covariance_type, inputs.data.n_columns)
+            names = self._covariance_types(self.covariance_type, inputs)
             if warm and len(counts) * len(names) > 1:
                 counts, names = [self.n_components_], [self.covariance_type_ or names[0]]
             if len(counts) * len(names) > 1:
@@ -105,6 +116,7 @@ class BaseMixture(PredictingMixin, DensityMixin, Estimator):
                 options.check_distinct_rows(inputs.data, needed)
                 model = self._model(inputs, counts[0], names[0])
                 result = fit(model, inputs.data, self._fit_options(model, inputs, warm))
+                result = self._kept(result, inputs)
             self.adopt(result)
         if not self.converged_ and self.n_iter_:
             own = self.max_iter != "auto" or self.tol != "auto"
@@ -136,10 +148,24 @@ class BaseMixture(PredictingMixin, DensityMixin, Estimator):
     ) -> Iterator[Inputs]:
         """The arguments of `fit`, checked and ready for models with these counts."""
         with self._fitting():
-            rows = open_rows(self, X, True, sample_weight, labels)
-            logs = logs_for(self, rows, self._logs if warm else ())
-            with open_inputs(self, rows, counts, checkpoint, logs) as inputs:
-                yield inputs
+            if table := self._read(X, sample_weight, warm):
+                self._schema, rows = table.schema, self._rows(X, table, sample_weight, labels)
+                if len(needed := self._needed()):
+                    rows = rows.changed(partial(complete_rows, needed))
+            else:
+                self._schema, rows = None, open_rows(self, X, True, sample_weight, labels)
+            with open_inputs(self, rows, counts, checkpoint) as inputs:
+                yield self._scaled(inputs, counts, warm)
+
+    def _read(self, X: Any, sample_weight: Any, warm: bool) -> Table | None:
+        """X with its schema, unless it is to be taken as plain numbers."""
+        return read_table(self, X, sample_weight, Hints()) if isinstance(X, Table) else None
+
+    def _scaled(self, inputs: Inputs, counts: list[int], warm: bool) -> Inputs:
+        """The inputs, with the scales on which the columns are fitted."""
+        logs = logs_for(self, inputs.data.rows, self._logs if warm else ())
+        inputs.data.single &= not logs
+        return replace(inputs, scales=logs)
 
     def _fit_options(
         self, model: Model[Any], inputs: Inputs, warm: Fitted[Any] | None
@@ -190,6 +216,11 @@ class BaseMixture(PredictingMixin, DensityMixin, Estimator):
         chosen = options.fit_options(self)
         candidates, reasons = compare(models, inputs.data, chosen, criterion, earlier)
         skipped = [(called[cell.variant], cell.k, reason) for cell, reason in reasons.items()]
+        for candidate in [candidates.pop(0) for _ in range(len(candidates))]:
+            try:
+                candidates.append(replace(candidate, result=self._kept(candidate.result, inputs)))
+            except ValueError as error:
+                skipped.append((called[candidate.cell.variant], candidate.cell.k, str(error)[:-1]))
         if not candidates:
             raise NoModel("No model can be fitted; for {} with K = {}, {}.".format(*skipped[0]))
         return candidates, skipped
@@ -200,7 +231,7 @@ class BaseMixture(PredictingMixin, DensityMixin, Estimator):
         """The work of `gaussmix.select`. `inputs` are the keywords of `fit`."""
         grow, counts = options.is_auto(counts), options.check_counts(counts)
         with self.opened(X, counts, warm=False, **inputs) as opened:
-            names = self._covariance_types(covariance_types, opened.data.n_columns)
+            names = self._covariance_types(covariance_types, opened)
             candidates, skipped = self._compared(opened, counts, names, criterion, grow)
         return [(self.holding(c.result, pinned=True), c.criteria) for c in candidates], skipped
 
@@ -209,10 +240,14 @@ class BaseMixture(PredictingMixin, DensityMixin, Estimator):
 
         If `pinned`, its options name that fit's K and covariance type.
         """
-        twin = type(self)(**self.get_params(deep=False)).adopt(outcome)
-        if (names := column_names(self)) is not None:
-            twin.feature_names_in_ = names
+        twin = type(self)(**self.get_params(deep=False)).with_columns_of(self).adopt(outcome)
         return twin.pinned() if pinned else twin
+
+    def with_columns_of(self, other: Any) -> Self:
+        """Take the record of the columns that another estimator was given."""
+        shared = vars(other).keys() & {"n_features_in_", "feature_names_in_", "_schema"}
+        vars(self).update({name: vars(other)[name] for name in shared})
+        return self
 
     def pinned(self) -> Self:
         """Set the options to the K and covariance type that were fitted."""
@@ -248,25 +283,34 @@ class BaseMixture(PredictingMixin, DensityMixin, Estimator):
         return self.fitted_.criteria(self.result_.n_rows, self.log_likelihood_)["bic"]
 
     def _fitted_fields(self) -> dict[str, Any]:
-        return states.fitted_fields(self.fitted_)
+        fields = mixtures.fitted_fields(self.fitted_)
+        if self._schema:
+            fields |= {"schema": schema_fields(self._schema), "n_columns": self.n_features_in_}
+        return fields
 
     def _read_fitted(self, state: State) -> Fitted[Any]:
-        return states.read_fitted(state, PARTS[self._PART])
+        return mixtures.read_fitted(state, PARTS[self._PART])
 
     def to_state(self) -> dict[str, Any]:
         state = super().to_state() | self._fitted_fields()
         if "result_" in vars(self):
             others = [other.to_state() for other in self.alternatives_]
-            state["training"] = states.training_fields(self.result_) | {"alternatives": others}
+            state["training"] = mixtures.training_fields(self.result_) | {"alternatives": others}
         return state
 
     def restore(self, state: State) -> Self:
         fitted = self._read_fitted(state)
-        self.adopt(states.read_result(state, fitted) if state.has("training") else fitted)
+        if state.has("n_columns"):
+            self.n_features_in_ = state.count("n_columns")
+            self._schema = self._schema or read_schema(state.group("schema"))
+        self.adopt(mixtures.read_result(state, fitted) if state.has("training") else fitted)
         if state.has("training"):
             others, chosen = state.group("training").groups("alternatives"), self.get_params(False)
             self.alternatives_ = [type(self)(**chosen).restore(other) for other in others]
-        return super().restore(state)
+        super().restore(state)
+        if state.has("missing"):  # versions 1 and 2 have only the command's --missing
+            self._schema = replace(self.schema_, missing=state.words("missing"))
+        return self
 
     def check_matlab(self) -> None:
         if self.noise:

@@ -9,13 +9,13 @@ from gaussmix.checks import check_number, check_shape
 from gaussmix.estimators import knowledge
 from gaussmix.estimators.bayesian_priors import components_prior, weights_prior
 from gaussmix.estimators.elliptical import EDITABLE, EllipticalMixture
-from gaussmix.estimators.inputs import Inputs
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.model import Model, Params
 from gaussmix.model.parts.prior import Prior
 from gaussmix.model.parts.structures import NAMES, structure
 from gaussmix.model.parts.variational import Posterior, Predictive
 from gaussmix.model.state import State
+from gaussmix.tabular.inputs import Inputs
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -78,7 +78,7 @@ class BayesianGaussianMixture(EllipticalMixture):
     def _fewest_rows(self, k: int, total: float) -> int:
         return 1  # K is only an upper bound
 
-    def _covariance_types(self, names: Any, d: int) -> list[str]:
+    def _covariance_types(self, names: Any, inputs: Inputs) -> list[str]:
         if (code := structure(names).code) not in NAMES.values():
             raise ValueError(f"BayesianGaussianMixture does not take covariance_type={code!r}.")
         return [names]

@@ -79,11 +79,9 @@ def components_prior(estimator: Any, data: Dataset, covariance_type: str, k: int
 
 def _pilot(data: Dataset, whole: Array, most: int) -> tuple[Array, Array]:
     """The pooled covariance and the responsibilities of a quick clustering."""
-    block, rng, most = (
-        replace(data.block, offsets=None),
-        np.random.default_rng(0),
-        min(most, len(data.block)),
-    )
+    block = replace(data.block, offsets=None)
+    rng = np.random.default_rng(0)
+    most = min(most, len(data.block))
     part = Gaussian("EEI" if whole.ndim == 1 else "EEE", floor=data.floor.variances)
     price, pilots = (data.n_columns + 1) * np.log(block.counts.sum()) / 2, {}
     for k in sorted({min(size, most) for size in (1, 2, 3, 5, 8, 12, 20, 32, most)}):

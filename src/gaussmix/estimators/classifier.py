@@ -26,14 +26,14 @@ from gaussmix.estimators.class_models import (
     sparse_columns,
     with_linear_columns,
 )
-from gaussmix.estimators.frames.features import FeatureEstimator
+from gaussmix.estimators.features import FeatureEstimator
 from gaussmix.estimators.saving import column_names
-from gaussmix.estimators.states import gaussian_fields, read_gaussians
 from gaussmix.estimators.validation import draw_seed, require_values
 from gaussmix.kernels.compile import Array
 from gaussmix.kernels.threads import thread_count
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.state import State
+from gaussmix.storage.mixtures import gaussian_fields, read_gaussians
 
 
 @dataclass(eq=False, repr=False)
@@ -83,6 +83,8 @@ class MixtureClassifier(ClassifierMixin, FeatureEstimator):
     >>> model.predict([[5.0, 3.4, float("nan"), 0.2]]).tolist()
     [0]
     """
+
+    _ROLE = "predictor"
 
     n_components: Any = "auto"
     _: KW_ONLY

@@ -12,12 +12,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from gaussmix import progress
 from gaussmix.checks import check_number
+from gaussmix.columns.hints import Hints, listed
 from gaussmix.data.block import Block
 from gaussmix.data.sample import take_sample
-from gaussmix.estimators import options
+from gaussmix.data.schema import Schema
+from gaussmix.estimators import options, reading
 from gaussmix.estimators.common import Estimator
-from gaussmix.estimators.frames.reading import Encoded
-from gaussmix.estimators.frames.sources import in_memory
+from gaussmix.estimators.inputs import open_inputs
 from gaussmix.estimators.joined import JoinedMixture, likeliest
 from gaussmix.estimators.table import TableMixture
 from gaussmix.fitting.dataset import Dataset, arranged
@@ -30,6 +31,8 @@ from gaussmix.grouping.tree import Split, Tree, grow
 from gaussmix.kernels.compile import Array
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.state import State
+from gaussmix.model.transforms.projection import Projection
+from gaussmix.tabular.building import Builder
 
 _SAMPLE_ROWS, _ROWS_A_GROUP = 5000, 50
 _MAPPED_ROWS, _MAP_AXES, _HELD_CELLS = 40_000, 10, 20_000_000  # for a wide table
@@ -125,18 +128,16 @@ class MixtureClustering(ClusterMixin, JoinedMixture, Estimator):
         """
         allowed, shared = self._allowed(), self.get_params()
         del shared["n_clusters"]
-        mixture = TableMixture(**shared)
-        with (
-            self._fitting(),
-            mixture.opened(
-                X, list(options.DEFAULT_COUNTS), sample_weight, None, checkpoint, projected=True
-            ) as inputs,
-        ):
-            options.check_distinct_rows(inputs.data, allowed[0] if allowed else 1, "n_clusters")
-            self._find(mixture, inputs.data, allowed)
+        mixture, counts = TableMixture(**shared), list(options.DEFAULT_COUNTS)
+        with self._fitting():
+            table = reading.read_table(self, X, sample_weight, Hints.of(self, projected=True))
+            rows = reading.open_cells(self, table.cells, X, sample_weight)
+            with open_inputs(self, rows, counts, checkpoint) as inputs:
+                options.check_distinct_rows(inputs.data, allowed[0] if allowed else 1, "n_clusters")
+                self._find(mixture.with_columns_of(self), table.schema, inputs.data, allowed)
             self.__dict__.pop("labels_", None)
-            if in_memory(X.cells if isinstance(X, Encoded) else X):
-                self.labels_ = self.predict(X)
+            if reading.in_memory(X):
+                self.labels_ = self.predict(table)
         return self
 
     def fit_predict(self, X: Any, y: Any = None, **fit_options: Any) -> Array:
@@ -144,12 +145,18 @@ class MixtureClustering(ClusterMixin, JoinedMixture, Estimator):
         self.fit(X, y, **fit_options)
         return self.labels_ if hasattr(self, "labels_") else self.predict(X)
 
-    def _find(self, mixture: TableMixture, data: Dataset, allowed: list[int] | None) -> None:
+    def _find(
+        self, mixture: TableMixture, schema: Schema, data: Dataset, allowed: list[int] | None
+    ) -> None:
         wanted, whole = allowed[0] if allowed else 1, data
         size, mapped = max(_SAMPLE_ROWS, _ROWS_A_GROUP * wanted), None
-        if mixture.training_scale.schema.wide:
-            data, mapped = _projected(mixture, data)
-        scale, sample = mixture.training_scale, data.sample
+        if schema.wide:
+            projection, data, mapped = _projected(schema, data)
+            builder = Builder.on_axes(projection, self.smoothing)
+        else:
+            logged = [*map(str, listed(self.log_columns))]
+            builder = Builder.of(schema, data, options.DEFAULT_COUNTS, logged, self.smoothing)
+        scale, sample = builder.scale, data.sample
         given = take_sample(sample.block, size, data.seed).block
         wild = rows.wild_rows(scale.forward(given).rows[:, : len(scale.powers)])
         wild |= np.isnan(given.rows[:, : len(scale.schema.columns)]).all(axis=1)
@@ -157,7 +164,7 @@ class MixtureClustering(ClusterMixin, JoinedMixture, Estimator):
         block = rows.as_observed(given)
 
         wide = None if mapped is None else mapped(block)
-        evidence = gather(block, scale, mixture.models_of, wanted, data.seed, data.threads, wide)
+        evidence = gather(block, scale, builder.models_of, wanted, data.seed, data.threads, wide)
         tree, leaves = grow(evidence, allowed, data.seed)
         count = tree.nearest(allowed)
         if count > tree.n_leaves:
@@ -168,7 +175,7 @@ class MixtureClustering(ClusterMixin, JoinedMixture, Estimator):
         block = replace(block, weights=given.counts * block.total / given.total)
         with progress.track("Fitting groups"):
             model, end, owners = components.fit_components(
-                cache(mixture.models_of(own)),
+                cache(builder.models_of(own)),
                 codes,
                 block,
                 evidence.points,
@@ -179,10 +186,9 @@ class MixtureClustering(ClusterMixin, JoinedMixture, Estimator):
         if not sample.whole or len(sample.block) > size:
             unit = rows.weight_of_a_row(sample.block)[0] if sample.whole else 1.0
             end = components.refined(model, end.params, tree.groups(count)[owners], data.rows, unit)
-        if projection := mixture.projection_:
-            model = replace(model, transforms=(projection, *model.transforms))
+        model = replace(model, transforms=(*filter(None, [builder.projection]), *model.transforms))
         result = Result.of(model, whole, replace(end, converged=True), renumber=False, sampled=True)
-        mixture.adopt(result).pinned()
+        mixture.adopt(builder.kept(result)).pinned()
         self.stray_limit_ = strays.stray_limit(mixture.fitted_, whole.sample.block)
         self.criteria_ = _criteria(evidence)
         self.adopt(mixture, tree, owners, count)
@@ -265,11 +271,13 @@ class MixtureClustering(ClusterMixin, JoinedMixture, Estimator):
         return self.adopt(mixture, tree, leaves, count)
 
 
-def _projected(mixture: TableMixture, data: Dataset) -> tuple[Dataset, Callable[[Block], Wide]]:
+def _projected(
+    schema: Schema, data: Dataset
+) -> tuple[Projection, Dataset, Callable[[Block], Wide]]:
     """A wide table's rows on a few axes, and what places some of those rows on a map."""
-    schema, rng = mixture.training_scale.schema, np.random.default_rng(data.seed)
+    rng = np.random.default_rng(data.seed)
     some = data.sample.block[rng.permutation(len(data.sample.block))]
-    mixture.project(projection := find_projection(schema, some, data.seed))
+    projection = find_projection(schema, some, data.seed)
     narrow = arranged(data.rows, projection.forward)
     if data.total * len(projection.narrow.columns) <= _HELD_CELLS:
         narrow = Block.concat(narrow.map(lambda block: [block], data.n_columns * 50.0))
@@ -283,7 +291,7 @@ def _projected(mixture: TableMixture, data: Dataset) -> tuple[Dataset, Callable[
         which = [places[row.tobytes()] for row in block.rows]
         return Wide(axes[which], placed[which])
 
-    return own, mapped
+    return projection, own, mapped
 
 
 def _criteria(evidence: Evidence) -> pd.DataFrame:

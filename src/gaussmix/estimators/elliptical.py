@@ -8,13 +8,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gaussmix.checks import check_shape
-from gaussmix.estimators import knowledge, layout, options
+from gaussmix.estimators import knowledge, options
 from gaussmix.estimators.base import BaseMixture
-from gaussmix.estimators.inputs import Inputs
 from gaussmix.fitting.dataset import Dataset
 from gaussmix.kernels.compile import Array
-from gaussmix.model.parts.structures import as_matrices, structure
+from gaussmix.model import layout
+from gaussmix.model.parts.structures import as_matrices, check_size, structure
 from gaussmix.model.transform import Transform
+from gaussmix.tabular.inputs import Inputs
 
 _SPREADS = ("precisions_cholesky_", "covariances_", "precisions_")  # the first that is edited rules
 EDITABLE = ("weights_", "means_", *_SPREADS)
@@ -41,7 +42,7 @@ class EllipticalMixture(BaseMixture):
         `every_column` says that an option speaks of every column, so none can be set aside.
         """
         shape, d = structure(name), inputs.data.n_columns
-        options.check_size(k, d, shape.diagonal)
+        check_size(k, d, shape.diagonal)
         ridge = options.ridge("reg_covar", self.reg_covar)
         means = knowledge.fixed_means(self, k, d)
         covariances = knowledge.fixed_covariances(self, shape, k, d)

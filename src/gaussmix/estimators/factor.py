@@ -8,9 +8,8 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from gaussmix.checks import check_number, check_shape
 from gaussmix.data.block import Block
-from gaussmix.estimators import knowledge, options
+from gaussmix.estimators import knowledge
 from gaussmix.estimators.base import BaseMixture
-from gaussmix.estimators.inputs import Inputs
 from gaussmix.fitting.dataset import Dataset
 from gaussmix.kernels.compile import Array
 from gaussmix.limits import COVARIANCE_CELLS
@@ -19,6 +18,8 @@ from gaussmix.model.gates import Weights
 from gaussmix.model.model import Model
 from gaussmix.model.parts.factor import NARROW, Factor, NarrowFactor
 from gaussmix.model.parts.factor_scores import Factors, infer
+from gaussmix.model.parts.structures import check_size
+from gaussmix.tabular.inputs import Inputs
 
 
 @dataclass(eq=False, repr=False)
@@ -81,14 +82,14 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseMixtu
     @property
     def covariance_type_(self) -> str:
         """That of the noise."""
-        return self._covariance_types("auto", self.n_features_in_)[0]
+        return self._covariance_types("auto")[0]
 
     def __dir__(self) -> list[str]:
         # scikit-learn's display reads every fitted attribute that is listed, however large.
         built = {"covariances_", "covariance_matrices_", "distribution_"}
         return [name for name in super().__dir__() if name not in built]
 
-    def _covariance_types(self, names: Any, d: int) -> list[str]:
+    def _covariance_types(self, names: Any, inputs: Any = None) -> list[str]:
         if names != "auto":
             raise ValueError("FactorMixture takes n_factors and isotropic, not covariance types.")
         return ["spherical" if self.isotropic else "diag"]
@@ -98,7 +99,7 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseMixtu
         q, d = check_number("n_factors", self.n_factors, 1, whole=True), data.n_columns
         if q > d:
             raise ValueError(f"n_factors={q} is more than the {d} columns of X (n_features={d}).")
-        options.check_size(k, d, diagonal=True)
+        check_size(k, d, diagonal=True)
         family = NarrowFactor if d <= NARROW and not data.gaps else Factor
         part = family(
             q,

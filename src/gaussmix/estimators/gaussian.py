@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from gaussmix.estimators import layout
 from gaussmix.estimators.online import OnlineMixture
+from gaussmix.model import layout
 from gaussmix.model.parts.gaussian import Gaussian
 from gaussmix.model.parts.structures import structure
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from gaussmix.checks import check_positive_definite, check_proportions, check_shape
-from gaussmix.estimators import layout
 from gaussmix.kernels.compile import Array
+from gaussmix.model import layout
 from gaussmix.sequences.model import ChainParams, Shape
 
 # The attribute for each field of `ChainParams`. hmmlearn's letter for it is the attribute's first.

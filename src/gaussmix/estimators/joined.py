@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gaussmix.data.arrays import to_host
 from gaussmix.data.block import Block
+from gaussmix.data.schema import Schema
 from gaussmix.estimators.saving import Saveable
 from gaussmix.kernels.compile import Array
 from gaussmix.model.fitted import Fitted
@@ -39,6 +40,11 @@ class JoinedMixture(Saveable):
         self.weights_ = members.sum(axis=1)
         self.means_ = members @ mixture.means_ / np.maximum(self.weights_, 1e-300)[:, None]
         return self
+
+    @property
+    def schema_(self) -> Schema:
+        """All that is known of each column."""
+        return self.mixture_.schema_
 
     def _each_row(self, X: Any, task: Any) -> Array:
         check_is_fitted(self)

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from gaussmix.checks import check_number, check_positive_definite, check_shape
-from gaussmix.estimators.inputs import Inputs
 from gaussmix.fitting.dataset import Dataset
 from gaussmix.kernels.compile import Array
 from gaussmix.model.noise import Noise
 from gaussmix.model.parts.prior import Prior, overall
 from gaussmix.model.parts.structures import Structure
+from gaussmix.tabular.inputs import Inputs
 
 
 def _by_component(estimator: Any, name: str, k: int) -> dict[int, Any]:

@@ -8,8 +8,7 @@ import numpy as np
 from gaussmix.checks import check_number
 from gaussmix.data.block import Block
 from gaussmix.data.sample import merge_duplicates
-from gaussmix.estimators import knowledge, layout, options
-from gaussmix.estimators.states import read_gaussians
+from gaussmix.estimators import knowledge, options
 from gaussmix.estimators.structured import StructuredMixture
 from gaussmix.estimators.validation import check_rows
 from gaussmix.fitting import online
@@ -17,6 +16,7 @@ from gaussmix.fitting.em import expect
 from gaussmix.fitting.online import Running
 from gaussmix.fitting.sketch import Sketch
 from gaussmix.kernels.compile import Array
+from gaussmix.model import layout
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.floor import CONSTANT_VARIANCE, find_floor
 from gaussmix.model.gates import Weights
@@ -24,6 +24,7 @@ from gaussmix.model.model import Model
 from gaussmix.model.parts.elliptical import Ellipsoids
 from gaussmix.model.parts.structures import structure, variances
 from gaussmix.model.state import State
+from gaussmix.storage.mixtures import read_gaussians
 
 _DRAWS = 8000  # that stand for rows which were fitted without a sketch
 

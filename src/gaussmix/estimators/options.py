@@ -8,7 +8,6 @@ from typing import Any
 from gaussmix.checks import check_choice, check_number
 from gaussmix.fitting.dataset import Dataset
 from gaussmix.fitting.options import Options
-from gaussmix.limits import COVARIANCE_CELLS
 from gaussmix.model.parts.structures import CODES, UNIT_FREE, structure
 
 DEFAULT_COUNTS, MOST_AUTOMATIC = range(1, 10), 100
@@ -46,14 +45,6 @@ def check_distinct_rows(data: Dataset, k: int, name: str = "n_components") -> No
         raise ValueError(
             f"{name}={k} is more than the {distinct} distinct "
             f"row{'s' * (distinct != 1)} of X (n_samples={data.total:g})."
-        )
-
-
-def check_size(k: int, d: int, diagonal: bool) -> None:
-    if k * d * (1 if diagonal else d) > COVARIANCE_CELLS:
-        raise ValueError(
-            f"{k} covariances on {d:,} columns are past the limit of {COVARIANCE_CELLS:,} "
-            'numbers; use covariance_type="diag" or FactorMixture.'
         )
 
 

@@ -6,11 +6,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
+from sklearn.utils.validation import check_is_fitted
 
 from gaussmix.checks import check_number
+from gaussmix.columns.chunks import is_frame
+from gaussmix.columns.encoding import encode
+from gaussmix.columns.writing import fill
 from gaussmix.data.block import Block
+from gaussmix.data.sample import weighty
+from gaussmix.data.schema import Schema, Table
 from gaussmix.data.source import Source
 from gaussmix.distribution import Mixture
+from gaussmix.estimators import reading
 from gaussmix.estimators.attributes import AttributesMixin
 from gaussmix.estimators.saving import column_names
 from gaussmix.estimators.sources import open_rows
@@ -18,12 +26,14 @@ from gaussmix.estimators.validation import check_rows, draw_seed
 from gaussmix.kernels.compile import Array
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.transforms.logs import Logs
+from gaussmix.tabular.covariates import complete_rows
 
 
 class PredictingMixin(AttributesMixin):
     """Each method checks its input, and hands it to `fitted_`."""
 
     random_state: Any
+    _schema: Schema | None = None  # of the table that was read for the fit
 
     @property
     def n_components_(self) -> int:
@@ -72,18 +82,50 @@ class PredictingMixin(AttributesMixin):
         """The reverse of `to_fitted_scale`."""
         return self.fitted_.backward(np.asarray(Z, float))
 
+    @property
+    def schema_(self) -> Schema:
+        """All that is known of each column. Unless a table was read, they are all measurements."""
+        if not self._schema:
+            check_is_fitted(self)
+        return self._schema or Schema.of_numbers(reading.names_of(self, Schema(())))
+
+    def _is_read(self, X: Any) -> bool:
+        """Whether X goes through the schema, and is not taken as plain numbers."""
+        if isinstance(X, Table) or not self._schema:
+            return isinstance(X, Table)
+        coded = self._schema.missing or any(column.codes for column in self._schema.columns)
+        return bool(coded or is_frame(X) or not self._schema.plain)
+
+    def _rows(self, X: Any, table: Table, weights: Any, labels: Any = None) -> Source:
+        """The table that was read from X, as the rows that the model takes."""
+        return reading.open_cells(self, table.cells, X, weights, labels)
+
     def rows_of(self, X: Any, sample_weight: Any = None) -> Source:
         """X, checked, as the rows that `fitted_` takes."""
-        return open_rows(self, X, False, sample_weight)
+        if not self._is_read(X):
+            return open_rows(self, X, False, sample_weight)
+        return self._rows(X, reading.table_of(self, self.schema_, X, sample_weight), sample_weight)
 
     def block_of(self, X: Any, sample_weight: Any = None) -> Block:
-        """The same, for X in memory."""
-        return check_rows(self, X, False, sample_weight)
+        """The same, in memory."""
+        if not self._is_read(X):
+            return check_rows(self, X, False, sample_weight)
+        return reading.gathered(self.rows_of(X, sample_weight))
 
     def as_input(self, rows: Array) -> Any:
         """The reverse of `block_of`: such rows as an X."""
+        if self._schema:
+            return Table(self._schema, rows)
         names = column_names(self)
         return rows if names is None else pd.DataFrame(rows, columns=names, copy=False)
+
+    def used_rows(self, X: Any, sample_weight: Any = None) -> Block:
+        """Those of `block_of` that a fit uses, which have every covariate and predictor."""
+        return weighty(complete_rows(self._needed(), self.block_of(X, sample_weight)))
+
+    def _needed(self) -> Array:
+        """The columns of `block_of` without which a row is left out of a fit."""
+        return np.arange(0)
 
     def _each_row(self, X: Any, method: Callable[[Fitted[Any], Block], Array]) -> Array:
         fitted = self.fitted_
@@ -148,12 +190,33 @@ class PredictingMixin(AttributesMixin):
         With `draw`, by a random draw, from the stream that `sample` uses. A DataFrame comes back
         as a DataFrame. A log column gets the mean of its logarithm, turned back into an amount.
         """
-        fitted = self.fitted_
-        filled = np.array(check_rows(self, X, False).rows, float)
-        if (gappy := np.isnan(filled).any(axis=1)).any():
-            filled[gappy] = fitted.complete(filled[gappy], self.generator if draw else None)
+        fitted, rng = self.fitted_, self.generator if draw else None
+        if issparse(X) or not reading.in_memory(X):
+            raise ValueError("impute takes dense rows in memory; give it one chunk at a time.")
+        if isinstance(X, Table):
+            return Table(X.schema, self.completed(X, rng))
+        if self._is_read(X):
+            schema = self.schema_
+            chunk = reading.frames_of(self, schema, X).head
+            return fill(X, chunk, schema, self.completed(Table(schema, encode(chunk, schema)), rng))
+        filled = _complete(fitted, check_rows(self, X, False).rows, rng)
         if not hasattr(X, "iloc"):
             return filled
         if X.ndim == 1:
             return type(X)(filled[:, 0], index=X.index, name=X.name)
         return type(X)(filled, index=X.index, columns=X.columns)
+
+    def completed(self, table: Table, rng: np.random.Generator | None) -> Array:
+        """The table's cells, without any sides, and with the missing ones filled."""
+        return _complete(
+            self.fitted_, self.block_of(table).on_host().rows, rng, len(table.schema.columns)
+        )
+
+
+def _complete(
+    fitted: Fitted[Any], rows: Array, rng: np.random.Generator | None, d: int | None = None
+) -> Array:
+    filled = np.array(rows[:, :d], float)
+    if (gappy := np.isnan(filled).any(axis=1)).any():
+        filled[gappy] = fitted.complete(np.asarray(rows[gappy], float), rng)
+    return filled

@@ -1,44 +1,55 @@
 """`RegressionMixture`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from gaussmix.columns.chunks import is_frame, to_pandas
+from gaussmix.columns.hints import Hints
+from gaussmix.columns.sources import Frames, as_frame
 from gaussmix.data.block import Block
-from gaussmix.estimators import knowledge, states
+from gaussmix.data.memory import Memory
+from gaussmix.data.schema import Design, Schema, Table
+from gaussmix.data.source import Source
+from gaussmix.estimators import knowledge, reading
 from gaussmix.estimators.base import BaseMixture
-from gaussmix.estimators.covariates import standardiser
-from gaussmix.estimators.frames.sources import in_memory
-from gaussmix.estimators.inputs import Inputs
 from gaussmix.estimators.saving import column_names
-from gaussmix.estimators.validation import numbers
 from gaussmix.kernels.compile import Array
+from gaussmix.kernels.threads import thread_count
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.gates import Weights
 from gaussmix.model.model import Model
 from gaussmix.model.parts.regression import Lines, Regression
 from gaussmix.model.state import State
-from gaussmix.storage import matlab
+from gaussmix.storage import matlab, mixtures
+from gaussmix.tabular.covariates import refuse_collinear
+from gaussmix.tabular.inputs import Inputs
 
 
-def _joined(X: Any, y: Any, place: int = -1) -> Any:
+def _joined(X: Any, y: Any, place: int) -> Any:
     """The predictors with the response among them."""
-    if y is None:
-        return X
+    if not reading.in_memory(X):
+        raise ValueError("Give a stream or a Dask frame as one table, with the response in it.")
     if np.ndim(y) != 1 or len(y) != len(X):
         raise ValueError(f"y needs one number for each of the {len(X)} rows of X.")
-    X = X.to_frame() if isinstance(X, pd.Series) else X
-    if not isinstance(X, pd.DataFrame):
-        X = numbers(np.reshape(X, (len(X), -1))).astype(float)
-        return np.insert(X, place % (X.shape[1] + 1), np.asarray(y, float), axis=1)
-    X, name = X.copy(), getattr(y, "name", None) or "y"
-    name = name if isinstance(X.columns[0], str) else X.shape[1]
-    X.insert(place % (X.shape[1] + 1), name, np.asarray(y))
-    return X
+    frame = to_pandas(X).copy() if is_frame(X) else as_frame(np.reshape(X, (len(X), -1)))
+    name = getattr(y, "name", None) or "y"
+    while name in frame:
+        name = f"{name}_"
+    frame.insert(place % (frame.shape[1] + 1), name, np.asarray(y))
+    named = is_frame(X) and any(isinstance(own, str) for own in to_pandas(X).columns)
+    return frame if named else frame.to_numpy()
+
+
+def _design(schema: Schema) -> Design:
+    return schema.design("predictor", "response")
+
+
+def _expanded(design: Design, block: Block) -> Block:
+    rows = design.rows(block.rows)
+    return replace(block, rows=rows, gaps=bool(np.isnan(rows).any()))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -46,13 +57,16 @@ class RegressionMixture(BaseMixture):
     """A mixture of linear regressions, each with its own line and noise.
 
     Wherever no y is given, X is the whole table with the response in it. That is how `select`,
-    `bootstrap` and `report` take it. Rows with a missing cell are left out of the fit.
+    `bootstrap` and `report` take it. A frame is read as `TableMixture` reads it, and a category
+    enters against its commonest level. Rows with a missing cell are left out of the fit.
 
     Parameters
     ----------
     n_components : int, list or "auto"
     response : name or position
         The response's column in a whole table; by default, the last.
+    kinds, missing, real : optional
+        How to read a frame, as for `TableMixture`.
 
     `tol`, `max_iter`, `n_init`, `fixed_weights`, `warm_start`, `random_state`, `n_jobs` and
     `verbose` are as for `GaussianMixture`.
@@ -61,8 +75,9 @@ class RegressionMixture(BaseMixture):
     ----------
     weights_, intercept_, sigma_ : (K,)
         `sigma_` is the residuals' standard deviation.
-    coef_ : (K, predictors)
-    means_ : (K, columns)
+    coef_ : (K, terms)
+        One for each number, and for each level but the reference.
+    means_ : (K, terms + 1)
         The middle of each component's rows.
 
     Examples
@@ -78,50 +93,86 @@ class RegressionMixture(BaseMixture):
     _EDITABLE = ()
 
     response: Any = -1
+    kinds: Any = None
+    missing: Any = None
+    real: Any = None
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, **options: Any) -> Self:
         """Fit y on the columns of X, with an intercept."""
         if y is not None and self.response != -1:
             raise ValueError("Give y or response, but not both.")
-        return super().fit(_joined(X, y), None, sample_weight, **options)
+        if y is None:
+            return super().fit(X, None, sample_weight, **options)
+        super().fit(_joined(X, y, -1), None, sample_weight, **options)
+        for model in self, *self.alternatives_:  # as in scikit-learn, these describe X alone
+            model.n_features_in_ -= 1
+            if (names := column_names(model)) is not None:
+                model.feature_names_in_ = names[:-1]
+        return self
 
-    @contextmanager
-    def opened(
-        self, X: Any, counts: list[int], sample_weight: Any, labels: Any, *rest: Any, **named: Any
-    ) -> Iterator[Inputs]:
-        if self.fixed_means is not None or self.log_columns or not in_memory(X):
-            raise ValueError("RegressionMixture takes no stream, fixed_means or log_columns.")
-        X = X if isinstance(X, pd.DataFrame) else numbers(X)
-        if X.ndim != 2 or X.shape[1] < 2:
+    def _read(self, X: Any, sample_weight: Any, warm: bool) -> Table:
+        if self.fixed_means is not None or self.log_columns:
+            raise ValueError("RegressionMixture takes no fixed_means or log_columns.")
+        if isinstance(X, Table):
+            return reading.read_table(self, X, None, Hints())
+        frames, hints = Frames(X), Hints.of(self, rest="predictor")
+        if (d := len(names := [*frames.head.frame])) < 2:
             raise ValueError("A regression needs a response and at least one predictor.")
-        known = ~np.isnan(numbers(X)).any(axis=1)
-        sample_weight, labels = (
-            None if each is None else np.asarray(each)[known] for each in (sample_weight, labels)
+        if self.response not in (*names, *range(-d, d)):
+            raise ValueError(f"response={self.response!r} is not a column of X.")
+        roles = {self.response if self.response in names else names[self.response]: "response"}
+        if not (frames.named or hints.kinds or hints.missing) and len(frames.head.numeric) == d:
+            hints = replace(hints, plain=True)
+        return reading.read_table(self, X, sample_weight, replace(hints, roles=roles))
+
+    @property
+    def schema_(self) -> Schema:
+        """All that is known of each column."""
+        return self._schema or self._as_numbers(super().schema_.names, self.response_)
+
+    @staticmethod
+    def _as_numbers(names: list[str], response: int) -> Schema:
+        each = enumerate(Schema.of_numbers(names).columns)
+        return Schema(
+            tuple(replace(c, role="response" if j == response else "predictor") for j, c in each)
         )
-        with super().opened(X[known], counts, sample_weight, labels, *rest, **named) as inputs:
-            names, rows = self.names, inputs.data.sample.block.rows
-            design = np.c_[np.ones(len(rows)), np.delete(rows, j := self._place(), axis=1)]
-            standardiser(design, ["intercept", *names[:j], *names[j + 1 :]], "predictor")
-            yield inputs
+
+    def _is_read(self, X: Any) -> bool:
+        return True
+
+    def _rows(self, X: Any, table: Table, weights: Any, labels: Any = None) -> Source:
+        rows = super()._rows(X, table, weights, labels)
+        block = _expanded(_design(table.schema), reading.gathered(rows))
+        return Memory(block, thread_count(self.n_jobs))
+
+    def as_input(self, rows: Array) -> Table:
+        """Each term is a column of its own."""
+        return Table(self._as_numbers(_design(self.schema_).terms, self._place), rows)
+
+    def _needed(self) -> Array:
+        return np.arange(len(_design(self.schema_).sources))
+
+    def _scaled(self, inputs: Inputs, counts: list[int], warm: bool) -> Inputs:
+        refuse_collinear(inputs.held.rows, _design(self.schema_), "predictor")
+        return inputs
 
     @property
     def names(self) -> list[str]:
-        """Those of the whole table's columns."""
-        names = column_names(self)
-        return [f"x{j}" for j in range(self.n_features_in_)] if names is None else list(names)
+        """Those of the terms, with the response in its place."""
+        terms = _design(self.schema_).terms
+        return [f"x{term}" for term in terms] if column_names(self) is None else terms
 
+    @property
     def _place(self) -> int:
-        d, names = self.n_features_in_, self.names
-        if self.response not in (*names, *range(-d, d)):
-            raise ValueError(f"response={self.response!r} is not a column of X.")
-        return names.index(self.response) if self.response in names else int(self.response) % d
+        (j,), sources = self.schema_.positions("response"), _design(self.schema_).sources
+        return sources.tolist().index(j)
 
-    def _covariance_types(self, names: Any, d: int) -> list[str]:
+    def _covariance_types(self, names: Any, inputs: Inputs) -> list[str]:
         return ["VVV"]  # there is no covariance, so any one name will do
 
     def _model(self, inputs: Inputs, k: int, covariance_type: str) -> Model[Lines]:
         gate = Weights(fixed=knowledge.fixed_weights(self, k), labelled=inputs.data.labelled)
-        return Model(k, (Regression.suited_to(inputs.data.block, self._place()),), gate)
+        return Model(k, (Regression.suited_to(inputs.data.block, self._place),), gate)
 
     def _attributes(self, fitted: Fitted[Lines]) -> dict[str, Any]:
         (part,), (own,) = fitted.model.parts, fitted.params.parts
@@ -143,11 +194,21 @@ class RegressionMixture(BaseMixture):
 
     def whole(self, X: Any, y: Any) -> Any:
         """The table with the response in its place, if X holds only the predictors."""
-        if y is None and np.ndim(X) == 2 and np.shape(X)[1] == self.n_features_in_:
+        if isinstance(X, Table) or (y is None and not reading.in_memory(X)):
             return X
-        y = np.full(len(X), np.nan) if y is None else y
-        y = pd.Series(np.asarray(y), name=self.names[self.response_])
-        return _joined(X, y, self.response_)
+        (name,), names = self.schema_.only("response").names, reading.names_of(self, self.schema_)
+        if is_frame(X) and column_names(self) is not None:
+            frame = as_frame(X)
+            return (
+                frame
+                if y is None and name in frame
+                else frame.assign(**{name: np.nan if y is None else np.asarray(y)})
+            )
+        if y is None and np.ndim(X) == 2 and np.shape(X)[1] == len(names):
+            return np.asarray(X)
+        return _joined(
+            np.asarray(X), np.full(len(X), np.nan) if y is None else y, names.index(name)
+        )
 
     def predict_each(self, X: Any) -> Array:
         """Each component's expected response, of shape (n, K)."""
@@ -176,18 +237,19 @@ class RegressionMixture(BaseMixture):
         """The mean log density of the responses."""
         return super().score(self.whole(X, y), None, sample_weight)
 
-    def draw_responses(self, block: Block, rng: np.random.Generator) -> Array:
-        """The block's rows, each with a new response."""
-        rows = np.array(block.rows, float)
-        rows[:, self.response_] = np.nan
-        return self.fitted_.complete(rows, rng)
+    def completed(self, table: Table, rng: np.random.Generator | None) -> Array:
+        cells, rows = np.array(table.cells, float), self.block_of(table).rows
+        cells[:, table.schema.positions("response")] = self.fitted_.complete(rows, rng)[
+            :, [self.response_]
+        ]
+        return cells
 
     def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
         """Refused, since the predictors have no distribution."""
         raise ValueError("A mixture of regressions cannot draw predictors; impute draws responses.")
 
     def _read_fitted(self, state: State) -> Fitted[Any]:
-        return states.read_fitted(state, Regression)
+        return mixtures.read_fitted(state, Regression)
 
     def check_matlab(self) -> None:
         matlab.refuse("a RegressionMixture")

@@ -15,8 +15,6 @@ _UNSAVED = {"labels_init", "device"}  # options about single rows, or about one 
 class Saveable(BaseEstimator):
     """An estimator that `gaussmix.load` can rebuild."""
 
-    missing_words: tuple[str, ...] = ()  # the command's --missing, for it to read new files by
-
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted model as JSON, exact to the bit. `gaussmix.load` reads it."""
         if matlab.is_mat_file(path):
@@ -48,16 +46,12 @@ class Saveable(BaseEstimator):
         """The fitted fields."""
         check_is_fitted(self)
         names = column_names(self)
-        return {"columns": None if names is None else names.tolist()} | (
-            {"missing": self.missing_words} if self.missing_words else {}
-        )
+        return {"columns": None if names is None else names.tolist()}
 
     def restore(self, state: State) -> Self:
         """Take back what `to_state` gave. Subclasses call this last."""
         if state.has("columns"):
             self.feature_names_in_ = state.names("columns", self.n_features_in_)
-        if state.has("missing"):
-            self.missing_words = state.words("missing")
         return self
 
     def check_matlab(self) -> None:

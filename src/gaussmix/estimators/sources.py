@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.checks import check_shape
+from gaussmix.checks import LARGEST_VALUE, check_shape
 from gaussmix.data.arrays import is_foreign, like, to_host
 from gaussmix.data.block import Block
 from gaussmix.data.cluster import Cluster, is_dask
 from gaussmix.data.memory import Memory
 from gaussmix.data.source import Source
-from gaussmix.data.stream import Stream, Streamed
+from gaussmix.data.stream import Stream, Streamed, is_stream
+from gaussmix.data.weights import check_weights, rescaled, weight_factor
 from gaussmix.estimators import validation
 from gaussmix.estimators.validation import check_columns, check_rows, scan
-from gaussmix.estimators.weights import check_weights, rescaled, weight_factor
 from gaussmix.kernels.threads import thread_count
 
 
@@ -33,9 +33,8 @@ def open_rows(
         labels = check_shape(
             "labels", to_host(labels) if is_foreign(labels) else labels, (np.size(labels),)
         )
-    if callable(X) or isinstance(X, Stream | Iterator):
-        stream = X if isinstance(X, Stream) else Stream(X)
-        return _stream(estimator, stream, fitting, sample_weight, labels)
+    if is_stream(X):
+        return _stream(estimator, Stream.of(X), fitting, sample_weight, labels)
     foreign = is_foreign(X)
     block = (_tensors if foreign else check_rows)(estimator, X, fitting, sample_weight)
     if labels is not None:
@@ -61,7 +60,7 @@ def _tensors(estimator: Any, X: Any, fitting: bool, sample_weight: Any) -> Block
     if X.dtype not in (xp.float32, xp.float64):
         X = xp.astype(X, xp.float32 if xp.isdtype(X.dtype, "real floating") else xp.float64)
     check_columns(estimator, X, X.shape[1], fitting)
-    plain = max(-float(xp.min(X)), float(xp.max(X))) <= validation.LARGEST_VALUE
+    plain = max(-float(xp.min(X)), float(xp.max(X))) <= LARGEST_VALUE
     weights = to_host(sample_weight) if is_foreign(sample_weight) else sample_weight
     gaps = not plain and scan(to_host(X), None, fitting)
     return Block(X, check_weights(weights, X.shape[0]), gaps=gaps)
@@ -85,20 +84,14 @@ def _stream(
     if sample_weight is not None:
         raise ValueError("A stream's weights go in its chunks, as pairs (rows, weights).")
 
-    def triples() -> Iterator[tuple[Any, ...]]:
-        each: Iterator[Any] = (
-            (*c, None, None)[:3] if isinstance(c, tuple) else (c, None, None) for c in stream
-        )
-        return (triple for triple in each if len(triple[0]))
-
-    first, weighted, labelled = next(triples(), (np.empty((0, 1)), None, None))
+    first, weighted, labelled = next(stream.triples(), (np.empty((0, 1)), None, None))
     d, names = check_rows(estimator, first, fitting).rows.shape[1], getattr(first, "columns", None)
     if labels is not None and labelled is not None:
         raise ValueError("Give labels either to fit or in the stream's chunks, and not in both.")
 
     def blocks() -> Iterator[Block]:
         done = 0
-        for chunk, weights, own in triples():
+        for chunk, weights, own in stream.triples():
             rows, columns = validation.numbers(chunk), list(getattr(chunk, "columns", ()))
             if rows.shape[1] != d or columns != list(() if names is None else names):
                 raise ValueError("A chunk of the stream has other columns than the first.")

@@ -14,16 +14,17 @@ from gaussmix.checks import (
     check_proportions,
     check_shape,
 )
-from gaussmix.estimators import knowledge, layout, options
+from gaussmix.estimators import knowledge, options
 from gaussmix.estimators.elliptical import EllipticalMixture
-from gaussmix.estimators.inputs import Inputs
 from gaussmix.fitting.view import one_hot
+from gaussmix.model import layout
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.gates import Weights
 from gaussmix.model.model import Model, Params
 from gaussmix.model.parts.elliptical import Ellipsoids
 from gaussmix.model.parts.gaussian import Gaussian
 from gaussmix.model.parts.structures import structure
+from gaussmix.tabular.inputs import Inputs
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -1,49 +1,29 @@
 """`TableMixture`."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
-from numbers import Integral
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import issparse
 
 from gaussmix.checks import check_number
-from gaussmix.data.block import Block
-from gaussmix.data.memory import Memory
-from gaussmix.data.schema import Schema
-from gaussmix.data.source import Source
-from gaussmix.estimators import knowledge, options, table_states
-from gaussmix.estimators.base import BaseMixture, Skipped
-from gaussmix.estimators.covariates import (
-    compare_with_covariates,
-    odds_table,
-)
-from gaussmix.estimators.frames import sources, writing
-from gaussmix.estimators.frames.reading import Encoded, as_frame
-from gaussmix.estimators.frames.sparse import fullest_columns, in_chunks
-from gaussmix.estimators.frames.survey import Wishes
-from gaussmix.estimators.inputs import Inputs, open_inputs
-from gaussmix.estimators.powers import choose_powers
+from gaussmix.columns import writing
+from gaussmix.columns.hints import Hints, listed
+from gaussmix.data.schema import OTHER, Table
+from gaussmix.estimators import knowledge, options, reading
+from gaussmix.estimators.base import BaseMixture
 from gaussmix.estimators.table_attributes import TableAttributesMixin
-from gaussmix.fitting.dataset import Dataset
+from gaussmix.fitting.result import Result
 from gaussmix.kernels.compile import Array
 from gaussmix.model.fitted import Fitted
-from gaussmix.model.gates import Weights
 from gaussmix.model.model import Model
-from gaussmix.model.part import Part
-from gaussmix.model.parts.censored import Censored
-from gaussmix.model.parts.discrete import Discrete
-from gaussmix.model.parts.gaussian import Gaussian
-from gaussmix.model.parts.structures import structure
 from gaussmix.model.state import State
-from gaussmix.model.transforms.by_kind import ByKind
-from gaussmix.model.transforms.covariates import Covariates
-from gaussmix.model.transforms.projection import Projection
 from gaussmix.storage import matlab
+from gaussmix.storage.mixtures import with_training
+from gaussmix.tabular import states
+from gaussmix.tabular.building import Builder, TableInputs
+from gaussmix.tabular.covariates import refuse_collinear, with_errors
+from gaussmix.tabular.inputs import Inputs
 
 _BESIDE_LEVELS = ["EEI", "VVI", "EEE", "VVV"]  # the structures that "auto" then compares
 _REDRAWS = 4
@@ -123,191 +103,51 @@ class TableMixture(TableAttributesMixin, BaseMixture):
         tags.input_tags.sparse = tags.input_tags.categorical = tags.input_tags.string = True
         return tags
 
-    # From X to cells.
-
-    def rows_of(self, X: Any, sample_weight: Any = None) -> Source:
-        schema, d = self.schema_, self.n_features_in_
-        if issparse(X) and X.shape[1] == d:
-            X, sample_weight = in_chunks(X, [*map(int, schema.names)], sample_weight), None
-        elif issparse(X):
-            raise ValueError(f"X has {X.shape[1]} features, but the model is expecting {d}.")
-        if not isinstance(X, Encoded) and sources.in_memory(X) and not hasattr(X, "columns"):
-            if (X := as_frame(X)).shape[1] != d:
-                raise ValueError(
-                    f"X has {X.shape[1]} features, but TableMixture is expecting {d} features as "
-                    "input."
-                )
-            X = X.set_axis(vars(self).get("feature_names_in_", X.columns), axis=1)
-        return sources.open_cells(X, schema, self.n_jobs, not schema.wide, sample_weight, None)
-
-    def block_of(self, X: Any, sample_weight: Any = None) -> Block:
-        if issparse(X):  # only the model's own columns are made dense
-            chunks = self.rows_of(X, sample_weight).map(lambda block: [block])
-            return (
-                Block.concat(chunks)
-                if sample_weight is not None
-                else replace(Block.concat(chunks), weights=None)
-            )
-        if not sources.in_memory(X):
-            raise ValueError("This needs rows in memory; give it one chunk at a time.")
-        rows = self.rows_of(X, sample_weight)
-        assert isinstance(rows, Memory)
-        return rows.block
-
-    def as_input(self, rows: Array) -> Encoded:
-        return Encoded(self.schema_, rows)
-
-    def logged_names(self) -> list[str]:
-        given = self.log_columns
-        given = [] if given is None else [given] if isinstance(given, str | Integral) else given
-        return [str(name) for name in given]
-
-    @contextmanager
-    def opened(
-        self,
-        X: Any,
-        counts: list[int],
-        sample_weight: Any,
-        labels: Any,
-        checkpoint: Any,
-        warm: bool = False,
-        projected: bool = False,
-    ) -> Iterator[Inputs]:
-        """The arguments of `fit`, checked and ready for models with these counts."""
-        check_number("smoothing", self.smoothing, 0)
+    def _read(self, X: Any, sample_weight: Any, warm: bool) -> Table:
         if self.fixed_means is not None:
             raise ValueError("TableMixture takes no fixed_means; GaussianMixture does.")
-        wishes, logged = (
-            Wishes.of(self.kinds, self.missing, self.real, projected),
-            self.logged_names(),
-        )
-        with self._fitting():
-            width = X.shape[1] if issparse(X) else None
-            if width is not None:
-                X, sample_weight = in_chunks(X, fullest_columns(X), sample_weight), None
-            if warm:
-                schema = self.schema_
-            else:
-                self.projection_ = None
-                wishes = replace(wishes, kinds=dict.fromkeys(logged, "amount") | {**wishes.kinds})
-                schema, names, named = sources.survey(X, sample_weight, wishes)
-                self.n_features_in_ = width or len(names)
-                self.__dict__.pop("feature_names_in_", None)
-                if named:
-                    self.feature_names_in_ = np.array(names, object)
-            rows = sources.open_cells(
-                X, schema, self.n_jobs, schema.censored, sample_weight, labels
-            )
-            with open_inputs(self, rows, counts, checkpoint) as inputs:
-                if projected and schema.wide:  # the caller will `project`, which sets the scale
-                    self.training_scale = ByKind(schema, (1.0,) * len(schema.continuous))
-                    yield inputs
-                    return
-                scale = self.scale_ if warm else self._scale(schema, inputs.data, counts)
-                self.training_scale = scale
-                yield self._scaled(inputs.data, scale)
+        if warm and not isinstance(X, Table):
+            frames = reading.frames_of(self, self.schema_, X, sample_weight)
+            return Table(self.schema_, frames.cells(self.schema_, self.schema_.censored))
+        roles = dict.fromkeys(map(str, listed(self.covariates)), "covariate")
+        return reading.read_table(self, X, sample_weight, Hints.of(self, roles=roles))
 
-    def _scale(self, schema: Schema, data: Dataset, counts: list[int]) -> ByKind:
-        def pilot(rows: Dataset, scale: ByKind, k: int) -> Model[Any]:
-            m = len(scale.powers)
-            name = "VVV" if rows.total >= 10 * k * m else "EEE" if rows.total >= 5 * m else "VVI"
-            model = self._model(self._scaled(rows, scale), k, name if m <= 30 else "VVI")
-            return replace(model, gate=Weights())
+    def _needed(self) -> Array:
+        return np.array(self.schema_.positions("covariate"), np.intp)
 
-        unlabelled = replace(data, labelled=False)
-        vars(unlabelled)["sample"] = replace(
-            data.sample, block=replace(data.sample.block, offsets=None)
-        )
-        return choose_powers(schema, self.logged_names(), unlabelled, counts, pilot)
+    def _scaled(self, inputs: Inputs, counts: list[int], warm: bool) -> TableInputs:
+        schema, logged = self.schema_, [*map(str, listed(self.log_columns))]
+        if (design := schema.design("covariate")).terms:
+            refuse_collinear(design.rows(inputs.held.rows), design, "covariate")
+        if warm:
+            builder = Builder(self.scale_, self.smoothing)
+        else:
+            builder = Builder.of(schema, inputs.data, counts, logged, self.smoothing)
+        return replace(builder.inputs(inputs.data), in_order=inputs.in_order)
 
-    def _scaled(self, data: Dataset, scale: ByKind) -> Inputs:
-        """A table of plain measurements is fitted just as `GaussianMixture` fits it."""
-        self.training_scale = scale
-        plain = (
-            not scale.discrete and {*scale.powers} == {1} and data.n_columns == len(scale.powers)
-        )
-        return Inputs(data, () if plain else (scale,), None, len(scale.powers))
-
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, **inputs: Any) -> Self:
-        """As `GaussianMixture.fit`. With covariates, the rows must be in memory."""
-        if self.covariates is None or not np.size(self.covariates):
-            return super().fit(X, y, sample_weight, **inputs)
-        self._counts()
-        given = self.n_components, self.covariance_type, "bic"
-        best = self.compare_models(X, *given, sample_weight=sample_weight, **inputs)[0][0][0]
-        chosen = self.get_params(deep=False)
-        self.__dict__ = vars(best) | chosen
-        return self
-
-    def compare_models(
-        self, X: Any, counts: Any, covariance_types: Any, criterion: str, **inputs: Any
-    ) -> tuple[list[tuple[Self, dict[str, float]]], list[Skipped]]:
-        if self.covariates is None or not np.size(self.covariates):
-            return super().compare_models(X, counts, covariance_types, criterion, **inputs)
-        return compare_with_covariates(self, X, counts, covariance_types, criterion, **inputs)
-
-    # From cells to a model.
-
-    def _covariance_types(self, names: Any, d: int) -> list[str]:
-        scale = self.training_scale
-        if not scale.powers:
+    def _covariance_types(self, names: Any, inputs: Any) -> list[str]:
+        if not (scale := inputs.builder.scale).powers:
             return ["VVV"]  # there is no Gaussian, so any one name will do
-        auto = isinstance(names, str) and names == "auto"
-        if auto and len(scale.powers) > 1 and (scale.discrete or scale.schema.censored):
+        beside = scale.discrete or scale.schema.censored or scale.covariates.terms
+        if options.is_auto(names) and len(scale.powers) > 1 and beside:
             return _BESIDE_LEVELS
         return options.check_types(names, len(scale.powers))
 
-    def _model(self, inputs: Inputs, k: int, covariance_type: str) -> Model[Any]:
-        scale, shape = self.training_scale, structure(covariance_type)
-        censored = inputs.data.n_columns > len(scale.schema.columns)
-        transforms = inputs.transforms(shape if scale.powers and not censored else None)
-        data, parts = inputs.data.through(transforms), list[Part[Any]]()
-        columns = np.split(np.arange(data.n_columns), [m := data.n_columns - len(scale.discrete)])
-        if m:
-            options.check_size(k, m, shape.diagonal)
-            floor = np.ascontiguousarray(data.floor.variances[:, :m])
-            parts.append((Censored if censored else Gaussian)(covariance_type, floor=floor))
-        if scale.discrete:
-            _, families, sizes = zip(*scale.discrete, strict=True)
-            parts.append(
-                Discrete.of(data.block.with_columns(columns[1]), families, sizes, self.smoothing)
-            )
-        gate = Weights(fixed=knowledge.fixed_weights(self, k), labelled=data.labelled)
-        return Model(k, tuple(parts), gate, transforms, tuple(columns) if len(parts) > 1 else ())
+    def _model(self, inputs: Any, k: int, covariance_type: str) -> Model[Any]:
+        return inputs.builder.model(inputs, k, covariance_type, knowledge.fixed_weights(self, k))
 
-    def project(self, projection: Projection) -> None:
-        """While `opened`: let the models see these axes, in place of the continuous columns."""
-        self.projection_, narrow = projection, projection.narrow
-        self.training_scale = ByKind(narrow, (1.0,) * len(narrow.continuous))
-
-    def models_of(self, data: Dataset) -> Callable[[int, str], Model[Any]]:
-        """While `opened`: what builds a model of some of its rows, from K and a covariance type."""
-        return partial(self._model, self._scaled(data, self.training_scale))
+    def _kept(self, result: Result[Any], inputs: Any) -> Result[Any]:
+        result, scale = inputs.builder.kept(result), inputs.builder.scale
+        return with_errors(result, scale, inputs.held) if scale.covariates.terms else result
 
     def _hold(self, fitted: Fitted[Any]) -> None:
-        """Whatever was fitted, the model that is kept reads cells of any kind, censored or not."""
-        model, (first, *others) = fitted.model, fitted.model.parts
-        if type(first) is Gaussian:
-            transforms = (*filter(None, [self.projection_]), self.training_scale)
-            model = replace(
-                model, parts=(Censored(first.covariance_type), *others), transforms=transforms
-            )
-        self._current = replace(fitted, model=model)
-
-    def holding(self, outcome: Any, pinned: bool = False) -> Self:
-        twin = type(self)(**self.get_params(deep=False))
-        shared = {"n_features_in_", "feature_names_in_", "training_scale", "projection_"}
-        twin.__dict__.update({name: vars(self)[name] for name in shared & vars(self).keys()})
-        twin.adopt(outcome)
-        return twin.pinned() if pinned else twin
-
-    # What a fit does for its caller.
+        self._current = fitted
+        self._schema = (self.projection_ or self.scale_).schema
 
     def draw_cells(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
         schema, (cells, labels) = self.schema_, self.fitted_.draw(n, rng)
-        for j in (
-            () if self.projection_ else schema.continuous
-        ):  # a value far outside the table's range is drawn again
+        # A value far outside the table's range is drawn again.
+        for j in () if self.projection_ else schema.continuous:
             low, high = schema.columns[j].limits
             for _ in range(_REDRAWS):
                 if (wild := (cells[:, j] < low) | (cells[:, j] > high)).any():
@@ -324,8 +164,8 @@ class TableMixture(TableAttributesMixin, BaseMixture):
         """
         n = check_number("n_samples", n_samples, 1, whole=True)
         cells, labels = self.draw_cells(n, self.generator)
-        frame = writing.decode(self.schema_, cells)
-        return frame.drop(columns=list(getattr(self.projection_, "names", ()))), labels
+        modelled = cells[:, self.schema_.positions("modelled")]
+        return writing.decode(self.schema_.only("modelled"), modelled), labels
 
     def impute(self, X: Any, draw: bool = False) -> Any:
         """A copy of X with each missing cell filled by its best guess, or with `draw` at random.
@@ -333,41 +173,28 @@ class TableMixture(TableAttributesMixin, BaseMixture):
         The guess is a category's likeliest level, or the mean on the fitted scale. Every other
         cell stays as it is, be it censored, an unseen level, or in a column that is left out.
         """
-        if issparse(X):
-            raise ValueError("impute takes no sparse matrix, whose absent cells are zeros.")
-        cells, schema = self.block_of(X).rows, self.schema_
-        filled = np.array(cells[:, : len(schema.columns)])
-        if (gappy := np.isnan(filled).any(axis=1)).any():
-            whole = self.fitted_.complete(cells[gappy], self.generator if draw else None)
-            filled[gappy] = np.where(
-                np.isnan(filled[gappy]), writing.recorded(schema, whole), filled[gappy]
-            )
-        if isinstance(X, Encoded):
-            return Encoded(schema, filled)
-        if hasattr(X, "columns"):
-            return writing.fill(X, schema, filled)
-        frame = as_frame(X)
-        frame = frame.set_axis(vars(self).get("feature_names_in_", frame.columns), axis=1)
-        frame = writing.fill(frame, schema, filled)
-        return frame.iloc[:, 0].rename(X.name) if isinstance(X, pd.Series) else frame.to_numpy()
+        return super().impute(X, draw)
+
+    def completed(self, table: Table, rng: np.random.Generator | None) -> Array:
+        filled = super().completed(table, rng)
+        gaps = np.isnan(table.cells[:, : filled.shape[1]])
+        for j, column in enumerate(table.schema.columns):
+            # What stands for several rare levels is no value to fill a cell with.
+            if (
+                column.levels[-1:] == (OTHER,)
+                and (vague := gaps[:, j] & (filled[:, j] == len(column.levels) - 1)).any()
+            ):
+                resp = self.predict_proba(table._replace(cells=table.cells[vague]))
+                filled[vague, j] = (
+                    resp @ self.probabilities_[column.name].to_numpy()[:, :-1]
+                ).argmax(axis=1)
+        return np.where(gaps, writing.recorded(table.schema, filled), filled)
 
     def _fitted_fields(self) -> dict[str, Any]:
-        fields: dict[str, Any] = table_states.fitted_fields(self.fitted_) | {
-            "n_columns": self.n_features_in_
-        }
-        if isinstance(self.projection_, Covariates):
-            errors = self.coefficients_["standard_error"].fillna(0.0)
-            fields["covariates"]["standard_errors"] = errors
-        return fields
+        return states.fitted_fields(self.fitted_) | {"n_columns": self.n_features_in_}
 
     def _read_fitted(self, state: State) -> Fitted[Any]:
-        self.n_features_in_ = state.count("n_columns")
-        fitted, self.training_scale, self.projection_ = table_states.read_fitted(state)
-        if isinstance(own := self.projection_, Covariates):
-            errors = state.group("covariates").array(
-                "standard_errors", own.n_parameters + len(fitted.weights) - 1
-            )
-            self.coefficients_ = odds_table(own, np.where(errors > 0, errors, np.nan))
+        self._hold(fitted := with_training(states.read_fitted(state), state))
         return fitted
 
     def check_matlab(self) -> None:

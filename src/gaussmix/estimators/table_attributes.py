@@ -7,16 +7,16 @@ import pandas as pd
 from scipy.special import ndtr
 from sklearn.utils.validation import check_is_fitted
 
-from gaussmix.data.schema import Column, Schema
+from gaussmix.data.schema import Column
 from gaussmix.distribution import Mixture
 from gaussmix.estimators.predicting import PredictingMixin
 from gaussmix.kernels.compile import Array
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.parts.discrete import Discrete
 from gaussmix.model.parts.structures import as_matrices
-from gaussmix.model.transforms.by_kind import ByKind, pools, scaled, within_pools
-from gaussmix.model.transforms.covariates import Covariates
+from gaussmix.model.transforms.by_kind import ByKind, scaled, within_pools
 from gaussmix.model.transforms.projection import Projection
+from gaussmix.tabular.covariates import odds_table
 
 
 def _frozen(array: Array) -> Array:
@@ -31,14 +31,10 @@ def by_value(column: Column, table: Array) -> pd.DataFrame:
         return pd.DataFrame(table[:, 1:], columns=list(column.masses))
     if column.kind == "count":
         return pd.DataFrame(table, columns=[*range(table.shape[1] - 1), "more"])
-    return pd.DataFrame(table[:, pools(column)] * within_pools(column), columns=list(column.levels))
+    return pd.DataFrame(table[:, column.pools] * within_pools(column), columns=list(column.levels))
 
 
 class TableAttributesMixin(PredictingMixin):
-    training_scale: ByKind
-    # What takes the cells to fewer columns: a wide table's axes, or a logit on covariates.
-    projection_: Projection | Covariates | None = None
-
     def __sklearn_is_fitted__(self) -> bool:
         return self._current is not None
 
@@ -57,9 +53,16 @@ class TableAttributesMixin(PredictingMixin):
         return scale
 
     @property
-    def schema_(self) -> Schema:
-        """All that is known of each column."""
-        return (self.projection_ or self.scale_).schema
+    def projection_(self) -> Projection | None:
+        """What takes a wide table's cells to a few axes."""
+        first = self.fitted_.model.transforms[0]
+        return first if isinstance(first, Projection) else None
+
+    @property
+    def coefficients_(self) -> pd.DataFrame:
+        if not self.scale_.covariates.terms:
+            raise AttributeError("coefficients_ needs a fit with covariates.")
+        return odds_table(self.fitted_, self.scale_)
 
     @property
     def kinds_(self) -> dict[str, str]:

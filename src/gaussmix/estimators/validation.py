@@ -1,6 +1,5 @@
 """The one place where callers' arrays and options are checked."""
 
-from collections.abc import Iterator
 from numbers import Integral
 from typing import Any
 
@@ -8,18 +7,14 @@ import numpy as np
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import validate_data
 
+from gaussmix.checks import LARGEST_VALUE, column_name
+from gaussmix.columns.chunks import to_pandas
 from gaussmix.data.arrays import unmasked
 from gaussmix.data.block import Block
-from gaussmix.data.stream import Stream
+from gaussmix.data.stream import is_stream
+from gaussmix.data.weights import check_weights
 from gaussmix.estimators.saving import column_names
-from gaussmix.estimators.weights import check_weights
 from gaussmix.kernels.compile import Array
-
-LARGEST_VALUE = 1e150  # squares must not overflow
-
-
-def column_name(names: Any, index: int | np.integer) -> str:
-    return f"column {index}" if names is None else f"column {str(names[index])!r}"
 
 
 def _is_number(cell: Any) -> bool:
@@ -84,10 +79,9 @@ def check_columns(estimator: Any, X: Any, d: int, fitting: bool) -> None:
 
 def check_rows(estimator: Any, X: Any, fitting: bool, sample_weight: Any = None) -> Block:
     """X as a block, without a copy if it is already an array of numbers."""
-    if callable(X) or isinstance(X, Stream | Iterator):
+    if is_stream(X):
         raise ValueError("This needs rows in memory, not a Stream; give it one chunk at a time.")
-    if getattr(X, "ndim", 2) == 1 and hasattr(X, "to_frame"):  # a Series is plainly one column
-        X = X.to_frame()
+    X = to_pandas(X)  # a Series is plainly one column
     plain = type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.shape[1]
     rows = np.asarray(X) if plain and X.dtype.kind in "fiub" else numbers(X)
     if not len(rows):

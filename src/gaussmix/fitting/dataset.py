@@ -163,8 +163,6 @@ def _transformed(sample: Sample, transform: Transform) -> Sample:
     low, high = transform.forward(Block(np.array([sample.low, sample.high]))).rows
     block = _forward(transform, sample.block)
     if transform.rearranges:
-        low, high = (
-            np.fmin(low, np.fmin.reduce(block.rows)),
-            np.fmax(high, np.fmax.reduce(block.rows)),
-        )
+        low = np.fmin(low, np.fmin.reduce(block.rows))
+        high = np.fmax(high, np.fmax.reduce(block.rows))
     return replace(sample, block=block, low=low, high=high)

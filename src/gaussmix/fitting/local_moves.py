@@ -21,9 +21,8 @@ _SLIGHT = 0.02  # a row with less of a share in the components is left out
 
 def suit(model: Model[Any], block: Block) -> bool:
     """Whether some of a model's components can be fitted without the rest."""
-    return (
-        model.n_components >= 6 and not (model.pinned or model.gate.noise) and block.offsets is None
-    )
+    bound = model.pinned or model.gate.noise or model.gate.by_row or block.offsets is not None
+    return model.n_components >= 6 and not bound
 
 
 def _advantage(model: Model[Any], block: Block, pair: Array) -> tuple[float, Array]:

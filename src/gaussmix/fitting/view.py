@@ -37,10 +37,8 @@ class View:
 
     def seeds(self, k: int, rng: np.random.Generator, trials: int = 0) -> Array:
         """k-means++ seeds, each the best of `trials`."""
-        draws, centres = (
-            rng.random((k, trials or 2 + int(np.log(k)))),
-            np.empty((k, len(self._columns))),
-        )
+        draws = rng.random((k, trials or 2 + int(np.log(k))))
+        centres = np.empty((k, len(self._columns)))
         seed(self._columns, self._weights, draws, centres, np.empty((3, len(self._weights))))
         return centres
 

@@ -219,10 +219,8 @@ def gather(
     if wide is None or len(block) < 10:
         dips, hills, nodes = _ridges(rows[:, :m], len(scale.discrete), weights, seed, workers)
     else:
-        (dips, hills), nodes = (
-            find_dips(wide.places, weights, seed, workers, mapped=True),
-            np.arange(len(block)),
-        )
+        (dips, hills) = find_dips(wide.places, weights, seed, workers, mapped=True)
+        nodes = np.arange(len(block))
     points = scale.coordinates(rows)
     if wide:
         points[:, :m] = wide.axes

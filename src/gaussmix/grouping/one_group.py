@@ -87,9 +87,7 @@ def is_one_hump(columns: Array, m: int, weights: Array, mixture_gain: float, see
         turned = centred @ np.linalg.eigh((centred.T * weights) @ centred)[1]
         along_axes = sum(_hump_gain(column, weights) for column in turned.T)
         if (along_axes := along_axes + _dependence(centred, weights)) > copula:
-            copula, scores = (
-                along_axes,
-                np.column_stack([_normal_scores(c, weights) for c in turned.T]),
-            )
+            copula = along_axes
+            scores = np.column_stack([_normal_scores(c, weights) for c in turned.T])
     tied = m < columns.shape[1] or not seen.all()  # then the scores are on a lattice
     return copula > mixture_gain and (tied or _one_gaussian(scores, weights, seed))

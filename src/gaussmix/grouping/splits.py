@@ -66,10 +66,8 @@ class Proposal:
         shift, within = self._shifts(points)
         spreads = np.sqrt(self._weights @ within**2 / self._weights.sum() + 0.02 * shift**2 + 1e-12)
         points, within, d = points / spreads, within / spreads, points.shape[1]
-        places, folds = (
-            np.empty(len(points)),
-            np.argsort(np.argsort(self.second, kind="stable")) % 4,
-        )
+        places = np.empty(len(points))
+        folds = np.argsort(np.argsort(self.second, kind="stable")) % 4
         for fold in range(4):
             weights = self._weights * (folds != fold)
             a, b = weights * ~self.second, weights * self.second
@@ -106,10 +104,8 @@ class Proposal:
         The two halves of a ring have a dip along a line, though nothing parts them.
         """
         evidence, weights = self.evidence, self._weights
-        fewer, m = (
-            min(weights @ self.second, weights @ ~self.second),
-            min(evidence.n_continuous, 10),
-        )
+        fewer = min(weights @ self.second, weights @ ~self.second)
+        m = min(evidence.n_continuous, 10)
         if fewer < _FEWEST_CLEAR + m or self.dip < _LINE_DIP + _CHOSEN * m / fewer:
             return False
         if evidence.dips is None or evidence.n_discrete:

@@ -232,10 +232,8 @@ class ImageMixture(Saveable):
             raise ValueError("The image has only one colour, so there is nothing to segment.")
         self._seed = seed = draw_seed(self.random_state)
         working = choices.working_copy(picture, seed)
-        given, k = (
-            k,
-            k or (marks.count if marks else choices.choose_count(working, self.bias_field, seed)),
-        )
+        given = k
+        k = k or (marks.count if marks else choices.choose_count(working, self.bias_field, seed))
         _check_room(picture, k)
         self.n_channels_, self.n_axes_ = picture.channels, len(picture.shape)
         if self.bias_field:

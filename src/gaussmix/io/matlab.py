@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.estimators import layout
 from gaussmix.estimators.gaussian import GaussianMixture
 from gaussmix.io.tables.mat import read_variables
+from gaussmix.model import layout
 from gaussmix.model.parts.structures import CODES, NAMES, as_matrices, structure
 
 

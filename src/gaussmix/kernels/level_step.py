@@ -74,10 +74,8 @@ def _share_out(step: LevelStep, point: Array) -> float:
     own = step.gaussian
     (n, k), d, resp = own.offsets.shape, len(own.columns), own.offsets
     if d:
-        means, covariances = (
-            view(at(point, k), (k, d)),
-            view(at(point, k + k * d), own.factors.shape),
-        )
+        means = view(at(point, k), (k, d))
+        covariances = view(at(point, k + k * d), own.factors.shape)
         factorised = call(own.kernels[0], (point[:k], covariances, d, own.factors, own.bias))
         if math.isnan(factorised):
             return np.nan
@@ -130,10 +128,8 @@ def level_step(step: LevelStep, point: Array, following: Array) -> float:
         for line in range(lines):
             step.sums[c, line] = step.table[line, c] + max(step.smoothing, 1e-12) * step.usual[line]
     clear(at(step.table, 0), step.table.size)
-    means, chances = (
-        view(at(following, first), (k, d)),
-        view(at(following, first + k * d), (k, lines)),
-    )
+    means = view(at(following, first), (k, d))
+    chances = view(at(following, first + k * d), (k, lines))
     call(maximize, (step.sums, step.starts, step.families, step.usual, chances, means))
     for c in range(k):
         following[c] = (following[c] + 1e-12) / total

@@ -26,7 +26,7 @@ COARSE_ROWS = 10_000
 @dataclass(frozen=True, eq=False)
 class Fitted(Generic[P]):
     """Its methods take and give rows on the caller's scale. The parameters are on the scale
-    after the transforms, and the gate's are the weights."""
+    after the transforms."""
 
     model: Model[P]
     params: Params[P]
@@ -47,7 +47,7 @@ class Fitted(Generic[P]):
 
     @property
     def weights(self) -> Array:
-        return self.params.gate
+        return self.model.gate.weights(self.params.gate)
 
     @property
     def noise_weight(self) -> float:
@@ -193,13 +193,13 @@ class Fitted(Generic[P]):
 def freeze(model: Model[P], params: Params[P], d: int, renumber: bool) -> Fitted[P]:
     """Where EM ended on d transformed columns, as a mixture of the caller's rows.
 
-    `renumber` sorts the components by their means, after which come any that are not in use.
+    `renumber` puts the components in the gate's order.
     """
     active, transforms = model.gate.active(params.gate), model.transforms
     n_fitted = max(model.n_parameters(int(active.sum()), d), 0)
     n_fitted += sum(transform.n_parameters for transform in transforms)
     if renumber:
-        params = params.take(np.lexsort((*params.means.T[::-1], ~active)))
+        params = params.take(model.gate.order(params.gate, params.means))
     gate, weights = model.gate.frozen(params.gate)
     counts = params.gate if model.gate.sparse else None
     each = (part.frozen(own, counts) for part, own in zip(model.parts, params.parts, strict=True))

@@ -1,12 +1,13 @@
 """Gates: each row's prior over the components.
 
-A gate's parameters are one array. What differs from row to row, such as a known label or a
-pixel's neighbours, reaches the kernel as log offsets on the block.
+A gate's parameters are one array. What is known of each row, such as its label or a pixel's
+neighbours, reaches the kernel as log offsets on the block.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import digamma, gammaln
@@ -36,6 +37,7 @@ class Gate(ABC):
     fixed: Mapping[int, float] = field(default_factory=dict)  # weights to keep, by component
     noise: Noise | None = None
     labelled: bool = False  # whether the blocks' offsets are known labels
+    by_row: ClassVar[bool] = False  # whether it has `offsets` and `stats` of its own
 
     @abstractmethod
     def log_weights(self, params: Array) -> Array:
@@ -50,8 +52,31 @@ class Gate(ABC):
         """As `Part.units`."""
 
     @abstractmethod
-    def frozen(self, params: Array) -> tuple["Weights", Array]:
-        """The constant weights that predict new rows."""
+    def frozen(self, params: Array) -> tuple["Gate", Array]:
+        """The gate that predicts new rows."""
+
+    def weights(self, params: Array) -> Array:
+        """Each component's share of the rows."""
+        return params
+
+    def offsets(self, params: Array, block: Block) -> Array | float:
+        """What each row adds to `log_weights`."""
+        return 0.0
+
+    def stats(self, params: Array, block: Block, resp: Array) -> Array:
+        """What `step` needs beyond the components' sizes, with a row for each."""
+        return np.empty((resp.shape[1], 0))
+
+    def n_stats(self, k: int) -> int:
+        return 0
+
+    def step(self, params: Array, sizes: Array, stray: float, sums: Array) -> Array:
+        """The M-step, for a gate that only improves on its last parameters."""
+        return self.maximize(sizes, stray)
+
+    def order(self, params: Array, means: Array) -> Array:
+        """How a fit's components are numbered: by their means, and then any that are not in use."""
+        return np.lexsort((*means.T[::-1], ~self.active(params)))
 
     def start(self, sizes: Array, total: float) -> Array:
         """Parameters from a partition, which may leave some of the `total` rows out."""

@@ -14,6 +14,7 @@ from gaussmix.data.block import Block
 from gaussmix.kernels.compile import Array
 from gaussmix.kernels.levels import CATEGORY, COUNT, RATING
 from gaussmix.model.fitted import Fitted
+from gaussmix.model.logit import TERMS
 from gaussmix.model.parts.discrete import Discrete
 from gaussmix.model.parts.structures import as_matrices, structure
 
@@ -70,17 +71,16 @@ def _level_scores(part: Discrete, own: Any, cells: Array, resp: Array) -> Iterat
             yield [moves[places] * (share * seen)[:, None], follow]
 
 
-def standard_errors(fitted: Fitted[Any], block: Block, design: Array) -> Errors:
-    """For a block that has been through the transforms, and its rows' terms for the weights."""
+def standard_errors(fitted: Fitted[Any], block: Block, units: Array) -> Errors:
+    """For a block that has been through the transforms, whose `term_units` these are."""
     model, k, counts = fitted.model, len(fitted.weights), block.counts
     resp, cells = model.responsibilities(fitted.params, block), model.split(block)
-    priors = fitted.weights * np.exp(
-        np.zeros(resp.shape) if block.offsets is None else block.offsets
-    )
+    design, gate = block.extras.get(TERMS, np.ones((len(block), 1))), fitted.params.gate
+    priors = np.exp(model.gate.log_weights(gate) + model.gate.offsets(gate, block) + 0 * resp)
     scores = [((resp - priors)[:, 1:, None] * design[:, None]).reshape(len(block), -1)]
     slopes = priors[:, :, None] * (np.eye(k)[:, 1:] - priors[:, None, 1:])
     weights = np.einsum("n,nkj,nq->kjq", counts / counts.sum(), slopes, design).reshape(k, -1)
-    wanted, m = [np.vstack([weights, np.eye(weights.shape[1])])], 0
+    wanted, m = [np.vstack([weights, np.kron(np.eye(k - 1), units)])], 0
     if fitted.summary.continuous:
         scores += _gaussian_scores(fitted, cells[0], resp)
         m = cells[0].rows.shape[1]

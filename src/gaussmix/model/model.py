@@ -48,6 +48,7 @@ class Composed(NamedTuple, Generic[P]):
 
     bias: Array  # the log weights, then any noise's log weight and density
     parts: tuple[P, ...]
+    gate: Array
 
 
 @dataclass(frozen=True)
@@ -78,20 +79,27 @@ class Model(Generic[P]):
         """How many of d columns each part sees."""
         return [len(own) for own in self.columns] or [d]
 
+    @cached_property
+    def _lone(self) -> bool:
+        """Whether one part can do a whole pass by itself."""
+        return len(self.parts) == 1 and not self.gate.by_row
+
     def prepare(self, params: Params[P]) -> Components | Composed[P]:
         """What a pass needs. Raises `LinAlgError` if the parameters are not valid."""
         log_weights, noise = self.gate.log_weights(params.gate), self.gate.noise
-        mix = len(self.parts) == 1 and self.parts[0].components(params.parts[0], log_weights)
+        mix = self._lone and self.parts[0].components(params.parts[0], log_weights)
         stray = [noise.log_density(1 - params.gate.sum())] if noise else []
         if not mix:
-            return Composed(np.append(log_weights, stray), params.parts)
+            return Composed(np.append(log_weights, stray), params.parts, params.gate)
         return replace(mix, bias=np.append(mix.bias, stray)) if noise else mix
 
     def _joints(self, prepared: Composed[P], block: Block, split: list[Block]) -> Array:
         """Each row's log density under each component, plus its log prior."""
         each = zip(self.parts, prepared.parts, split, strict=True)
         joints = np.empty((len(block), len(prepared.bias)))
-        joints[:] = prepared.bias if block.offsets is None else prepared.bias + block.offsets
+        joints[:] = prepared.bias + self.gate.offsets(prepared.gate, block)
+        if block.offsets is not None:
+            joints += block.offsets
         for part, own, cells in each:
             joints[:, : len(own.means)] += part.log_density(own, cells)
         return joints
@@ -102,7 +110,7 @@ class Model(Generic[P]):
         if isinstance(prepared, Components):
             return passes.accumulate(prepared, block, self._task, self.parts[0].pools_scatter)
         block = block.on_host()
-        if len(self.parts) == 1 and not (self.hard or self.gate.noise) and block.offsets is None:
+        if self._lone and not (self.hard or self.gate.noise) and block.offsets is None:
             stats = self.parts[0].expect_alone(prepared.parts[0], prepared.bias, block)
             if stats is not None:
                 return stats
@@ -113,7 +121,8 @@ class Model(Generic[P]):
         else:
             normalise(resp := joints, densities)
         each = zip(self.parts, prepared.parts, split, strict=True)
-        sums = np.hstack([part.stats(own, cells, resp[:, :k]) for part, own, cells in each])
+        found = [part.stats(own, cells, resp[:, :k]) for part, own, cells in each]
+        sums = np.hstack([*found, self.gate.stats(prepared.gate, block, resp[:, :k])])
         if self.gate.noise:
             sums = np.vstack([sums, np.eye(1, sums.shape[1]) * (block.counts @ resp[:, k])])
         return Stats(float(block.counts @ densities), sums)
@@ -134,7 +143,7 @@ class Model(Generic[P]):
         sums = stats.sums[: len(params.gate)]
         if self.gate.noise and sums[:, COUNT].sum() < 1e-6:
             sums = sums + 1e-9  # the components must keep some rows to be estimated from
-        if len(self.parts) == 1:
+        if self._lone:
             return [(self.parts[0], params.parts[0], sums)]
         ends = accumulate(p.n_stats(own) for p, own in zip(self.parts, params.parts, strict=True))
         pieces = (np.ascontiguousarray(sums[:, a:b]) for a, b in pairwise([0, *ends]))
@@ -145,7 +154,8 @@ class Model(Generic[P]):
         each = self._by_part(params, stats)
         sizes, stray = self.parts[0].sizes(each[0][2]), stats.counts[-1] if self.gate.noise else 0.0
         parts = tuple([part.maximize(own, sums) for part, own, sums in each])
-        return Params(self.gate.maximize(sizes, stray), parts)
+        own = stats.sums[:, stats.sums.shape[1] - self.gate.n_stats(len(sizes)) :]
+        return Params(self.gate.step(params.gate, sizes, stray, own), parts)
 
     def objective(self, params: Params[P], stats: Stats) -> float:
         """What EM raises: the log-likelihood, plus any prior."""
@@ -165,7 +175,7 @@ class Model(Generic[P]):
         if self.gate.noise or self.gate.sparse:
             return 0.0
         each = zip(self.parts, params.parts, strict=True)
-        return sum(part.separation(own, params.gate, rows) for part, own in each)
+        return sum(part.separation(own, self.gate.weights(params.gate), rows) for part, own in each)
 
     def start(self, block: Block, resp: Array) -> Params[P]:
         """Parameters from any soft partition of the rows."""

@@ -25,11 +25,13 @@ class Layout:
     @staticmethod
     def of(mixture: Any, d: int) -> "Layout":
         shifts = np.full(d, np.nan)
-        if (schema := getattr(mixture, "schema_", None)) is None:
+        if not hasattr(mixture, "scale_"):
             shifts[mixture.log_columns_] = mixture.log_shifts_
             return Layout(shifts)
-        scale, marks, steps = mixture.scale_, [], {}
-        faithful = not (scale.discrete or schema.censored or mixture.projection_)
+        schema, scale, marks, steps = mixture.schema_, mixture.scale_, [], {}
+        faithful = len(schema.continuous) == len(schema.columns) and not (
+            scale.discrete or schema.censored or mixture.projection_
+        )
         for j, power in zip(
             schema.continuous, () if mixture.projection_ else scale.powers, strict=False
         ):

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gaussmix.data.schema import Schema
+from gaussmix.columns.chunks import to_pandas
+from gaussmix.data.schema import Schema, Table
 from gaussmix.estimators.base import BaseMixture
-from gaussmix.estimators.frames.reading import Encoded
 from gaussmix.estimators.joined import mixture_of
+from gaussmix.estimators.table import TableMixture
 from gaussmix.kernels.compile import Array
 from gaussmix.plot.contrast import Contrast
 from gaussmix.plot.layout import Layout
@@ -26,8 +27,6 @@ _CHUNK_CELLS = 2_000_000
 
 def _table(model: Any, X: Any) -> Any:
     """X as a table of the model's columns; a DataFrame may hold others, in any order."""
-    if isinstance(X, pd.Series):
-        return X.to_frame()
     if not isinstance(X, pd.DataFrame):
         return np.reshape(X, (-1, 1)) if np.ndim(X) == 1 else X
     names = list(getattr(model, "feature_names_in_", ()))
@@ -72,11 +71,18 @@ class Scene:
         if not isinstance(self.mixture, BaseMixture):
             raise ValueError(f"A fitted gaussmix mixture is needed, not a {type(model).__name__}.")
         self.fitted, self.has_tree = self.mixture.fitted_, hasattr(model, "tree_")
-        self.schema: Schema | None = getattr(self.mixture, "schema_", None)
-        X = X if self.schema else _table(self.mixture, X)
+        by_kind, lines = isinstance(self.mixture, TableMixture), hasattr(self.mixture, "coef_")
+        self.schema: Schema | None = self.mixture.schema_ if by_kind else None
+        X = (
+            X
+            if isinstance(X, Table)
+            else to_pandas(X)
+            if by_kind or lines
+            else _table(self.mixture, to_pandas(X))
+        )
         frame, named = isinstance(X, pd.DataFrame), hasattr(self.mixture, "feature_names_in_")
         # Names that the model never saw still title the pictures, and need no warning.
-        plain = X.set_axis(range(X.shape[1]), axis=1) if frame and not named else X
+        plain = X.set_axis(range(X.shape[1]), axis=1) if frame and not (named or by_kind) else X
         self.block = block = self.mixture.block_of(plain, sample_weight)
         self.cells, self.weights, self.gaps = block.rows, block.counts, block.gaps
         self.weighted, self.index = block.weights is not None, X.index if frame else None
@@ -85,7 +91,13 @@ class Scene:
         self.keys = list(
             getattr(self.mixture, "feature_names_in_", getattr(X, "columns", range(d)))
         )
-        self.keys = self.schema.names if self.schema else self.keys
+        self.keys = (
+            self.schema.names
+            if self.schema
+            else self.mixture.names
+            if lines and named
+            else self.keys
+        )
         self.names = [key if isinstance(key, str) else f"column {key}" for key in self.keys]
         self.layout = Layout.of(self.mixture, d)
         if self.has_tree:  # its components are only pieces of its groups
@@ -156,7 +168,7 @@ class Scene:
         if self.gaps:
             rows = self.model.impute(self.input(self.drawn))
         return self.layout.features(
-            np.asarray(rows.cells if isinstance(rows, Encoded) else rows), jitter=True
+            np.asarray(rows.cells if isinstance(rows, Table) else rows), jitter=True
         )
 
     @cached_property

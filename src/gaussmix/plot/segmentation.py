@@ -128,10 +128,8 @@ def _brightness(result: Segmentation) -> tuple[Array, Array, Array, Array]:
     model, picture = result.model, result.picture.thinned(300_000, np.random.default_rng(0))
     valid = slice(None) if picture.valid is None else picture.valid.ravel()
     if (regions := model.regions_) is not None:
-        lightness, codebook = (
-            lab_planes(picture, model.white_)[0].ravel(),
-            regions.codebooks.colours,
-        )
+        lightness = lab_planes(picture, model.white_)[0].ravel()
+        codebook = regions.codebooks.colours
         weights = regions.colours / regions.colours.sum(axis=1, keepdims=True).clip(1e-9)
         weights = weights * (result.counts / result.counts.sum())[:, None]
         return lightness[valid], weights, codebook.means[:, 0], np.sqrt(codebook.variances[:, 0])

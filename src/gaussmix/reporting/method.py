@@ -158,7 +158,7 @@ def facts(scene: Scene) -> list[tuple[str, str]]:
     found.append(
         ("Columns used", _by_kind(scene.schema) if scene.schema else listing(names, 40) + ".")
     )
-    if coded := [c for c in scene.schema.columns if c.codes] if scene.schema else []:
+    if coded := [c for c in scene.mixture.schema_.columns if c.codes]:
         codes = [f"{listing([f'{v:.10g}' for v in c.codes])} in {quoted(c.name)}" for c in coded]
         found.append(("Codes taken as empty", f"{listing(codes)}: far from every other value."))
     if logged := [names[j] for j in np.flatnonzero(scene.logged)]:

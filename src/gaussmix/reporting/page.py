@@ -111,7 +111,7 @@ def report(
     truth : Series or array of shape (n,), optional
         Known classes, to compare with the clusters. Missing ones are skipped.
     row_names : Series or array of shape (n,), optional
-        What to call each row; by default, a DataFrame's index, or the position from 0.
+        What to call each row; by default, its number. Names and keys are shown only if given here.
     tables : dict of DataFrame, optional
         Tables of estimates to show, by their headings.
 
@@ -130,9 +130,9 @@ def report(
         findings = gaussmix.diagnose(model, scene.input(), sample_weight=sample_weight)
     ranges = portraits.Ranges(scene)
     selection = of_panel(model) if scene.has_tree else selection
-    left_out = left_out or (scene.schema.left_out if scene.schema else {})
+    left_out = left_out or scene.mixture.schema_.left_out
     if others is None and isinstance(X, pd.DataFrame) and hasattr(model, "feature_names_in_"):
-        others = X.loc[:, ~X.columns.isin(scene.keys)].reset_index(drop=True)
+        others = X.loc[:, ~X.columns.isin(scene.mixture.schema_.sources)].reset_index(drop=True)
     profiles = (
         [] if others is None else scene.grouped.of_others(others.iloc[:, :_MOST_OTHERS], left_out)
     )

@@ -10,7 +10,7 @@ import numpy as np
 from gaussmix import __version__
 from gaussmix.storage.atomic import replacing
 
-FORMAT, VERSION = "gaussmix-model", 2
+FORMAT, VERSION = "gaussmix-model", 3
 
 
 def _plain(value: Any) -> Any:

@@ -36,7 +36,7 @@ class Roles:
     outcomes
         Columns to compare across the classes, allowing for uncertain labels.
     response
-        Fit a mixture of regressions of this column on the other numbers.
+        Fit a mixture of regressions of this column on the others.
     """
 
     weight: str | None = None

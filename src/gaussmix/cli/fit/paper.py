@@ -1,8 +1,7 @@
 """The tables of a latent class analysis, as `gaussmix fit` works them out and saves them."""
 
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,32 +9,13 @@ import pandas as pd
 
 import gaussmix
 from gaussmix.cli import complain
-from gaussmix.data.block import Block
-from gaussmix.estimators.frames.reading import Encoded
-from gaussmix.estimators.frames.writing import decode
-from gaussmix.model.transforms.covariates import Covariates
+from gaussmix.data.schema import Table
 
 BOOK = "tables.xlsx"
 
 
-def apart(encoded: Encoded, outcomes: Sequence[str]) -> tuple[Encoded, pd.DataFrame]:
-    """The cells without the outcomes, and those as a frame."""
-    schema = encoded.schema
-    if unusable := [name for name in outcomes if name not in schema.names]:
-        raise ValueError(f"--outcomes: {unusable[0]} is {schema.left_out[unusable[0]]}.")
-    aside = Covariates(schema, tuple(outcomes))
-    own = replace(schema, columns=tuple(schema.columns[j] for j in aside.positions))
-    if own.censored or not aside.narrow.columns:
-        raise ValueError("--outcomes must have no censored cell, and leave some column to fit.")
-    left_out = {**schema.left_out} | dict.fromkeys(outcomes, "given as --outcomes")
-    rest = Encoded(
-        replace(aside.narrow, left_out=left_out), aside.forward(Block(encoded.cells)).rows
-    )
-    return rest, decode(own, encoded.cells[:, aside.positions])
-
-
 def tables_of(
-    model: Any, selection: Any, X: Any, weights: Any, outcomes: pd.DataFrame | None, resamples: int
+    model: Any, selection: Any, X: Any, weights: Any, outcomes: Table | None, resamples: int
 ) -> dict[str, pd.DataFrame]:
     found = {}
     if selection is not None and selection.models:

@@ -13,20 +13,19 @@ import pandas as pd
 import gaussmix
 from gaussmix.checks import check_number
 from gaussmix.cli import complain, outputs
-from gaussmix.cli.fit import paper
-from gaussmix.cli.tables import any_kind, labelling, mixtures, modelling, summary
+from gaussmix.cli.console import counted
+from gaussmix.cli.fit import paper, roles
+from gaussmix.cli.fit.roles import Parted
+from gaussmix.cli.tables import labelling, mixtures, modelling, summary, table_summary
 from gaussmix.cli.tables.model_options import Grid, Knowledge, ModelKind
 from gaussmix.cli.tables.options import Choosing
 from gaussmix.cli.tables.table_files import ROW_FORMATS, OpenTable
-from gaussmix.data.cells import as_text
-from gaussmix.estimators.frames.reading import Encoded
-from gaussmix.estimators.joined import mixture_of
+from gaussmix.data.schema import Table
 from gaussmix.io.tables import writing
-from gaussmix.io.tables.measurements import Classes, Measurements
 from gaussmix.io.tables.table import Piece
 from gaussmix.kernels.compile import Array
-from gaussmix.limits import MAT_VARIABLE_BYTES, TABLE_COMPONENTS
-from gaussmix.profiles import Grouped
+from gaussmix.limits import MAT_VARIABLE_BYTES
+from gaussmix.profiles import Grouped, says_something
 from gaussmix.storage import matlab
 
 if TYPE_CHECKING:
@@ -34,7 +33,7 @@ if TYPE_CHECKING:
 
 # A table that is mapped from disk is merged, diagnosed and drawn from this many cells.
 SAMPLE_CELLS = 2_000_000
-_NAMED_ROWS = 100_000  # above this, the report knows rows by number and not by identifier
+_OTHER_ROWS, _OTHER_COLUMNS = 10_000, 24  # of the columns that are left out, to profile
 _OPTIONAL = (
     "model.mat",
     "report.html",
@@ -66,7 +65,7 @@ class _MatWriter:
         self.model, self.path, self.n = model, path, n
         self.parts: list[Array] = []
 
-    def write(self, rows: Piece, values: Array, added: Mapping[str, Array]) -> None:
+    def write(self, rows: Piece, added: Mapping[str, Array]) -> None:
         self.parts.append(np.column_stack([c for c in added.values() if c.dtype != object]))
 
     def close(self) -> None:
@@ -81,23 +80,47 @@ class _Shown:
     """The rows that the diagnosis and the pictures see: all, unless they are mapped from disk."""
 
     picks: Any
-    cells: Array
-    X: Any  # the same, as the model takes them
+    X: Table
     weights: Array | None
 
     @classmethod
-    def of(cls, model: Any, cells: Array, weights: Array | None, seed: int) -> "_Shown":
+    def of(cls, data: Parted, seed: int) -> "_Shown":
         picks: Any = slice(None)
+        cells, weights = data.X.cells, data.weights
         wanted = max(SAMPLE_CELLS // cells.shape[1], 1000)
         if isinstance(cells, np.memmap) and len(cells) > wanted:
             picks = np.unique(np.random.default_rng(seed).integers(len(cells), size=wanted))
-        cells, weights = np.asarray(cells[picks]), None if weights is None else weights[picks]
-        return cls(picks, cells, model.as_input(cells), weights)
+        X = data.X._replace(cells=np.asarray(cells[picks]))
+        return cls(picks, X, None if weights is None else weights[picks])
 
     def within(self, start: int, stop: int) -> Any:
         if isinstance(self.picks, slice):
             return self.picks
         return self.picks[slice(*np.searchsorted(self.picks, [start, stop]))] - start
+
+
+class _Others:
+    """Gathers the columns that are left out, for some of the n rows that the report is about."""
+
+    def __init__(self, opened: OpenTable, left_out: Mapping[str, str], n: int) -> None:
+        self.names = [name for name in left_out if says_something(left_out[name])][:_OTHER_COLUMNS]
+        self.positions = [opened.table.places[name] for name in self.names]
+        self.step, self.done, self.parts = -(-n // _OTHER_ROWS), 0, list[pd.DataFrame]()
+
+    def add(self, rows: Piece, shown: slice | Array) -> None:
+        """`shown` are those of these rows that the report is about."""
+        own = np.arange(len(rows))[shown]
+        places = np.arange(self.done, self.done + len(own))
+        self.done, some = self.done + len(own), places % self.step == 0
+        if self.names and some.any():
+            few = self.step > 1 or not isinstance(shown, slice)
+            cells = [rows.cells(slice(i, i + 1))[0] for i in own[some]] if few else rows.cells()
+            cells = [[row[j] for j in self.positions] for row in cells]
+            self.parts.append(pd.DataFrame(cells, places[some], self.names, dtype=object))
+
+    def frame(self) -> pd.DataFrame:
+        """Its index holds the rows' places among those n."""
+        return pd.concat(self.parts) if self.parts else pd.DataFrame(index=np.arange(0))
 
 
 def _diagnosed(model: Any, shown: _Shown, draft: Path) -> list[Any]:
@@ -128,26 +151,25 @@ class FitCommand:
         needing["--format mat"] = "mat" if self.results.format == "mat" else None
         numeric = next((flag for flag, given in needing.items() if given), None)
         choices = self.grid, self.kind, self.knowledge
-        roles, resamples = self.roles, self.results.bootstrap
+        given, resamples = self.roles, self.results.bootstrap
         check_number("--bootstrap", 1 if resamples is None else resamples, 1, whole=True)
-        asked = bool(roles.covariates or roles.outcomes or roles.response or resamples)
+        asked = bool(given.covariates or given.outcomes or given.response or resamples)
         self.plan = modelling.plan(
-            *choices, self.seed, self.threads, numeric, not asked, bool(roles.response)
+            *choices, self.seed, self.threads, numeric, not asked, bool(given.response)
         )
-        self.tabulates = asked or isinstance(self.plan.estimator, gaussmix.TableMixture)
-        if (roles.covariates or roles.outcomes) and (
-            self.plan.finds_groups or not self.plan.any_kind
-        ):
+        latent = isinstance(self.plan.estimator, gaussmix.TableMixture)
+        self.tabulates = asked or latent
+        if (given.covariates or given.outcomes) and not latent:
             raise ValueError(f"--covariates and --outcomes do not work with {self.plan.flag}.")
-        if not self.plan.any_kind:
-            self.plan.set(kinds=list(self.choosing.kinds), real=list(self.choosing.real))
+        if self.choosing.kinds and not self.plan.any_kind:
+            raise ValueError(f"--kinds does not work with {self.plan.flag}.")
         self.plan.set(device=self.scale.device)
         self.merging = self.kind.merge or self.kind.merge_to is not None
         if self.scale.device and self.scale.scheduler:
             raise ValueError("--device does not work with --scheduler.")
         others = {"merge": self.merging, "device": self.scale.device}
-        for flag, given in (others | {"scheduler": self.scale.scheduler}).items():
-            if given and self.knowledge.known:
+        for flag, value in (others | {"scheduler": self.scale.scheduler}).items():
+            if value and self.knowledge.known:
                 raise ValueError(f"--{flag} does not work with --known.")
         if self.results.format == "mat":
             if self.merging or self.choosing.log:
@@ -187,83 +209,58 @@ class FitCommand:
         if stale := [name for name in _OPTIONAL if name not in names and (folder / name).exists()]:
             complain(f"Left as before, and not from this fit: {', '.join(stale)}.", "warning")
 
-    def _fit(
-        self, opened: OpenTable, data: Measurements, encoded: Encoded | None, labels: Array | None
-    ) -> tuple[Any, Any]:
-        if encoded:
-            self.plan.set(**any_kind.options_for(opened, self.choosing))
-        else:
-            fixed = modelling.fixed_options(self.knowledge, len(data.names))
-            self.plan.set(log_columns=opened.logs(self.choosing, data), **fixed)
-        X: Any = encoded.cells if encoded else data.values
-        weights = data.weights
+    def _fit(self, opened: OpenTable, data: Parted, labels: Array | None) -> tuple[Any, Any]:
+        (schema, cells), weights = data.X, data.weights
+        self.plan.set_reading(opened, self.choosing, schema)
+        self.plan.set(**modelling.fixed_options(self.knowledge, len(schema.columns)))
         cluster: Any = nullcontext()
         if self.scale.scheduler:
             from gaussmix.cli.fit.scheduler import connected
 
-            cluster = connected(self.scale.scheduler, X)
+            cluster = connected(self.scale.scheduler, cells)
         with cluster as spread:
             if spread:
-                X, weights = spread(X), None if weights is None else spread(weights)
-            elif not encoded and (not isinstance(X, np.memmap) or X.size <= SAMPLE_CELLS):
-                X = pd.DataFrame(X, columns=data.names, copy=False)
-            X = encoded._replace(cells=X) if encoded else X
-            model, selection = self.plan.fit(X, weights, labels, self.scale.checkpoint)
-        for each in [] if encoded else [model, *getattr(model, "alternatives_", [])]:
-            each.feature_names_in_ = np.array(data.names, object)
-            each.missing_words = tuple(opened.hints.missing)
-        return model, selection
+                cells, weights = spread(cells), None if weights is None else spread(weights)
+            return self.plan.fit(Table(schema, cells), weights, labels, self.scale.checkpoint)
 
-    def _classes(
-        self, opened: OpenTable, data: Measurements, name: str | None, flag: str
-    ) -> Classes | None:
-        if not name:
-            return None
-        classes = data.classes[opened.table.position(name, flag)]
-        if not 0 < len(classes.names) <= TABLE_COMPONENTS:
-            raise ValueError(f"{flag}: {name} has {len(classes.names):,} classes.")
-        return classes
-
-    def _writer(self, opened: OpenTable, data: Measurements, model: Any, draft: Path) -> Any:
+    def _writer(self, opened: OpenTable, X: Table, model: Any, draft: Path) -> Any:
         form, path = self._form(opened), draft / self._labels_name(opened)
         if form == "mat":
-            return closing(_MatWriter(model, path, len(data.values)))
-        return writing.open_writer(path, form, opened.table, data.positions, opened.files[0])
+            return closing(_MatWriter(model, path, len(X.cells)))
+        return writing.open_writer(
+            path, form, opened.table, opened.plain_numbers(X.schema), opened.files[0]
+        )
 
     def _label(
         self,
-        opened: OpenTable,
-        data: Measurements,
-        cells: Array,
+        data: Parted,
         model: Any,
-        draft: Path,
+        writer: Any,
         shown: _Shown,
-        others: any_kind.Others,
-        truth: Classes | None,
+        others: _Others,
         classes: Sequence[str],
     ) -> tuple[Array, Array, pd.Series, Array]:
-        """Write the labels. Return the sizes, the cross-table, and `shown`'s names and clusters."""
-        table, n, k = opened.table, len(data.values), len(mixtures.cluster_names(model))
-        k += 1  # the last is for rows that fit no cluster
+        """Write the labels. Return the sizes, the cross-table, and `shown`'s numbers and clusters."""
+        (schema, cells), truth, done = data.X, data.truth, 0
+        k = len(mixtures.cluster_names(model)) + 1  # the last is for rows that fit no cluster
         sizes, crossed = np.zeros(k, int), np.zeros((len(truth.names) + 1 if truth else 1, k))
-        key, numbers, keys, done = data.key if n <= _NAMED_ROWS else None, [], [], 0
-        places = []
-        with self._writer(opened, data, model, draft) as writer:
-            for rows, best, _ in labelling.label(
-                model, table, any_kind.beside(data.pieces(table), cells), writer, n, classes
-            ):
-                span = slice(done, done := done + len(rows))
-                sizes += np.bincount(best, minlength=k)
-                others.add(rows, shown.within(span.start, span.stop))
-                if truth:
-                    weights = 1 if data.weights is None else data.weights[span]
-                    np.add.at(crossed, (truth.codes[span], best), weights)
-                places.append(best[shown.within(span.start, span.stop)])
-                numbers.append(rows.numbers[shown.within(span.start, span.stop)])
-                keys += [] if key is None else [as_text(row[key]) for row in rows.cells()]
+        pieces = (
+            (rows, Table(schema, np.asarray(cells[at])))
+            for rows, at in data.rows.pieces(len(cells))
+        )
+        numbers, places = [], []
+        for rows, best, _ in labelling.label(
+            model, data.rows.table, pieces, writer, len(cells), classes
+        ):
+            span = slice(done, done := done + len(rows))
+            sizes += np.bincount(best, minlength=k)
+            others.add(rows, own := shown.within(span.start, span.stop))
+            if truth:
+                weights = 1 if data.weights is None else data.weights[span]
+                np.add.at(crossed, (truth.codes[span], best), weights)
+            places.append(best[own])
+            numbers.append(rows.numbers[own])
         names = pd.Series(np.concatenate(numbers), name="row")
-        if key is not None and len({*keys}) == n:
-            names = pd.Series(np.array(keys, object)[shown.picks], name=table.names[key])
         return sizes, crossed[:-1, : k - (not sizes[-1])], names, np.concatenate(places)
 
     def _draw(
@@ -283,82 +280,53 @@ class FitCommand:
         self, opened: OpenTable, draft: Path, film: Path | None, command: str
     ) -> dict[str, Any]:
         """Write the results into `draft`, and return their summary."""
-        roles, known = self.roles, self.knowledge.known
-        covariates, outcomes, response = (
-            [opened.table.names[j] for j in opened.table.positions(names, flag)]
-            for names, flag in [
-                (roles.covariates, "--covariates"),
-                (roles.outcomes, "--outcomes"),
-                ([roles.response] if roles.response else [], "--response"),
-            ]
-        )
-        if both := {*covariates} & {*outcomes}:
-            raise ValueError(f"{min(both)} cannot be both a covariate and an outcome.")
-        keep = [*map(opened.table.names.index, covariates + outcomes + response)]
-        data = opened.measure(
-            self.choosing,
-            self.plan.any_kind,
-            keep,
-            weight=roles.weight,
-            truth=roles.truth,
-            known=known,
-        )
-        truth = self._classes(opened, data, roles.truth, "--truth")
-        given = self._classes(opened, data, known, "--known")
-        labels, classes = modelling.known_labels(given) if given else (None, [])
-        encoded = (
-            any_kind.encoded(
-                opened, self.choosing, data, self.plan.finds_groups, covariates + outcomes
-            )
-            if self.plan.any_kind
-            else None
-        )
-        distal = None
-        if encoded and outcomes:
-            encoded, distal = paper.apart(encoded, outcomes)
-            data.left_out = dict(encoded.schema.left_out)
-        self.plan.set(
-            covariates=covariates, response=data.names.index(response[0]) if response else None
-        )
-        cells = encoded.cells if encoded else data.values
-        model, selection = self._fit(opened, data, encoded, labels)
-        shown = _Shown.of(mixture_of(model), cells, data.weights, self.seed)
+        data = roles.read(opened, self.choosing, self.roles, self.knowledge.known, self.plan.needs)
+        schema, truth, n = data.X.schema, data.truth, len(data.X.cells)
+        labels, classes = modelling.known_labels(*data.known[1:]) if data.known else (None, [])
+        model, selection = self._fit(opened, data, labels)
+        shown = _Shown.of(data, self.seed)
         findings = _diagnosed(model, shown, draft)
         if self.merging:
             count = "auto" if self.kind.merge_to is None else self.kind.merge_to
             model = gaussmix.merge(model, shown.X, n_clusters=count)
         model.save(draft / "model.json")
-        others = any_kind.Others(opened, data.left_out, len(shown.cells))
-        sizes, crossed, row_names, places = self._label(
-            opened, data, cells, model, draft, shown, others, truth, classes
-        )
-        said = summary.about_table(opened.table, data, encoded)
+        others = _Others(opened, schema.left_out, len(shown.X.cells))
+        with self._writer(opened, data.X, model, draft) as writer:
+            sizes, crossed, row_names, places = self._label(
+                data, model, writer, shown, others, classes
+            )
+        needed = schema.positions("covariate", "predictor", "response")
+        if lacking := int(np.isnan(data.X.cells[:, needed]).any(axis=1).sum()):
+            what = "a predictor or the response" if self.roles.response else "a covariate"
+            opened.table.note(f"Left {counted(lacking, 'row')} out of the fit, for lack of {what}.")
+        said = table_summary.about(opened.table, data.X)
         said |= summary.about_model(model, selection, findings)
-        if encoded:
-            weights = np.ones(len(shown.cells)) if shown.weights is None else shown.weights
+        if not schema.plain:
+            weights = np.ones(len(places)) if shown.weights is None else shown.weights
             numbers = [-1 if name == "noise" else int(name) for name in said["clusters"]]
             rows = Grouped(np.array([*numbers, -1])[places], weights, numbers)
-            own = rows.of_cells(encoded.schema, shown.cells)
-            said |= summary.about_rows(own, rows.of_others(others.frame(), data.left_out))
-        said |= {"sizes": sizes[:-1], "strays": sizes[-1]} | (
-            {"cluster_names": classes} if classes else {}
-        )
+            said |= summary.about_rows(
+                rows.of_cells(*shown.X), rows.of_others(others.frame(), schema.left_out)
+            )
+        said |= {"sizes": sizes[:-1], "strays": sizes[-1]}
+        said |= {"cluster_names": classes} if classes else {}
         tables = {}
         if self.tabulates:
-            distal = None if distal is None else distal.iloc[shown.picks]
+            distal = data.outcomes and data.outcomes._replace(
+                cells=data.outcomes.cells[shown.picks]
+            )
             given_rows = shown.X, shown.weights, distal, self.results.bootstrap or 0
             paper.save(tables := paper.tables_of(model, selection, *given_rows), draft)
             said["tables"] = {name: table.to_dict("records") for name, table in tables.items()}
         true_classes = None
-        if truth and roles.truth:
-            column = opened.table.names[opened.table.position(roles.truth, "--truth")]
-            said["truth"] = summary.about_truth(column, truth.names, crossed)
+        if truth:
+            said["truth"] = summary.about_truth(truth.column, truth.names, crossed)
             called = np.array([*truth.names, None], object)
-            true_classes = pd.Series(called[truth.codes[shown.picks]], name=column)
+            true_classes = pd.Series(called[truth.codes[shown.picks]], name=truth.column)
         title = Path(opened.table.source).name
-        if len(shown.cells) < len(data.values):
-            sample = f"a sample of {len(shown.cells):,} of the {len(data.values):,} rows"
-            opened.table.note(f"The diagnosis and the report describe {sample}.")
+        if len(places) < n:
+            sample = f"a sample of {len(places):,} of the {n:,} rows"
+            said["table_notes"].append(f"The diagnosis and the report describe {sample}.")
             title += f": {sample}"
         if not self.results.no_report:
             gaussmix.report(
@@ -369,7 +337,6 @@ class FitCommand:
                 sample_weight=shown.weights,
                 title=title,
                 command=command,
-                left_out=data.left_out,
                 others=others.frame(),
                 truth=true_classes,
                 row_names=row_names,

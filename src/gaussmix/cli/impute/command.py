@@ -38,10 +38,7 @@ def impute(
     plan = modelling.plan(grid, GAUSSIAN, NOTHING, seed, threads)
     if model and (grid != SEARCH or choosing != Choosing(choosing.columns)):
         raise ValueError("A saved model settles -k, --covariance, --exclude, --kinds and --log.")
-    if not plan.any_kind:
-        plan.set(kinds=list(choosing.kinds), real=list(choosing.real))
     saved = model and mixtures.load(model, seed, threads)
-    reading = mixtures.as_it_read(saved, reading) if saved else reading
     result = table_files.OneResult(output, "imputed", [*files, *filter(None, [model])], force)
     with table_files.open_files(files, reading, result.folder, result.form, threads) as opened:
         said = work.run(opened, choosing, saved, plan, draw, result)

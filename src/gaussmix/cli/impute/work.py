@@ -1,95 +1,77 @@
 """The work of `gaussmix impute`."""
 
+from collections import Counter
 from typing import Any
-
-import numpy as np
 
 from gaussmix import progress
 from gaussmix.cli.console import counted, say, say_table
 from gaussmix.cli.impute.blank_rows import BlankRows
-from gaussmix.cli.impute.fillings import Gaps
-from gaussmix.cli.tables import any_kind, mixtures, summary
+from gaussmix.cli.tables import mixtures, table_summary
 from gaussmix.cli.tables.modelling import Plan
 from gaussmix.cli.tables.options import Choosing
 from gaussmix.cli.tables.table_files import OneResult, OpenTable
+from gaussmix.columns.writing import fillings, gaps_in
 from gaussmix.estimators.joined import mixture_of
-from gaussmix.io.tables.measurements import read_measurements
-from gaussmix.io.tables.writing import Writer
-from gaussmix.kernels.compile import Array
-
-
-def _write(
-    gaps: Gaps, counts: Array, blank: BlankRows, model: Any, draw: bool, writer: Writer
-) -> None:
-    positions = gaps.data.positions
-    with progress.track("Filling rows", len(gaps.cells) + blank.to_fill) as advance:
-        for piece, values, cells, marks in blank.pieces(gaps):
-            whole = cells[:, : marks.shape[1]]
-            if marks.any():
-                guess = model.impute(mixture_of(model).as_input(cells), draw=draw)
-                whole = np.where(
-                    marks, np.asarray(guess.cells if gaps.encoded else guess, cells.dtype), whole
-                )
-            fillings = [
-                gaps.filling(j, whole[:, j], marks[:, j]) for j in np.flatnonzero(counts).tolist()
-            ]
-            values = np.array(values)
-            for i, each in enumerate(fillings):
-                if each.position in positions:
-                    own = values[:, positions.index(each.position)]
-                    own[each.gaps] = each.values[each.gaps]
-                    fillings[i] = each._replace(values=own)
-            writer.write(piece.filled(fillings), values, {})
-            advance(len(piece))
-
-
-def _read(opened: OpenTable, choosing: Choosing, model: Any, plan: Plan) -> Gaps:
-    table = opened.table
-    if not model:
-        data = opened.measure(choosing, plan.any_kind)
-        return Gaps(
-            table, data, any_kind.encoded(opened, choosing, data) if plan.any_kind else None
-        )
-    used, schema = mixtures.find_columns(model, table, choosing.columns), mixtures.schema_of(model)
-    logs = [] if schema else [used[i] for i in mixture_of(model).log_columns_]
-    worded = mixtures.worded(schema, used) if schema else None
-    data = read_measurements(table, opened.hints, opened.scratch, used, logs=logs, worded=worded)
-    data.left_out = {}
-    gaps = Gaps(table, data, any_kind.with_schema(opened, schema, data) if schema else None)
-    mixtures.warn_of_other_units(model, gaps.names, gaps.cells)
-    return gaps
+from gaussmix.io.tables.rows import chunk_of
 
 
 def run(
     opened: OpenTable, choosing: Choosing, model: Any, plan: Plan, draw: bool, result: OneResult
 ) -> dict[str, Any]:
     """Fill the gaps from a saved `model`, or else from the one that `plan` fits."""
-    gaps = _read(opened, choosing, model, plan)
-    blank = BlankRows(opened.table, data := gaps.data)
-    counts = gaps.counts() + blank.to_fill
-    if not model and counts.any():
-        logs = {} if gaps.encoded else {"log_columns": opened.logs(choosing, data)}
-        plan.set(**logs or any_kind.options_for(opened, choosing))
-        model = plan.fit(gaps.encoded or data.values, None)[0]
-    with result.writer(opened.table, data.positions) as writer:
-        _write(gaps, counts, blank, model, draw, writer)
+    table, gaps, filled = opened.table, Counter[str](), Counter[str]()
+    if model:
+        rows = opened.rows((schema := mixtures.matched(model, opened, choosing.columns)).sources)
+        mixtures.warn_of_other_units(model, schema, mixtures.table_for(model, schema, rows.head))
+    else:
+        rows, schema = opened.read(choosing, **plan.needs)
+    n, last = 0, {}
+    for chunk in rows.chunks():
+        n, last[chunk.source] = n + len(chunk), int(chunk.frame.index[-1])
+        gaps.update({name: int(own.sum()) for name, own in gaps_in(chunk, schema).items()})
+    blank = BlankRows(rows, last)
+    gaps.update(dict.fromkeys(gaps, blank.to_fill))
+    if not model and gaps.total():
+        plan.set_reading(opened, choosing, schema)
+        model = plan.fit(opened.cells(rows, schema), None)[0]
+    rows.release()
+    with (
+        result.writer(table, opened.plain_numbers(schema)) as writer,
+        progress.track("Filling rows", n + blank.to_fill) as advance,
+    ):
+        for piece, wanted in blank.pieces(n):
+            if gaps.total():
+                X = mixtures.table_for(
+                    model, schema, chunk := chunk_of(table, schema.sources, piece)
+                )
+                (cells := model.impute(X, draw=draw).cells)[~wanted] = float("nan")
+                new = {
+                    name: own for name, own in fillings(chunk, schema, cells).items() if gaps[name]
+                }
+                filled.update({name: len(own.cells) for name, own in new.items()})
+                piece = piece.filled({table.places[name]: own for name, own in new.items()})
+            writer.write(piece, {})
+            advance(len(piece))
+    table.skipped.pop("blank")  # they are all written
     if blank.to_fill:
-        opened.table.note(f"Every cell is missing in {counted(blank.to_fill, 'row')}.")
-    return summary.about_table(opened.table, data, gaps.encoded) | {
-        "rows": len(data.values) + blank.to_fill,
-        "missing_cells": int(counts.sum()),
+        table.note(f"Every cell is missing in {counted(blank.to_fill, 'row')}.")
+    if unfilled := gaps - filled:
+        table.note(
+            f"The model has no guess for {counted(unfilled.total(), 'cell')} in {', '.join(unfilled):.200}."
+        )
+    return table_summary.about_schema(table, schema, n + blank.to_fill, gaps.total()) | {
         "n_components": len(mixture_of(model).weights_) if model else None,
-        "filled": {name: int(n) for name, n in zip(gaps.names, counts, strict=True) if n},
+        "filled": dict(+filled),
         "output": result.path,
     }
 
 
 def say_summary(said: dict[str, Any], draw: bool) -> None:
-    summary.say_table_read(said)
+    table_summary.say_read(said)
     if said["filled"]:
         how = "random draws" if draw else "best guesses"
-        say(f"Filled them with {how} from {counted(said['n_components'], 'component')}:")
+        say(f"Filled cells with {how} from {counted(said['n_components'], 'component')}:")
         say_table(["column", "filled"], said["filled"].items())
     else:
-        say("No cell was missing.")
+        say("No cell was filled.")
     say(f"Wrote {said['output']}")

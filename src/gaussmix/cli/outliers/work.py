@@ -6,14 +6,13 @@ import numpy as np
 
 from gaussmix import progress
 from gaussmix.cli.console import counted, say
-from gaussmix.cli.tables import any_kind, summary
+from gaussmix.cli.tables import table_summary
+from gaussmix.cli.tables.cluster_table import rounded
 from gaussmix.cli.tables.options import Choosing
 from gaussmix.cli.tables.table_files import OneResult, OpenTable
-from gaussmix.data.cells import as_text
-from gaussmix.data.schema import Column, Schema
-from gaussmix.estimators.frames.reading import Encoded
-from gaussmix.io.tables.measurements import Measurements
-from gaussmix.io.tables.table import Table
+from gaussmix.columns.cells import as_text
+from gaussmix.data.schema import Column, Schema, Table
+from gaussmix.io.tables.rows import Rows
 from gaussmix.io.tables.writing import Writer, our_names
 from gaussmix.kernels.compile import Array
 
@@ -23,9 +22,10 @@ _OURS = ["rank", "outlier", "outlier_score", "p_value", "reason"]
 
 def _oddity(column: Column, value: float, score: float) -> str:
     if column.coded:
-        return f"{column.name} {column.levels[int(value)]!s:.40} is unexpected"
+        level = column.levels[int(value)]
+        return f"{column.name} {'not ticked' if level == '' else level!s:.40} is unexpected"
     side = "high" if score > 0 else "low"
-    return f"{column.name} {summary.rounded(value)} is {side} ({score:+.1f} sd)"
+    return f"{column.name} {rounded(value)} is {side} ({score:+.1f} sd)"
 
 
 def _reason(schema: Schema, cells: Array, scores: Array) -> str:
@@ -40,9 +40,9 @@ def _reason(schema: Schema, cells: Array, scores: Array) -> str:
 
 
 def _write(
-    table: Table,
-    data: Measurements,
-    X: Encoded,
+    data: Rows,
+    X: Table,
+    key: str | None,
     detector: Any,
     flagged: Array,
     top: int,
@@ -51,21 +51,20 @@ def _write(
     """Write each row with its rank, and return the `top` rows, oddest first."""
     scores, chances = -detector.training_scores_, detector.p_values(X)
     ranks = np.argsort(np.argsort(-scores, kind="stable")) + 1
-    names, oddest, done = our_names(table, _OURS), [], 0
+    names, oddest = our_names(data.table, _OURS), []
     with progress.track("Ranking rows", len(ranks)) as advance:
-        for rows, values in data.pieces(table):
-            at = slice(done, done := done + len(rows))
+        for rows, at in data.pieces(len(ranks)):
             reasons = np.full(len(rows), "", object)
             if len(odd := np.flatnonzero(flagged[at] | (ranks[at] <= top))):
                 some = X._replace(cells=X.cells[at][odd])
-                for i, own, z in zip(odd, some.cells, detector.explain(some), strict=True):
+                for i, own, z in zip(odd, some.cells, detector.surprises(some), strict=True):
                     reasons[i] = _reason(X.schema, own, z)
             columns = [ranks[at], flagged[at].astype(int), scores[at], chances[at], reasons]
-            writer.write(rows, values, dict(zip(names, columns, strict=True)))
+            writer.write(rows, dict(zip(names, columns, strict=True)))
             for i in np.flatnonzero(ranks[at] <= top):
                 (cells,) = rows.cells(slice(i, i + 1))
                 entry = {name: column[i] for name, column in zip(_OURS, columns, strict=True)}
-                known = {} if data.key is None else {"id": as_text(cells[data.key])}
+                known = {"id": as_text(cells[data.table.places[key]])} if key else {}
                 oddest.append({"row": rows.numbers[i]} | known | entry)
             advance(len(rows))
     return sorted(oddest, key=lambda entry: entry["rank"])
@@ -74,21 +73,25 @@ def _write(
 def run(
     opened: OpenTable, choosing: Choosing, detector: Any, top: int, result: OneResult
 ) -> dict[str, Any]:
-    X = any_kind.encoded(opened, choosing, data := opened.measure(choosing, any_kind=True))
-    detector.set_params(**any_kind.options_for(opened, choosing))
-    flagged = detector.fit_predict(X) < 0
-    with result.writer(opened.table, data.positions) as writer:
-        oddest = _write(opened.table, data, X, detector, flagged, top, writer)
-    return summary.about_table(opened.table, data, X) | {
+    rows, schema = opened.read(choosing, constants=True)
+    X, reasons = opened.cells(rows, schema), schema.left_out
+    rows.release()
+    flagged = (
+        detector.set_params(log_columns=opened.names(choosing.log, "--log")).fit_predict(X) < 0
+    )
+    keys = [name for why in ("identifier", "row index") for name in reasons if reasons[name] == why]
+    with result.writer(opened.table, opened.plain_numbers(schema)) as writer:
+        oddest = _write(rows, X, key := next(iter(keys), None), detector, flagged, top, writer)
+    return table_summary.about(opened.table, X) | {
         "flagged": int(flagged.sum()),
-        "id_column": None if data.key is None else opened.table.names[data.key],
+        "id_column": key,
         "oddest": oddest,
         "output": result.path,
     }
 
 
 def say_summary(said: dict[str, Any]) -> None:
-    summary.say_table_read(said)
+    table_summary.say_read(said)
     say()
     for entry in said["oddest"]:
         known = f" ({said['id_column']} {entry['id']:.40})" if said["id_column"] else ""

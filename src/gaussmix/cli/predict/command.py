@@ -1,5 +1,6 @@
 """The options and the work of `gaussmix predict`."""
 
+from itertools import chain
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -36,25 +37,26 @@ def predict(
     clusters, formats = mixtures.cluster_names(fitted), (*table_files.ROW_FORMATS, "npy")
     result = table_files.OneResult(output, "predictions", [*files, model], force, formats)
     sizes, log_likelihood = np.zeros(len(clusters) + 1, int), 0.0
-    reading = mixtures.as_it_read(fitted, reading)
     with table_files.open_files(files, reading, result.folder, result.form, threads) as opened:
-        table = opened.table
-        used = mixtures.find_columns(fitted, table, columns)
-        names = [table.names[j] for j in used]
-        plain, pieces = mixtures.pieces_for(fitted, opened, used)
-        pieces = mixtures.watched(fitted, names, pieces)
-        with result.writer(table, plain) as writer:
+        table, schema = opened.table, mixtures.matched(fitted, opened, columns)
+        parsed = opened.rows(schema.sources).parsed()
+        pieces = ((rows, mixtures.table_for(fitted, schema, chunk)) for rows, chunk in parsed)
+        mixtures.warn_of_other_units(fitted, schema, (first := next(pieces))[1])
+        pieces = chain([first], pieces)
+        del first
+        with result.writer(table, opened.plain_numbers(schema)) as writer:
             for _, best, densities in labelling.label(fitted, table, pieces, writer):
                 sizes += np.bincount(best, minlength=len(sizes))
                 log_likelihood += float(densities.sum())
     n = int(sizes.sum())
     clusters, sizes = ([*clusters, "none"], sizes) if sizes[-1] else (clusters, sizes[:-1])
     if json:
-        about = {"rows": n, "columns": names, "table_notes": table.notes}
+        about = {"rows": n, "columns": schema.sources, "table_notes": table.all_notes()}
+        about["skipped_rows"] = table.skipped_counts()
         found = {"clusters": clusters, "sizes": sizes, "log_likelihood": log_likelihood}
         console.say_json(about | found | {"output": result.path})
         return
-    for note in table.notes:
+    for note in table.all_notes():
         console.say(note)
     console.say(f"Labelled {console.counted(n, 'row')}; log-likelihood {log_likelihood:.2f}.")
     lines = [

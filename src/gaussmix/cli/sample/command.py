@@ -25,17 +25,16 @@ def sample(
     from gaussmix import progress
     from gaussmix.cli import console, outputs
     from gaussmix.cli.tables import mixtures, table_files
-    from gaussmix.io.tables.arrays import array_table
-    from gaussmix.io.tables.table import PIECE_CELLS, Matrix
+    from gaussmix.io.tables.table import PIECE_CELLS, Frame, Matrix, TableFile
     from gaussmix.io.tables.writing import check_room, our_names
 
     if rows < 1:
         raise ValueError("-n must be at least 1.")
     fitted = mixtures.load(model, seed=seed)
-    schema = mixtures.schema_of(fitted)
-    d = len(schema.columns) if schema else fitted.n_features_in_
-    table = array_table(np.zeros((1, d)), str(model), mixtures.column_names(fitted))
-    numbers = [j for j in range(d) if not (schema and schema.columns[j].worded)]
+    schema = fitted.schema_.only("modelled", "response")
+    d, names = len(schema.sources), schema.sources if hasattr(fitted, "feature_names_in_") else None
+    table = TableFile(str(model), "array", names, d, lambda: iter(()))
+    numbers = [schema.sources.index(own.name) for own in schema.columns if not own.worded]
     (cluster,), step = our_names(table, ["cluster"]), max(PIECE_CELLS // d, 1)
     result = table_files.OneResult(output, "samples", [model], force)
     check_room(result.form, d, [rows])
@@ -45,9 +44,13 @@ def sample(
         with result.writer(table, numbers) as writer, progress.track("Drawing", rows) as advance:
             for start in range(0, rows, step):
                 drawn, labels = fitted.sample(n := min(step, rows - start))
-                cells = np.asarray(drawn, object if schema else None)
-                values = np.asarray(cells[:, numbers], float)
-                writer.write(Matrix(str(model), np.arange(n), cells), values, {cluster: labels})
+                framed = not isinstance(drawn, np.ndarray)
+                piece = (
+                    Frame(str(model), np.arange(n), drawn[schema.sources])
+                    if framed
+                    else Matrix(str(model), np.arange(n), drawn)
+                )
+                writer.write(piece, {cluster: labels})
                 advance(n)
     if json:
         console.say_json({"rows": rows, "columns": table.names, "output": result.path})

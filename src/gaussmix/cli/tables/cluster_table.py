@@ -6,36 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.cli.console import say
-from gaussmix.data.schema import KINDS, Schema
-from gaussmix.io.tables.table import listed
 from gaussmix.profiles import SHARES, Levels, Numbers, Profile
 
 _MOST_LEVELS = 4
 
 
-def about_kinds(schema: Schema) -> dict[str, Any]:
-    columns = schema.columns
-    return {
-        "columns": schema.names,
-        "kinds": {column.name: column.kind for column in columns},
-        "censored_columns": [column.name for column in columns if column.censored],
-        "missing_codes": {column.name: column.codes for column in columns if column.codes},
-        "pooled_levels": {c.name: [c.levels[i] for i in c.rare] for c in columns if c.rare},
-    }
-
-
-def say_kinds(summary: dict[str, Any]) -> None:
-    for kind in KINDS:
-        if names := [name for name, own in summary["kinds"].items() if own == kind]:
-            say(f"  {kind}: {listed(names)}")
-    if summary["censored_columns"]:
-        say(f"Censored cells count by their limits in {listed(summary['censored_columns'])}.")
-    for name, codes in list(summary["missing_codes"].items())[:12]:
-        words = [f"{code:.10g}" for code in codes]
-        say(f"Took {', '.join(words)} in {name:.60} as missing; --real={words[0]} keeps it.")
-    if summary["pooled_levels"]:
-        say(f"Rare levels are pooled in {listed(list(summary['pooled_levels']))}.")
+def rounded(value: float) -> str:
+    return f"{value:.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
 def _figures(profile: Numbers) -> tuple[list[str], str]:

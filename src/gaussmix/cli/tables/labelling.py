@@ -6,29 +6,29 @@ from typing import Any
 import numpy as np
 
 from gaussmix import progress
-from gaussmix.cli.tables.mixtures import Portion, cluster_names
-from gaussmix.estimators.joined import mixture_of
-from gaussmix.io.tables.table import Piece, Table
+from gaussmix.cli.tables.mixtures import cluster_names
+from gaussmix.data.schema import Table
+from gaussmix.io.tables.table import Piece, TableFile
 from gaussmix.io.tables.writing import Writer, our_names
 from gaussmix.kernels.compile import Array
 
 _MOST_CELLS = 4_000_000  # probabilities held at a time
 
 
-def _smaller(pieces: Iterable[Portion], k: int) -> Iterator[Portion]:
+def _smaller(pieces: Iterable[tuple[Piece, Table]], k: int) -> Iterator[tuple[Piece, Table]]:
     step = max(_MOST_CELLS // k, 1)
-    for rows, values, cells in pieces:
+    for rows, X in pieces:
         if len(rows) <= step:
-            yield rows, values, cells
+            yield rows, X
         else:
             for start in range(0, len(rows), step):
-                yield rows.part(part := slice(start, start + step)), values[part], cells[part]
+                yield rows.part(part := slice(start, start + step)), X._replace(cells=X.cells[part])
 
 
 def label(
     model: Any,
-    table: Table,
-    pieces: Iterable[Portion],
+    table: TableFile,
+    pieces: Iterable[tuple[Piece, Table]],
     writer: Writer,
     total: int | None = None,
     classes: Sequence[str] = (),
@@ -44,14 +44,13 @@ def label(
     ours = ["cluster", *(f"p_{name}" for name in clusters), "uncertainty", "log_density"]
     names = our_names(table, ours + ["cluster_name"] * bool(classes))
     with progress.track("Labelling rows", total) as advance:
-        for rows, values, cells in _smaller(pieces, len(clusters)):
-            X = mixture_of(model).as_input(cells)
+        for rows, X in _smaller(pieces, len(clusters)):
             chances = np.ascontiguousarray(model.predict_proba(X).T, float)
             best, densities = chances.argmax(axis=0), model.score_samples(X).astype(float)
             if hasattr(model, "stray_limit_"):
                 best[model.is_stray(X)] = len(clusters)
             columns = [numbers[best], *chances, 1 - chances.max(axis=0), densities]
             columns += [called[best]] if classes else []
-            writer.write(rows, values, dict(zip(names, columns, strict=True)))
+            writer.write(rows, dict(zip(names, columns, strict=True)))
             advance(len(rows))
             yield rows, best, densities

@@ -1,7 +1,8 @@
 """A fitted mixture as the table commands use it, whether it is merged or not."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -9,18 +10,14 @@ import numpy as np
 
 import gaussmix
 from gaussmix.cli import complain
-from gaussmix.cli.tables.options import Reading
+from gaussmix.cli.tables.options import Choosing
 from gaussmix.cli.tables.table_files import OpenTable
-from gaussmix.data.block import Block
-from gaussmix.data.schema import Schema
-from gaussmix.estimators.frames.reading import encode
+from gaussmix.columns.chunks import Chunk
+from gaussmix.columns.encoding import encode
+from gaussmix.data.schema import Schema, Table
 from gaussmix.estimators.joined import mixture_of
-from gaussmix.io.tables.measurements import checked_pieces, framed_pieces, match_columns
-from gaussmix.io.tables.table import Piece, Table, listed
+from gaussmix.io.tables.table import listed
 from gaussmix.kernels.compile import Array
-
-# Some rows of a file, their plain numbers, and their rows as the model's `as_input` takes them.
-Portion = tuple[Piece, Array, Array]
 
 _FAR, _NARROW = 6.0, 0.25  # in a component's spreads
 _FEWEST_ROWS, _JUDGED_ROWS = 20, 2000
@@ -44,53 +41,52 @@ def load(path: Path, seed: int = 0, threads: int | None = None, device: str | No
     return model
 
 
-def schema_of(model: Any) -> Schema | None:
-    return getattr(mixture_of(model), "schema_", None)
+def _in_order(opened: OpenTable, d: int) -> list[str]:
+    """The columns for a model without names: all, or else those that a fit would take."""
+    if (table := opened.table).width == d:
+        return table.names
+    first = replace(opened, table=replace(table, pieces=lambda: islice(table.pieces(), 1)))
+    schema = first.read(Choosing(), plain=True, constants=True)[1]
+    if len(schema.names) != d:
+        raise ValueError(
+            f"The model has {d} columns, and {table.source} has {len(schema.names)} of numbers; "
+            "name the ones to use, in the model's order, with --columns."
+        )
+    return schema.names
 
 
-def as_it_read(model: Any, reading: Reading) -> Reading:
-    """The options for reading, with the words for a missing cell that the fit was given."""
-    schema = schema_of(model)
-    own = schema.missing if schema else mixture_of(model).missing_words
-    return replace(reading, missing=(*own, *reading.missing))
+def matched(model: Any, opened: OpenTable, given: Sequence[str]) -> Schema:
+    """The model's schema, with its columns as this table calls them.
 
-
-def column_names(model: Any) -> list[str] | None:
-    """Of the columns that the model uses, if they have names."""
-    names, schema = getattr(model, "feature_names_in_", None), schema_of(model)
-    return None if names is None else schema.names if schema else list(names)
-
-
-def find_columns(model: Any, table: Table, given: Sequence[str]) -> list[int]:
-    """The positions of the model's columns in the table."""
-    schema, used = schema_of(model), table.positions(given, "--columns")
-    d = len(schema.columns) if schema else model.n_features_in_
-    if used and len(used) != d:
-        raise ValueError(f"--columns names {len(used)}, and the model has {d} columns.")
-    return used or match_columns(table, column_names(model), d)
-
-
-def worded(schema: Schema, used: Sequence[int]) -> list[int]:
-    """Those of a model's columns that are read as they are spelled."""
-    each = zip(used, schema.columns, strict=True)
-    return [j for j, column in each if column.coded or column.censored]
-
-
-def pieces_for(
-    model: Any, opened: OpenTable, used: list[int]
-) -> tuple[list[int], Iterator[Portion]]:
-    """The positions of the plain numbers, and the table's pieces with the model's rows."""
-    table, mixture = opened.table, mixture_of(model)
-    if not (schema := schema_of(model)):
-        positive = [used[i] for i in mixture.log_columns_[mixture.log_shifts_ == 0]]
-        plain = checked_pieces(table, used, opened.hints, positive)
-        return used, ((rows, values, values) for rows, values in plain)
-    words = worded(schema, used)
-    pieces = (
-        (rows, values, encode(frame.set_axis(schema.names, axis=1), schema))
-        for rows, values, frame in framed_pieces(table, used, words, opened.hints)
+    They go by name or, if either side has no names, in order.
+    """
+    schema, table, found = model.schema_, opened.table, opened.names(given, "--columns")
+    d, named = len(names := schema.sources), hasattr(model, "feature_names_in_")
+    if found and len(found) != d:
+        raise ValueError(f"--columns names {len(found)}, and the model has {d} columns.")
+    places = table.find(names) if named else [None] * d
+    if not found and None not in places:
+        found = [table.names[j] for j in places if j is not None]
+    elif not found and named and table.header and names != [f"x{j + 1}" for j in range(d)]:
+        absent = [name for name, j in zip(names, places, strict=True) if j is None]
+        raise ValueError(
+            f"{table.source} lacks the model's {listed(absent)}; it has {listed(table.names)}. "
+            "If they go by other names, give those in the model's order with --columns."
+        )
+    schema = schema.renamed(dict(zip(names, found or _in_order(opened, d), strict=True)))
+    columns = (
+        replace(c, missing=(*c.missing, *table.missing.get(c.name, ()))) for c in schema.columns
     )
-    return [j for j in used if j not in words], pieces
+    return replace(schema, columns=tuple(columns), missing=(*schema.missing, *opened.hints.missing))
+
+
+def table_for(model: Any, schema: Schema, chunk: Chunk) -> Table:
+    """A chunk as the model takes it."""
+    cells, mixture = encode(chunk, schema), mixture_of(model)
+    for j in mixture.log_columns_[mixture.log_shifts_ == 0] if schema.plain else ():
+        if (bad := cells[:, j] <= 0).any():
+            raise chunk.fault(schema.names[j], bad, "is not above 0, so it has no logarithm")
+    return Table(model.schema_, cells)
 
 
 def _unlike(column: Array, means: Array, spreads: Array) -> bool:
@@ -101,22 +97,14 @@ def _unlike(column: Array, means: Array, spreads: Array) -> bool:
     return bool(far or 0 < np.ptp(column) < _NARROW * spreads.min())
 
 
-def warn_of_other_units(model: Any, names: Sequence[str], values: Array) -> None:
+def warn_of_other_units(model: Any, schema: Schema, X: Table) -> None:
     """Kilograms for a model of grams get labels that are sure and wrong, so say so."""
     mixture = mixture_of(model)
     if getattr(mixture, "projection_", None):  # its axes have no units
         return
-    rows, schema = values[:: max(len(values) // _JUDGED_ROWS, 1)], schema_of(model)
-    rows = mixture.fitted_.model.forward(Block(np.asarray(rows, float))).rows
-    names = [names[j] for j in schema.continuous] if schema else names
+    some = X._replace(cells=X.cells[:: max(len(X.cells) // _JUDGED_ROWS, 1)])
+    rows = mixture.fitted_.model.forward(mixture.block_of(some).on_host()).rows
+    names = getattr(mixture, "names", [schema.names[j] for j in schema.continuous])
     columns = zip(names, rows.T, mixture.means_.T, mixture.spreads_.T, strict=False)
     if odd := [name for name, *numbers in columns if _unlike(*numbers)]:
         complain(f"The values of {listed(odd)} are unlike the model's; check the units.", "warning")
-
-
-def watched(model: Any, names: Sequence[str], pieces: Iterator[Portion]) -> Iterator[Portion]:
-    """The pieces, with a warning if the first seems to be in other units."""
-    for place, portion in enumerate(pieces):
-        if not place:
-            warn_of_other_units(model, names, portion[2])
-        yield portion

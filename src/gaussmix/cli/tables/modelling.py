@@ -10,7 +10,9 @@ import numpy as np
 
 import gaussmix
 from gaussmix.cli.tables.model_options import Grid, Knowledge, ModelKind
-from gaussmix.io.tables.measurements import Classes
+from gaussmix.cli.tables.options import Choosing
+from gaussmix.cli.tables.table_files import OpenTable
+from gaussmix.data.schema import Schema
 from gaussmix.kernels.compile import Array
 from gaussmix.limits import TABLE_COMPONENTS
 from gaussmix.model.parts.structures import CODES, NAMES, UNIT_FREE
@@ -31,8 +33,6 @@ _FLAGS = {
     "isotropic": "--isotropic",
     "dof": "--dof",
     "covariance_type": "--covariance",
-    "kinds": "--kinds",
-    "real": "--real",
     "smoothing": "--smoothing",
     "covariates": "--covariates",
 }
@@ -93,9 +93,9 @@ def fixed_options(knowledge: Knowledge, d: int) -> dict[str, Any]:
     }
 
 
-def known_labels(classes: Classes) -> tuple[Array, list[str]]:
+def known_labels(classes: list[str], codes: Array) -> tuple[Array, list[str]]:
     """Each row's component, or -1, and the classes' names. Numbers from 0 keep their value."""
-    names = [name for name in classes.names if name != "-1"]
+    names = [name for name in classes if name != "-1"]
     if not names:
         raise ValueError("--known: that column is blank.")
     if numeric := all(name.isdecimal() and len(name) < 5 for name in names):
@@ -103,7 +103,7 @@ def known_labels(classes: Classes) -> tuple[Array, list[str]]:
     if not numeric or "0" not in names or not {*names} <= {*order}:
         order = sorted(names, key=lambda name: name.zfill(20) if name.isdecimal() else name)
     places = {name: place for place, name in enumerate(order)}
-    return np.array([*(places.get(name, -1) for name in classes.names), -1])[classes.codes], order
+    return np.array([*(places.get(name, -1) for name in classes), -1])[codes], order
 
 
 @dataclass
@@ -124,6 +124,23 @@ class Plan:
     @property
     def finds_groups(self) -> bool:
         return bool({"n_clusters", "n_latent"} & self.estimator.get_params().keys())
+
+    @property
+    def needs(self) -> dict[str, Any]:
+        """What its columns must be, as `Hints` has it."""
+        return {"plain": not self.any_kind, "projected": self.finds_groups}
+
+    def set_reading(self, opened: OpenTable, choosing: Choosing, schema: Schema) -> None:
+        """Give the estimator the options by which the table was read, so that its file has them."""
+        self.set(log_columns=opened.names(choosing.log, "--log"))
+        self.set(covariates=schema.only("covariate").sources)
+        self.set(response=next(iter(schema.only("response").names), None))
+        if self.any_kind:
+            self.set(
+                kinds=choosing.kinds_of(opened.table),
+                missing=[*schema.missing],
+                real=[*schema.real],
+            )
 
     def set(self, **options: Any) -> None:
         """Take the options that are given, and refuse by name those of another kind of model."""

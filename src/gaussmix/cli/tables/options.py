@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Group, Parameter
 
 if TYPE_CHECKING:
-    from gaussmix.io.tables.table import Table
+    from gaussmix.io.tables.table import TableFile
 
 Tables = Annotated[
     Path,
     Parameter(
         name="TABLE",
         allow_leading_hyphen=True,
-        help="CSV or other text, a workbook, MAT, npy, npz, Parquet or a folder of Parquet parts; "
-        "- for stdin. Several files, or a quoted pattern, are read as one table.",
+        help="CSV or other text, a workbook, MAT, npy, npz, Stata, SPSS, SAS, Parquet or a folder of "
+        "Parquet parts; - for stdin. Several files, or a quoted pattern, are read as one table.",
     ),
 ]
 ModelFile = Annotated[Path, Parameter(name="MODEL", help="A model.json, or a MAT file.")]
@@ -50,10 +50,10 @@ class Choosing:
     kinds: tuple[str, ...] = ()
     real: Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True)] = ()
 
-    def kinds_by_position(self, table: "Table") -> dict[int, str]:
+    def kinds_of(self, table: "TableFile") -> dict[str, str]:
         from gaussmix.data.schema import KINDS
 
-        found, pair = dict[int, str](), re.compile(rf"(.+?)=\s*({'|'.join(KINDS)})\s*(?:,|$)")
+        found, pair = dict[str, str](), re.compile(rf"(.+?)=\s*({'|'.join(KINDS)})\s*(?:,|$)")
         for text in self.kinds:
             if pair.sub("", text):
                 raise ValueError(
@@ -61,7 +61,9 @@ class Choosing:
                     f"got {text!r:.60}."
                 )
             for columns, kind in pair.findall(text):
-                found |= dict.fromkeys(table.positions([columns.strip()], "--kinds"), kind)
+                found |= {
+                    table.names[j]: kind for j in table.positions([columns.strip()], "--kinds")
+                }
         return found
 
 

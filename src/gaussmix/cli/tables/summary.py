@@ -1,4 +1,4 @@
-"""What commands say of a table, and `gaussmix fit` of its model: as a dictionary, and in words."""
+"""What `gaussmix fit` says of its model: as a dictionary, and in words."""
 
 import math
 from collections.abc import Sequence
@@ -9,14 +9,11 @@ import numpy as np
 import pandas as pd
 
 from gaussmix.cli.console import counted, say, say_table
-from gaussmix.cli.tables import cluster_table
+from gaussmix.cli.tables import cluster_table, table_summary
 from gaussmix.cli.tables.mixtures import cluster_names
 from gaussmix.estimates import as_texts
-from gaussmix.estimators.frames.reading import Encoded
 from gaussmix.estimators.joined import mixture_of
 from gaussmix.fitting.agreement import rand_index
-from gaussmix.io.tables.measurements import Measurements
-from gaussmix.io.tables.table import Table, listed
 from gaussmix.kernels.compile import Array
 from gaussmix.model.parts.structures import NAMES
 from gaussmix.profiles import Profile
@@ -33,30 +30,6 @@ _MEANINGS = _PLAIN | {
     "VEV": "one shape, turned and in several sizes",
     "EVV": "equal volumes",
 }
-
-
-def about_table(table: Table, data: Measurements, X: Encoded | None = None) -> dict[str, Any]:
-    about = {"rows": len(data.values), "columns": data.names, "left_out": data.left_out}
-    about |= {"missing_cells": int(data.gaps.sum()), "table_notes": table.notes}
-    if X is None:
-        return about
-    gaps = sum(np.isnan(X.cells[i : i + 65_536]).sum() for i in range(0, len(X.cells), 65_536))
-    return about | {"missing_cells": int(gaps)} | cluster_table.about_kinds(X.schema)
-
-
-def say_table_read(summary: dict[str, Any]) -> None:
-    gaps = summary["missing_cells"]
-    size = f"{counted(summary['rows'], 'row')} of {counted(len(summary['columns']), 'column')}"
-    say(f"Read {size}, with {counted(gaps, 'missing cell')}." if gaps else f"Read {size}.")
-    if "kinds" in summary:
-        cluster_table.say_kinds(summary)
-    reasons: dict[str, list[str]] = {}
-    for name, reason in summary["left_out"].items():
-        reasons.setdefault(reason, []).append(name)
-    for reason, names in reasons.items():
-        say(f"Left out ({reason}): {listed(names)}")
-    for note in summary["table_notes"]:
-        say(note)
 
 
 def _moments(model: Any) -> tuple[Array, Array, Array]:
@@ -143,14 +116,10 @@ def about_truth(column: str, classes: list[str], crossed: Array) -> dict[str, An
 
 def _figure(mean: float, spread: float, places: int, log: bool) -> str:
     if log:
-        return f"{rounded(math.exp(mean))} (x{math.exp(min(spread, 700)):.2f})"
+        return f"{cluster_table.rounded(math.exp(mean))} (x{math.exp(min(spread, 700)):.2f})"
     if not -9 < places < 7:
         return f"{mean:.5g} ({spread:.2g})"
     return f"{mean:z.{max(places, 0)}f} ({spread:.{max(places, 0)}f})"
-
-
-def rounded(value: float) -> str:
-    return f"{value:.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
 def _say_clusters(summary: dict[str, Any]) -> None:
@@ -266,7 +235,7 @@ def _say_truth(truth: dict[str, Any], clusters: list[str]) -> None:
 
 
 def say_fit(summary: dict[str, Any]) -> None:
-    say_table_read(summary)
+    table_summary.say_read(summary)
     say()
     words = [summary["title"], counted(summary["n_components"], "component")]
     if "n_active" in summary:
@@ -293,7 +262,7 @@ def say_fit(summary: dict[str, Any]) -> None:
         for note in summary["selection"]["notes"]:
             say(note)
     elif "selection" in summary:
-        plain = "none" if "kinds" in summary else "factors"
+        plain = "factors" if summary["model"] == "FactorMixture" else "none"
         _say_selection(summary["selection"], summary["covariance_type"] is not None, plain)
     _say_tables(summary.get("tables", {}))
     if "truth" in summary:

@@ -1,19 +1,27 @@
 """The steps that the table commands share: find the files, read the columns, write the rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, replace
+from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from gaussmix.cli import complain, outputs
 from gaussmix.cli.console import progress_bars
 from gaussmix.cli.tables.options import Choosing, Reading
+from gaussmix.columns.encoding import encode
+from gaussmix.columns.hints import Hints
+from gaussmix.columns.reading import NothingToFit, read
+from gaussmix.data.schema import Schema, Table
 from gaussmix.io.tables import writing
-from gaussmix.io.tables.measurements import Measurements, read_measurements
 from gaussmix.io.tables.reading import expand, open_table
-from gaussmix.io.tables.table import Hints, Table
+from gaussmix.io.tables.rows import Rows
+from gaussmix.io.tables.spool import Spool
+from gaussmix.io.tables.table import FileHints, TableFile, listed
 
 ROW_FORMATS = (*writing.TEXT_FORMATS, "xlsx", "parquet")
 
@@ -30,53 +38,79 @@ def files_of(tables: Sequence[Path]) -> list[Path]:
 @dataclass(frozen=True)
 class OpenTable:
     files: list[Path]
-    table: Table
-    hints: Hints
+    table: TableFile
+    hints: FileHints
     scratch: Path
 
-    def measure(
-        self, choosing: Choosing, any_kind: bool, keep: Sequence[int] = (), **roles: str | None
-    ) -> Measurements:
-        """Read the numbers or, with `any_kind`, all kinds; and the weight, truth or known.
+    def names(self, words: Sequence[str], flag: str) -> list[str]:
+        """The columns that an option gives."""
+        return [self.table.names[j] for j in self.table.positions(words, flag)]
 
-        The columns to `keep` are never left out.
-        """
-        table = self.table
-        placed = {role: table.position(name, f"--{role}") for role, name in roles.items() if name}
-        aside = dict.fromkeys(table.positions(choosing.exclude, "--exclude"), "--exclude")
-        aside |= {j: f"given as --{role}" for role, j in placed.items()}
-        chosen = table.positions(choosing.columns, "--columns") or None
-        chosen = chosen and list(dict.fromkeys([*chosen, *keep]))
-        if twice := aside.keys() & {*keep}:
-            raise ValueError(f"{table.names[min(twice)]} has two roles, or is excluded.")
-        logs = table.positions(choosing.log, "--log")
-        kinds = choosing.kinds_by_position(table)
-        for flag, j in [*(("--log", j) for j in logs), *(("--kinds", j) for j in kinds)]:
-            if j in aside or j not in (chosen or [j]):
-                raise ValueError(f"{flag}: {table.names[j]} is not among the columns to fit.")
-        weight = placed.pop("weight", None)
-        classes = sorted({*placed.values()})
-        data = read_measurements(
-            table,
-            self.hints,
-            self.scratch,
-            chosen,
-            aside,
-            weight,
-            classes,
-            logs,
-            [*kinds, *keep],
-            () if any_kind else None,
+    def rows(self, names: Sequence[str]) -> Rows:
+        return Rows(self.table, self.hints, self.scratch, list(names))
+
+    def _hints(self, choosing: Choosing, chosen: list[str], roles: Mapping[str, str]) -> Hints:
+        table, logs = self.table, dict.fromkeys(self.names(choosing.log, "--log"), "amount")
+        kinds, index = logs | choosing.kinds_of(table), [table.names[j] for j in table.row_index]
+        ignored = dict.fromkeys(
+            table.names if chosen else index, "not in --columns" if chosen else "row index"
         )
-        n, d = data.values.shape
-        if table.kind == "array" and n < min(d, 20):
+        for name in [*(chosen or kinds), *roles]:
+            ignored.pop(name, None)
+        ignored |= dict.fromkeys(self.names(choosing.exclude, "--exclude"), "--exclude")
+        if unused := ignored.keys() & {*roles, *kinds}:
+            raise ValueError(f"{min(unused)} is named in an option, but is not among the columns.")
+        kinds = dict.fromkeys({*chosen} - {*ignored}, "auto") | kinds
+        leading = takewhile(table.unnamed.__contains__, range(table.width - 1))
+        unnamed = frozenset(table.names[j] for j in leading if table.header)
+        missing = tuple(self.hints.missing)
+        return Hints(kinds, missing, choosing.real, roles, ignored, table.missing, unnamed)
+
+    def read(
+        self, choosing: Choosing, roles: Mapping[str, str] = {}, **needs: Any
+    ) -> tuple[Rows, Schema]:
+        """The rows and their schema, by the one route of every command. `needs` are the model's."""
+        table, chosen = self.table, self.names(choosing.columns, "--columns")
+        hints = replace(self._hints(choosing, chosen, roles), **needs)
+        rows = self.rows([name for name in table.names if name not in hints.ignored])
+        try:
+            schema = read(rows, [*dict.fromkeys([*chosen, *table.names])], hints)
+        except NothingToFit as error:
+            others = listed([f"{name:.40} ({why})" for name, why in error.reasons.items()])
+            raise ValueError(
+                f"{table.source} has no column to fit, only {others}; name some with --columns, or "
+                "check --delimiter and --header-row."
+            ) from None
+        if rows.totals:
+            modelled = schema.only(hints.rest, "response").names
+            rows.totals.refuse_unlabelled(rows.head, modelled, self.hints.skip_footer is None)
+        n, d = (0, 0) if table.matrix is None else table.matrix.shape
+        if n < min(d, 20):
             advice = "if each column is an observation, transpose it"
             complain(f"{table.source} is {n} x {d}; {advice}.", "warning")
-        return data
+        spare = {table.names[j] for j in table.unnamed}  # as after a trailing comma
+        left_out = {
+            n: why for n, why in schema.left_out.items() if why != "empty" or n not in spare
+        }
+        return rows, replace(schema, left_out=left_out)
 
-    def logs(self, choosing: Choosing, data: Measurements) -> list[int]:
-        """The places among the measurements of the columns to fit as logarithms."""
-        return [data.positions.index(j) for j in self.table.positions(choosing.log, "--log")]
+    def cells(self, rows: Rows, schema: Schema) -> Table:
+        """They are mapped from disk if they are many. A matrix of just those cells is not copied."""
+        matrix, spool = self.table.matrix, Spool(self.scratch)
+        for chunk in rows.chunks():
+            cells = encode(chunk, schema, schema.censored)
+            if matrix is None or not (
+                cells.shape[1] == matrix.shape[1] and np.may_share_memory(cells, matrix)
+            ):
+                spool.append(cells)
+        return Table(schema, spool.finish() if spool.n else matrix)
+
+    def plain_numbers(self, schema: Schema) -> list[int]:
+        """The positions of the columns that a typed format can hold as numbers, with no loss."""
+        plain = (
+            c for c in schema.columns if not (c.worded or c.censored or c.words or ":" in c.unit)
+        )
+        return [self.table.places[column.name] for column in plain]
 
 
 @contextmanager
@@ -90,7 +124,7 @@ def open_files(
         if file.is_dir() and folder.resolve().is_relative_to(file.resolve()):
             raise ValueError(f"{file} is an input; choose a place outside it with -o.")
     decimal = {"point": ".", "comma": ","}.get(reading.decimal or "", reading.decimal)
-    hints = replace(Hints(**asdict(reading)), decimal=decimal)
+    hints = replace(FileHints(**asdict(reading)), decimal=decimal)
     with (
         outputs.scratch(folder) as scratch,
         threadpool_limits(threads) if threads else nullcontext(),
@@ -121,7 +155,7 @@ class OneResult:
             outputs.check_file(output, inputs, force)
 
     @contextmanager
-    def writer(self, table: Table, used: Sequence[int]) -> Iterator[writing.Writer]:
+    def writer(self, table: TableFile, used: Sequence[int]) -> Iterator[writing.Writer]:
         form = self.form or writing.usual_format(table, self.inputs[0])
         form = form if form in self.formats else "csv"
         self.path = self.path or self.folder / f"{self.stem}.{form}"

@@ -33,10 +33,8 @@ def blurred(planes: Array, width: float) -> Array:
 def steepness(planes: Array) -> Array:
     """The length of the gradient of several planes together."""
     padded = np.pad(planes, [(0, 0), (1, 1), (1, 1)], "edge")
-    down, across = (
-        padded[:, 2:, 1:-1] - padded[:, :-2, 1:-1],
-        padded[:, 1:-1, 2:] - padded[:, 1:-1, :-2],
-    )
+    down = padded[:, 2:, 1:-1] - padded[:, :-2, 1:-1]
+    across = padded[:, 1:-1, 2:] - padded[:, 1:-1, :-2]
     return (
         np.sqrt(np.einsum("cij,cij->ij", down, down) + np.einsum("cij,cij->ij", across, across)) / 2
     )

@@ -9,26 +9,20 @@ import numpy as np
 from gaussmix.io.tables.guards import check_unpacked, undamaged
 from gaussmix.io.tables.mat import read_variables
 from gaussmix.io.tables.mat_values import Unread
-from gaussmix.io.tables.table import PIECE_CELLS, Cells, Hints, Matrix, Piece, Table, listed
+from gaussmix.io.tables.table import Cells, FileHints, Matrix, Piece, TableFile, listed, spans
 from gaussmix.kernels.compile import Array
 
 
-def _spans(n: int, width: int) -> Iterator[tuple[slice, Array]]:
-    step = max(PIECE_CELLS // width, 1)
-    for start in range(0, n, step):
-        yield slice(start, start + step), np.arange(start, min(start + step, n)) + 1
-
-
-def array_table(values: Array, source: str, names: list[str] | None = None) -> Table:
+def array_table(values: Array, source: str, names: list[str] | None = None) -> TableFile:
     """A matrix, a vector (one column), or a vector of records."""
     if values.dtype.names and values.ndim == 1:
         header = list(values.dtype.names)
 
         def records() -> Iterator[Piece]:
-            for span, numbers in _spans(len(values), len(header)):
+            for span, numbers in spans(len(values), len(header)):
                 yield Cells(source, numbers, [list(row) for row in values[span].tolist()])
 
-        return Table(source, "array", header, len(header), records)
+        return TableFile(source, "array", header, len(header), records)
     if values.ndim not in (1, 2) or values.dtype.kind not in "fiub" or not values.size:
         raise ValueError(
             f"{source} holds {values.dtype} values of shape {values.shape}, "
@@ -38,10 +32,10 @@ def array_table(values: Array, source: str, names: list[str] | None = None) -> T
     matrix = matrix.view(np.uint8) if matrix.dtype == bool else matrix
 
     def pieces() -> Iterator[Piece]:
-        for span, numbers in _spans(*matrix.shape):
+        for span, numbers in spans(*matrix.shape):
             yield Matrix(source, numbers, matrix[span])
 
-    return Table(source, "array", names, matrix.shape[1], pieces, matrix=matrix)
+    return TableFile(source, "array", names, matrix.shape[1], pieces, matrix=matrix)
 
 
 def _dense(values: Any, source: str) -> Array:
@@ -60,7 +54,7 @@ def _flattened(variables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple
             yield f"{prefix}{name}", value
 
 
-def _choose(variables: Mapping[str, Any], source: str, asked: str | None) -> Table:
+def _choose(variables: Mapping[str, Any], source: str, asked: str | None) -> TableFile:
     """The variable asked for, or the only matrix, or the only vector."""
     every = dict(_flattened(variables))
     arrays = {n: a for n, a in every.items() if hasattr(a, "dtype") and a.dtype.kind in "fiubcV"}
@@ -102,7 +96,7 @@ def _choose(variables: Mapping[str, Any], source: str, asked: str | None) -> Tab
     return array_table(np.hstack(parts), source, header)
 
 
-def open_numpy(path: Path, source: str, hints: Hints) -> Table:
+def open_numpy(path: Path, source: str, hints: FileHints) -> TableFile:
     with undamaged(source, "a NumPy array of numbers"):
         loaded = np.load(path, mmap_mode="r", allow_pickle=False)
         if zipped := isinstance(loaded, np.lib.npyio.NpzFile):
@@ -111,5 +105,5 @@ def open_numpy(path: Path, source: str, hints: Hints) -> Table:
     return _choose(loaded, source, hints.variable) if zipped else array_table(loaded, source)
 
 
-def open_mat(path: Path, source: str, hints: Hints) -> Table:
+def open_mat(path: Path, source: str, hints: FileHints) -> TableFile:
     return _choose(read_variables(path, source), source, hints.variable)

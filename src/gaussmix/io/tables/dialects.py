@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from gaussmix.data import cells
+from gaussmix.columns import cells
 from gaussmix.io.tables.layout import usual_width
 from gaussmix.io.tables.table import Dialect
 
@@ -41,10 +41,10 @@ def _merit(rows: list[list[str]], delimiter: str) -> float:
     if not rows or (width := usual_width(rows)) == 1:
         return 0.0
     even = [row for row in rows if len(row) == width]
-    kinds = [cells.kind(cell) for row in even[-30:] for cell in row[:100]]
+    kinds = [cells.form(cell) for row in even[-30:] for cell in row[:100]]
     # Under a heading of one cell, `1,5` and `1 234` are one number each.
-    titled = len(rows[0]) == 1 and cells.kind(rows[0][0]) == "text"
-    if titled and delimiter in ", " and all(cells.amount(delimiter.join(row)) for row in even):
+    titled = len(rows[0]) == 1 and cells.form(rows[0][0]) == "text"
+    if titled and delimiter in ", " and all(cells.number(delimiter.join(row)) for row in even):
         return 0.0
     return len(even) / len(rows) * (0.01 + 1 - kinds.count("text") / len(kinds))
 

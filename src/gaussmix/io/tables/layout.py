@@ -2,16 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 
-from gaussmix.data import cells
-from gaussmix.io.tables.table import Cells, Hints, Piece, Table
-from gaussmix.io.tables.totals import MEAN, STATISTIC, TOTAL
+from gaussmix.columns import cells
+from gaussmix.columns.vocabulary import exported
+from gaussmix.io.tables.table import Cells, FileHints, Piece, TableFile
 
 HEAD_ROWS = 300  # the layout is judged from these
 _FOOTER_ROWS = 8
@@ -24,7 +24,7 @@ class Layout:
     width: int
     start: int  # the number of the first row that may hold data
     decimal: str | None
-    notes: list[str]
+    skipped: list[int]  # the numbers of the other rows above the data
 
 
 def usual_width(rows: list[list[Any]]) -> int:
@@ -40,21 +40,27 @@ class _Head:
 
     def __init__(self, rows: list[list[Any]]) -> None:
         self.rows, self.width = rows, usual_width(rows)
-        self.kinds = [[cells.kind(cell) for cell in row[:200]] for row in rows]
-        body = self.kinds[len(rows) // 2 :]
-        tally = Counter((j, kind) for row in body for j, kind in enumerate(row))
+        self.forms = [[cells.form(cell) for cell in row[:200]] for row in rows]
+        body = self.forms[len(rows) // 2 :]
+        tally = Counter((j, form) for row in body for j, form in enumerate(row))
         self.numeric = {
             j for j, _ in tally if tally[j, "number"] > tally[j, "text"] + tally[j, "date"]
         }
         self.full = sorted(map(_filled, rows[len(rows) // 2 :]))[len(body) // 2]
 
-    def count(self, i: int, *kinds: str) -> int:
-        return sum(kind in kinds and j in self.numeric for j, kind in enumerate(self.kinds[i]))
+    def count(self, i: int, *forms: str) -> int:
+        return sum(form in forms and j in self.numeric for j, form in enumerate(self.forms[i]))
+
+    def has_answers(self, i: int, columns: Iterable[int]) -> bool:
+        """Whether a word of the row comes again in its column, as an answer does and no name."""
+        row, later = self.rows[i], [row for row in self.rows[i + 1 :] if row != self.rows[i]]
+        words = [j for j in columns if j < len(self.forms[i]) and self.forms[i][j] == "text"]
+        return any(sum(other[j : j + 1] == [row[j]] for other in later) > 1 for j in words)
 
     def is_data(self, i: int) -> bool:
         if self.count(i, "number") <= self.count(i, "text", "date"):
-            return False
-        remark = "text" in self.kinds[i] and _filled(self.rows[i]) <= min(2, self.full - 1)
+            return self.has_answers(i, self.numeric)
+        remark = "text" in self.forms[i] and _filled(self.rows[i]) <= min(2, self.full - 1)
         return not (remark and any(map(self.is_names, range(i + 1, min(i + 30, len(self.rows))))))
 
     def is_names(self, i: int) -> bool:
@@ -81,21 +87,47 @@ class _Head:
         years = whole and this[0] >= 1900 and this[-1] <= 2100
         if years and not any(1800 <= value <= 2200 for value in after):
             return True
-        return len(this) > 7 and any(b <= a for a, b in pairwise(after))
+        rising = (all(a < b for a, b in pairwise(self._values(row))) for row in self.rows[i + 1 :])
+        return (len(this) > 7 and 10 * sum(rising) < len(self.rows)) or self.is_apart(i)
+
+    def is_apart(self, i: int) -> bool:
+        """Whether each of the row's numbers, and it has several, is far from all those below."""
+        this, *rows = ([*self._values(row)] for row in self.rows[i:])
+        below = np.array([row for row in rows if len(row) == len(this)])
+        if len(this) < 2 or len(below) < 10:
+            return False
+        return bool((np.abs(this - np.median(below, axis=0)) > 4 * np.ptp(below, axis=0)).all())
+
+    def export(self) -> tuple[int, int] | None:
+        """Under a survey tool's own header, the first row that has a date is the first of data."""
+        added = exported(names := [*map(cells.as_text, self.rows[0])])
+        dates = [
+            j for j, name in enumerate(names[:200]) if name in added and "date" in name.lower()
+        ]
+        each = (
+            i
+            for i, forms in enumerate(self.forms[:4])
+            for j in dates
+            if forms[j : j + 1] in (["date"], ["number"])
+        )
+        return (0, first) if (first := next(each, None)) else None
 
     def _values(self, row: list[Any]) -> Iterator[float]:
         for cell in row[:200]:
-            if (
-                number := cells.amount(cells.tidy(cells.as_text(cell)))
-            ) and number.point is not None:
+            if (number := cells.number(cell)) and number.point is not None:
                 yield number.point
 
     def split(self, numbers: list[int]) -> tuple[int | None, int]:
         """The header's place, if there is one, and that of the first row of data."""
         n = len(self.rows)
         first = next((i for i in range(n) if self.is_data(i)), None)
-        if first is None:
-            return 0, 1
+        if first is None:  # words alone, under any title
+            header = next(
+                i
+                for i in range(n)
+                if 2 * _filled(self.rows[i]) > self.full or self._heads_an_index(i)
+            )
+            return header, header + 1
         names = [i for i in range(first) if self.is_names(i)]
         if not names:
             if first + 1 < n and self.is_scale(first):
@@ -103,12 +135,13 @@ class _Head:
             # Names such as "2nd dose" and "NO" can look like anything but text.
             above = first - 1
             if above >= 0 and len(self.rows[above]) == self.width == _filled(self.rows[above]):
-                return (above, first) if "text" in self.kinds[above] else (None, above)
+                return (above, first) if "text" in self.forms[above] else (None, above)
             return None, first
         # Group names above the header, and units below it, repeat themselves or leave gaps.
         close = [i for i in names[-3:] if numbers[names[-1]] - numbers[i] == names[-1] - i]
         header = max(close, key=lambda i: (self._variety(i), -i if self.width > 1 else i))
         units = header + 1 in names and not self.count(header + 1, "number")
+        units = units and not self.has_answers(header + 1, range(self.width))
         if units and self.count(header + 1, "text") == 1:
             units = any(cells.as_text(cell)[:1] in ("(", "[") for cell in self.rows[header + 1])
         unitless = header + 1 < first and {*self.rows[header + 1]} <= {"", "-"}
@@ -128,17 +161,26 @@ def _names(row: list[Any], body: list[list[Any]], row_names: bool) -> list[str]:
     return names
 
 
-def find_layout(head: Piece, hints: Hints, row_names: bool = False) -> Layout:
+def _numbers(column: Sequence[Any]) -> list[cells.Amount | None]:
+    """Those that are written as text, unless the column has lists such as 1,2,4 among them."""
+    texts = [cell for cell in column if isinstance(cell, str)]
+    lists = any(re.fullmatch(r"\d\d?(,\d\d?){2,}", text) for text in texts)
+    return [] if lists else [*map(cells.number, texts)]
+
+
+def find_layout(head: Piece, hints: FileHints, row_names: bool = False) -> Layout:
     """Judge from the first rows that are not blank."""
     if not len(head):
         raise ValueError(f"{head.source} is empty.")
-    rows, numbers, notes = head.cells(), head.numbers.tolist(), []
+    rows, numbers = head.cells(), head.numbers.tolist()
     if hints.header_row is None:
-        header, first = _Head(rows[: max(20, 4000 // usual_width(rows))]).split(numbers)
-        skipped = [str(numbers[i]) for i in range(first) if i != header]
-        if skipped:
-            which = f"rows {', '.join(skipped)}" if len(skipped) > 1 else f"row {skipped[0]}"
-            notes.append(f"Skipped {which} above the data; --header-row overrides this.")
+        top = _Head(rows[: max(20, 4000 // usual_width(rows))])
+        header, first = top.export() or top.split(numbers)
+        if header is None and top.is_apart(first):
+            raise ValueError(
+                f"{head.where(first)} is unlike the rows below it; give --header-row "
+                f"{numbers[first]} if it names the columns, or --header-row 0 if it is data."
+            )
     elif hints.header_row == 0:
         header, first = None, 0
     elif hints.header_row in numbers:
@@ -150,29 +192,23 @@ def find_layout(head: Piece, hints: Hints, row_names: bool = False) -> Layout:
     if not body:
         raise ValueError(f"{head.source} has no rows of data.")
     names = None if header is None else _names(rows[header], body, row_names)
-    texts = (cell for row in body[:100] for cell in row[:200] if isinstance(cell, str))
-    decimal = hints.decimal or cells.decimal_mark(cells.amount(cells.tidy(t)) for t in texts)
-    return Layout(names, len(names) if names else usual_width(body), numbers[first], decimal, notes)
+    width = len(names) if names else usual_width(body)
+    skipped = [numbers[i] for i in range(first) if i != header]
+    some = zip(*(row[:200] for row in body[:100] if len(row) >= width), strict=False)
+    decimal = hints.decimal or cells.decimal_mark(chain.from_iterable(map(_numbers, some)))
+    return Layout(names, width, numbers[first], decimal, skipped)
 
 
-def _footer_length(rows: Piece, table: Table) -> int:
-    """How many of the last rows are totals, or remarks and stray cells set apart from the data."""
+def _footer_length(rows: Piece, table: TableFile) -> int:
+    """How many of the last rows are remarks or stray cells, set apart from the data."""
     tail, length = rows.cells(slice(-_FOOTER_ROWS, None)), 0
     numbers = rows.numbers[-_FOOTER_ROWS - 1 :].tolist()
     gaps = [1, *(b - a for a, b in pairwise(numbers))][-len(tail) :]
     edge = max({*range(table.width)} - table.unnamed, default=table.width) + 1
-    described = False  # `SD` above `Mean` is a statistic, but above `Total` it may be a state
     for back, row in enumerate(reversed(tail), 1):
-        words = [cells.tidy(str(cell)) for cell in row if cells.kind(cell) == "text"]
-        label = words[0].rstrip(":. ") if len(words) == 1 else ""
-        total, statistic = TOTAL.fullmatch(label), STATISTIC.fullmatch(label)
+        words = [cells.tidy(str(cell)) for cell in row if cells.form(cell) == "text"]
         alone = _filled(row) == 1 and table.width > 1
-        if (total or statistic) and not any(
-            words[0] in above for above in rows.cells(slice(-200, -back))
-        ):
-            described = described or bool(MEAN.fullmatch(label))
-            length = back if total or described else length
-        elif alone and (gaps[-back] > FAR or _filled(row[edge:])):
+        if alone and (gaps[-back] > FAR or _filled(row[edge:])):
             length = back
         elif not (alone and words):
             break
@@ -181,8 +217,8 @@ def _footer_length(rows: Piece, table: Table) -> int:
     return length
 
 
-def without_footer(pieces: Iterator[Piece], table: Table, hints: Hints) -> Iterator[Piece]:
-    """The pieces, less the totals and remarks at the end of the last."""
+def without_footer(pieces: Iterator[Piece], table: TableFile, hints: FileHints) -> Iterator[Piece]:
+    """The pieces, less the remarks at the end of the last."""
     last = None
     for piece in filter(len, pieces):
         if last is not None and len(piece) > max(_FOOTER_ROWS, hints.skip_footer or 0):
@@ -195,7 +231,7 @@ def without_footer(pieces: Iterator[Piece], table: Table, hints: Hints) -> Itera
         return
     length = _footer_length(last, table) if hints.skip_footer is None else hints.skip_footer
     if length:
-        last, start = last.part(slice(-length)), last.where(-min(length, len(last)))
-        table.note(f"Skipped totals or remarks from {start} on; --skip-footer overrides this.")
+        table.skip("below the data", last.source, last.numbers[-length:])
+        last = last.part(slice(-length))
     if len(last):
         yield last

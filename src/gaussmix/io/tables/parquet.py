@@ -8,9 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from gaussmix.data.cells import as_text, bound
-from gaussmix.io.tables.table import PIECE_CELLS, Filling, Hints, Piece, Table
+from gaussmix.columns.cells import as_text
+from gaussmix.columns.writing import Filling
+from gaussmix.io.tables.rows import chunk_of
+from gaussmix.io.tables.table import PIECE_CELLS, FileHints, Piece, TableFile
 from gaussmix.kernels.compile import Array
 
 try:
@@ -45,27 +48,27 @@ class Batch(Piece):
     def part(self, part: slice) -> Piece:
         return Batch(self.source, self.numbers[part], self.batch[part])
 
-    def columns(self, positions: Sequence[int], decimal: str) -> list[Array]:
-        return [
-            column.to_numpy(zero_copy_only=False)
-            if pa.types.is_floating(column.type) or pa.types.is_integer(column.type)
-            else np.fromiter(self._list(column), object, len(column))
-            for column in map(self.batch.column, positions)
-        ]
+    def frame(self, positions: Sequence[int], decimal: str | None) -> pd.DataFrame:
+        with _readable(self.source):
+            found = {j: self.batch.column(j) for j in positions}
+            for column in found.values():
+                column.validate(full=True)
+            return pd.DataFrame(
+                {j: own.to_pandas() for j, own in found.items()}, range(len(self)), copy=False
+            )
 
-    def filled(self, fillings: Sequence[Filling]) -> Piece:
-        # A column's type must be the same in every piece, so each of numbers holds floats.
+    def filled(self, fillings: Mapping[int, Filling]) -> Piece:
         columns = self.batch.columns
-        for j, values, gaps, _ in fillings:
-            kind = columns[j].type
-            if values.dtype == object:
-                plain = kind.value_type if pa.types.is_dictionary(kind) else kind
-                new = pa.array([as_text(v) for v in values.tolist()], pa.string(), mask=~gaps)
-                columns[j] = pc.if_else(gaps, new.cast(plain), columns[j].cast(plain)).cast(kind)
-            else:
-                columns[j] = pa.array(values).cast(
-                    kind if pa.types.is_floating(kind) else "float64"
-                )
+        for j, (gaps, cells) in fillings.items():
+            plain = kind.value_type if pa.types.is_dictionary(kind := columns[j].type) else kind
+            # A column's type must be the same in every piece, so one of whole numbers gets floats.
+            kind, plain = (pa.float64(),) * 2 if pa.types.is_integer(kind) else (kind, plain)
+            textual = pa.types.is_string(plain) or pa.types.is_large_string(plain)
+            new = pa.array([*map(as_text, cells)] if textual else cells).cast(plain, safe=False)
+            filled = (
+                pc.replace_with_mask(columns[j].cast(plain), gaps, new) if cells else columns[j]
+            )
+            columns[j] = filled.cast(kind)
         schema = self.batch.schema
         batch = pa.record_batch(columns, schema.names, metadata=schema.metadata)
         return Batch(self.source, self.numbers, batch)
@@ -109,19 +112,19 @@ def _batches(path: Path, source: str, schema: Any, keys: dict[str, Any]) -> Iter
             yield Batch(source, numbers, pa.record_batch(columns, schema=schema))
 
 
-def _table(source: str, schema: Any, pieces: Callable[[], Iterator[Piece]]) -> Table:
+def _table(source: str, schema: Any, pieces: Callable[[], Iterator[Piece]]) -> TableFile:
     with _readable(source):
         index = [schema.names.index(name) for name in _index_names(schema)]
-    return Table(source, "parquet", schema.names, len(schema), pieces, row_index=index)
+    return TableFile(source, "parquet", schema.names, len(schema), pieces, row_index=index)
 
 
-def open_parquet(path: Path, source: str, hints: Hints) -> Table:
+def open_parquet(path: Path, source: str, hints: FileHints) -> TableFile:
     with _opened(path, source) as file:
         schema = file.schema_arrow
     return _table(source, schema, lambda: _batches(path, source, schema, {}))
 
 
-def open_parts(folder: Path, parts: list[Path]) -> Table:
+def open_parts(folder: Path, parts: list[Path]) -> TableFile:
     """A folder's files as one table. A subfolder such as `year=2024` gives its rows a column."""
     schemas = []
     for part in parts:
@@ -148,26 +151,28 @@ def open_parts(folder: Path, parts: list[Path]) -> Table:
 class ParquetWriter:
     """Parquet columns keep their types. From other tables, unfitted columns are text."""
 
-    def __init__(self, path: Path, table: Table, used: Sequence[int]) -> None:
+    def __init__(self, path: Path, table: TableFile, used: Sequence[int]) -> None:
         self.path, self.table, self.used = path, table, used
         self.file: Any = None
 
-    def _own(self, rows: Piece, values: Array) -> list[Any]:
+    def _own(self, rows: Piece) -> list[Any]:
         if isinstance(rows, Batch):
             return rows.batch.columns
-        own = {j: pa.array(values[:, i], from_pandas=True) for i, j in enumerate(self.used)}
-        rest = [j for j in range(self.table.width) if j not in own]
-        cells = rows.cells() if rest or np.isnan(values).any() else []
-        for i, place in np.argwhere(np.isnan(values)):
-            if bound(as_text(cell := cells[i][self.used[place]]).strip())[0]:
-                raise ValueError(
-                    f"{rows.where(i)}: a Parquet number cannot be {cell!r:.40}; write csv."
+        names, own = [self.table.names[j] for j in self.used], {}
+        chunk = chunk_of(self.table, names, rows)
+        for j, name in zip(self.used, names, strict=True):
+            if not (raw := chunk[name]).numeric and (limits := raw.spread(raw.numbers.sides)).any():
+                raise chunk.fault(
+                    name, limits != 0, "holds {}, which is no Parquet number; write csv"
                 )
+            own[j] = pa.array(raw.values, from_pandas=True)
+        rest = [j for j in range(self.table.width) if j not in own]
+        cells = rows.cells() if rest else []
         own |= {j: pa.array([as_text(row[j]) for row in cells], pa.string()) for j in rest}
         return [own[j] for j in range(self.table.width)]
 
-    def write(self, rows: Piece, values: Array, added: Mapping[str, Array]) -> None:
-        columns = [*self._own(rows, values), *map(pa.array, added.values())]
+    def write(self, rows: Piece, added: Mapping[str, Array]) -> None:
+        columns = [*self._own(rows), *map(pa.array, added.values())]
         names = rows.batch.schema.names if isinstance(rows, Batch) else self.table.names
         part = pa.table(columns, names=[*names, *added])
         if self.file is None:

@@ -4,6 +4,7 @@ import glob
 import re
 import shutil
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from gaussmix.io.ordering import natural
 from gaussmix.io.tables.guards import OCTAVE_STARTS, check_archive
-from gaussmix.io.tables.table import Hints, Piece, Table
+from gaussmix.io.tables.table import FileHints, Piece, TableFile
 
 
 def expand(paths: Sequence[Path]) -> list[Path]:
@@ -35,7 +36,7 @@ def _is_parquet(path: Path) -> bool:
     return start.startswith(b"PAR1") and not start[4:].decode("latin-1").isprintable()
 
 
-def _open_folder(folder: Path) -> Table:
+def _open_folder(folder: Path) -> TableFile:
     """Parquet parts, as Spark and Dask write them. Their own records start with `_` or `.`."""
     if (folder / "_delta_log").is_dir():
         raise ValueError(f"{folder} is a Delta table, which keeps deleted rows; export it first.")
@@ -56,10 +57,17 @@ def _open_folder(folder: Path) -> Table:
     return open_parts(folder, sorted(parts, key=lambda path: natural(str(path))))
 
 
-def _opener(path: Path, source: str) -> Callable[[Path, str, Hints], Table]:
+def _opener(path: Path, source: str) -> Callable[[Path, str, FileHints], TableFile]:
     """The reader for what the file holds, whatever it is called. Each imports its own library."""
     with path.open("rb") as file:
-        start = file.read(8)
+        start = file.read(48)
+    # Before version 13, a Stata file starts with that number, its byte order and a 1.
+    stata = re.match(rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01\x00", start)
+    sas = start.startswith((b"HEADER RECORD*******LIB", bytes(12) + b"\xc2\xea\x81\x60"))
+    if stata or sas or start.startswith((b"$FL2", b"$FL3")):
+        from gaussmix.io.tables.statistics import open_sas, open_spss, open_stata
+
+        return open_stata if stata else open_sas if sas else open_spss
     zipped = start.startswith(b"PK\3\4")
     if zipped and all(name.endswith(".npy") for name in check_archive(path, source)):
         start = b"\x93NUMPY"
@@ -82,7 +90,7 @@ def _opener(path: Path, source: str) -> Callable[[Path, str, Hints], Table]:
     return open_text
 
 
-def _open(path: Path, hints: Hints, copy: Path) -> Table:
+def _open(path: Path, hints: FileHints, copy: Path) -> TableFile:
     piped = str(path) == "-"
     source = "stdin" if piped else str(path)
     if piped or not (path.is_file() or path.is_dir()):  # a pipe can be read only once
@@ -98,7 +106,7 @@ def _open(path: Path, hints: Hints, copy: Path) -> Table:
     return table
 
 
-def open_table(paths: Sequence[Path], hints: Hints, scratch: Path) -> Table:
+def open_table(paths: Sequence[Path], hints: FileHints, scratch: Path) -> TableFile:
     """The rows of the files, one after another. What comes from a pipe is kept in `scratch`."""
     first = _open(paths[0], hints, scratch / "0")
     if len(paths) == 1:
@@ -117,8 +125,11 @@ def open_table(paths: Sequence[Path], hints: Hints, scratch: Path) -> Table:
             yield from table.pieces()
             for note in table.notes:
                 whole.note(note)
+            for why, own in table.skipped.items():
+                whole.skipped[why] |= own
 
     source = f"{first.source} and {len(others)} more"
-    blank = {name: rows for table in [first, *others] for name, rows in table.blank_rows.items()}
-    whole = replace(first, source=source, pieces=pieces, matrix=None, notes=[], blank_rows=blank)
+    whole = replace(
+        first, source=source, pieces=pieces, matrix=None, notes=[], skipped=defaultdict(dict)
+    )
     return whole

@@ -29,8 +29,9 @@ _MOST_STRAYS = 10  # more cells than this, together, are data
 class Survey:
     """What a workbook's XML shows."""
 
-    trimmed: io.BytesIO | None = None  # the workbook without its stray cells, if it has any
+    trimmed: io.BytesIO | None = None  # the workbook as it is to be read, if that differs
     strays: list[str] = field(default_factory=list)
+    formulas: int = 0  # those without a value
     ods_merges: dict[str, list[Merge]] | None = None  # by sheet; Calamine does not give these
 
 
@@ -62,9 +63,24 @@ def _strays(first: Array, last: Array, source: str) -> Array:
     return np.flatnonzero(stray)
 
 
+def _with_formulas(xml: bytes, pending: bool, survey: Survey) -> bytes:
+    """A formula that no spreadsheet has worked out becomes text, which is not lost as a blank is.
+
+    openpyxl saves it with no value. XlsxWriter gives each one 0, and says that they are `pending`.
+    """
+    if b"</f>" not in xml:
+        return xml
+    zeros = pending and not re.search(rb"</f><v>(?!0</v>)", xml)
+    value = rb"(?:<v ?/>|<v></v>" + rb"|<v>0</v>" * zeros + rb")?"
+    cell = rb'<c( r="\w+"(?: s="\d+")?)(?: t="n")?><f(?: [^>]*)?>([^<]*)</f>' + value + rb"</c>"
+    xml, count = re.subn(cell, rb'<c\1 t="str"><v>=\2</v></c>', xml)
+    survey.formulas += count
+    return xml
+
+
 def _trim_xlsx(xml: bytes, source: str, survey: Survey) -> bytes:
-    """Empty cells, which have only a format, end in `/>` and do not count."""
-    found = re.findall(rb' r="([A-Z]{1,3}\d{1,10})"[^>/]*>', xml)
+    """Empty cells, which have only a format, are `<c/>` or `<c></c>` and do not count."""
+    found = re.findall(rb' r="([A-Z]{1,3}\d{1,10})"[^>/]*>(?!\s*</)', xml)
     names = np.array(found, "S13")
     places = np.zeros((len(names), 2), int)
     for mark in names.view(np.uint8).reshape(-1, 13).T:  # letters give the column, digits the row
@@ -144,8 +160,9 @@ def survey_workbook(path: Path, source: str) -> Survey:
         if name == "content.xml":
             parts[name] = _trim_ods(xml, source, survey)
         elif name.startswith("xl/worksheets/"):
-            parts[name] = _trim_xlsx(xml, source, survey)
-    if survey.strays:
+            pending = b'fullCalcOnLoad="1"' in parts.get("xl/workbook.xml", b"")
+            parts[name] = _with_formulas(_trim_xlsx(xml, source, survey), pending, survey)
+    if survey.strays or survey.formulas:
         survey.trimmed = io.BytesIO()
         with zipfile.ZipFile(survey.trimmed, "w") as archive:
             for name, content in parts.items():

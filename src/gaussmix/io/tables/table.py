@@ -1,21 +1,30 @@
 """What every reader gives: a table's names, and its rows in pieces."""
 
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from gaussmix.data.cells import as_text
+from gaussmix.columns.writing import Filling
 from gaussmix.kernels.compile import Array
 from gaussmix.limits import TABLE_COLUMNS
 
 PIECE_CELLS = 500_000
+SKIPPED = {
+    "above the data": "above the data, {}; --header-row overrides this",
+    "totals": "of totals, {}; --skip-footer 0 keeps them",
+    "below the data": "below the data, {}; --skip-footer overrides this",
+    "comments": "of comments, {}",
+    "blank": "with no cell filled, {}",
+}
 
 
 @dataclass(frozen=True)
-class Hints:
+class FileHints:
     """What the user says of a file. Each field is the command's option of the same name."""
 
     sheet: str | None = None
@@ -36,15 +45,6 @@ class Dialect:
     spaced: bool = False  # a space follows each delimiter
     newline: str = "\n"
     encoding: str = "utf-8"
-
-
-class Filling(NamedTuple):
-    """A column's values, which of them are new, and how the column writes one."""
-
-    position: int
-    values: Array
-    gaps: Array
-    written: Callable[[Any], Any]
 
 
 @dataclass
@@ -75,28 +75,24 @@ class Piece:
         """The text in the cells, without repeats. It may be split into its words."""
         return {cell for row in self.cells() for cell in row if isinstance(cell, str)}
 
-    def columns(self, positions: Sequence[int], decimal: str) -> list[Array]:
-        """Each column as an array: numeric if that takes no judgement, and otherwise of cells."""
-        rows = self.cells()
-        return [np.fromiter((row[j] for row in rows), object, len(rows)) for j in positions]
+    def frame(self, positions: Sequence[int], decimal: str | None) -> pd.DataFrame:
+        """Each column is numeric if that takes no judgement, and otherwise has the cells as they
+        are. `decimal` is the mark of plain numbers in text, unless that is in doubt."""
+        rows, found = self.cells(), {}
+        for j in positions:
+            column = [None if (cell := row[j]) == "" else cell for row in rows]
+            typed = {*map(type, column)} <= {float, int, type(None)}
+            found[j] = np.array(column, float) if typed else pd.Series(column, dtype=object)
+        return pd.DataFrame(found, range(len(rows)), copy=False)
 
-    def spellings(self, positions: Sequence[int]) -> list[tuple[Array, list[Any]]]:
-        """For each column, each row's place among its distinct cells, and those cells."""
-        found = []
-        for column in Piece.columns(self, positions, ".") if positions else []:
-            places: dict[Any, int] = {}
-            typed = (cell if isinstance(cell, bool) else as_text(cell) for cell in column)
-            found.append((np.array([places.setdefault(c, len(places)) for c in typed]), [*places]))
-        return found
-
-    def filled(self, fillings: Sequence[Filling]) -> "Piece":
+    def filled(self, fillings: Mapping[int, Filling]) -> "Piece":
         """The rows with their gaps filled, and each other cell as it was."""
-        if not any(filling.gaps.any() for filling in fillings):
+        if not any(filling.cells for filling in fillings.values()):
             return self
         rows = [row.copy() for row in self.cells()]
-        for j, values, gaps, written in fillings:
-            for i in np.flatnonzero(gaps):
-                rows[i][j] = written(values[i])
+        for j, (gaps, cells) in fillings.items():
+            for i, cell in zip(np.flatnonzero(gaps), cells, strict=True):
+                rows[i][j] = float(f"{cell:.12g}") if isinstance(cell, float) else cell
         return Cells(self.source, self.numbers, rows)
 
 
@@ -117,16 +113,40 @@ class Matrix(Piece):
         # Through text, so that the float32 nearest to 0.1 is not written as 0.10000000149.
         return (values.astype(str).astype(float) if values.dtype == "f4" else values).tolist()
 
-    def columns(self, positions: Sequence[int], decimal: str) -> list[Array]:
-        return [self.values[:, j] for j in positions]
+    def frame(self, positions: Sequence[int], decimal: str | None) -> pd.DataFrame:
+        own = (
+            self.values
+            if [*positions] == [*range(self.values.shape[1])]
+            else self.values[:, positions]
+        )
+        return pd.DataFrame(np.asarray(own, own.dtype.newbyteorder("=")), copy=False)
 
 
 @dataclass
-class Table:
+class Frame(Piece):
+    values: pd.DataFrame
+
+    def cells(self, part: slice = slice(None)) -> list[list[Any]]:
+        own = self.values.iloc[part]
+        return own.astype(object).where(own.notna(), None).to_numpy().tolist()
+
+    def frame(self, positions: Sequence[int], decimal: str | None) -> pd.DataFrame:
+        return self.values.iloc[:, positions]
+
+
+def spans(n: int, width: int) -> Iterator[tuple[slice, Array]]:
+    """The pieces of a table that is held whole, each with its rows' numbers."""
+    step = max(PIECE_CELLS // max(width, 1), 1)
+    for start in range(0, n, step):
+        yield slice(start, start + step), np.arange(start, min(start + step, n)) + 1
+
+
+@dataclass
+class TableFile:
     """`pieces` reads the rows afresh each time that it is called."""
 
     source: str
-    kind: str  # "text", "workbook", "parquet" or "array"
+    kind: str  # "text", "workbook", "parquet", "statistics" or "array"
     header: list[str] | None  # as the file has it
     width: int
     pieces: Callable[[], Iterator[Piece]]
@@ -135,8 +155,9 @@ class Table:
     notes: list[str] = field(default_factory=list)
     matrix: Array | None = None  # the whole table, if it is one array
     row_index: Sequence[int] = ()  # the columns that the file itself says are its index
-    # The numbers of each file's blank rows below the header, as far as `pieces` has read.
-    blank_rows: dict[str, set[int]] = field(default_factory=dict)
+    missing: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # its own, by column
+    # For each of `SKIPPED` and each file, the numbers of such rows, as far as they have been read.
+    skipped: dict[str, dict[str, set[int]]] = field(default_factory=lambda: defaultdict(dict))
 
     def __post_init__(self) -> None:
         if self.width > TABLE_COLUMNS:
@@ -144,16 +165,32 @@ class Table:
         given = [" ".join(name.split()) for name in self.header or [""] * self.width]
         tidy = [unicodedata.normalize("NFC", name) or f"x{j + 1}" for j, name in enumerate(given)]
         self.names = distinct(tidy)
+        self.places = {name: j for j, name in enumerate(self.names)}
         self.unnamed = {j for j, name in enumerate(given) if not name}
 
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
 
+    def skip(self, why: str, source: str, numbers: Iterable[int]) -> None:
+        if own := {*map(int, numbers)}:
+            self.skipped[why].setdefault(source, set()).update(own)
+
+    def skipped_counts(self) -> dict[str, int]:
+        return {why: sum(map(len, own.values())) for why, own in self.skipped.items() if own}
+
+    def all_notes(self) -> list[str]:
+        """With one for each sort of row that was skipped."""
+        found = []
+        for why, count in self.skipped_counts().items():
+            source, numbers = next(iter(self.skipped[why].items()))
+            where = f"{'from' if count > 1 else 'at'} {source}, row {min(numbers)}"
+            found.append(f"Skipped {count:,} row{'s' * (count > 1)} {SKIPPED[why].format(where)}.")
+        return found + self.notes
+
     def find(self, names: Sequence[str]) -> list[int | None]:
         """Each name's position. Case, spacing and punctuation count only to tell names apart."""
-        exact = {name: j for j, name in enumerate(self.names)}
-        loose: dict[str, int | None] = {}
+        exact, loose = self.places, dict[str, int | None]()
         for j, key in enumerate(map(_loose, self.names)):
             loose[key] = None if key in loose or not key else j
         asked = {exact[name] for name in names if name in exact}

@@ -19,8 +19,7 @@ import pandas as pd
 
 from gaussmix.io.tables import dialects
 from gaussmix.io.tables.layout import HEAD_ROWS, find_layout, without_footer
-from gaussmix.io.tables.table import Cells, Dialect, Hints, Piece, Table
-from gaussmix.kernels.compile import Array
+from gaussmix.io.tables.table import Cells, Dialect, FileHints, Piece, TableFile
 from gaussmix.limits import TABLE_LINE_CHARACTERS
 
 BLOCK_CHARACTERS = 4_000_000
@@ -63,21 +62,25 @@ class Lines(Piece):
             **options,
         )
 
-    def spellings(self, positions: Sequence[int]) -> list[tuple[Array, list[Any]]]:
-        frame = self._read(positions, dtype="category", na_filter=False) if positions else {}
-        return [(frame[j].array.codes, frame[j].array.categories.tolist()) for j in positions]
+    def without(self, places: Sequence[int]) -> Piece:
+        kept = np.delete(np.arange(len(self)), places)
+        text = "\n".join([*(self.lines[i] for i in kept), ""])
+        return Lines(self.source, self.numbers[kept], text, self.dialect)
 
-    def columns(self, positions: Sequence[int], decimal: str) -> list[Array]:
-        if not positions:
-            return []
-        if decimal == self.dialect.delimiter:
-            return super().columns(positions, decimal)
-        frame = self._read(positions, decimal=decimal, na_values=_COMMON_GAPS)
-        found = {j: column.to_numpy() for j, column in frame.items() if column.dtype.kind in "fiu"}
+    def frame(self, positions: Sequence[int], decimal: str | None) -> pd.DataFrame:
+        """A few rows show which columns may be plain numbers. 007 and 1,234 are not."""
+        first = dialects.reader(self.text.split("\n", 100)[:-1], self.dialect, strict=False)
+        some = list(zip(*islice(first, max(20_000 // (len(positions) + 1), 10)), strict=True))
+        plain = re.compile(rf" *(?!-?0\d)[-+\d{decimal}eE]* *|{'|'.join(_COMMON_GAPS)}").fullmatch
+        usable = decimal not in (None, self.dialect.delimiter)
+        likely = [j for j in positions if usable and all(map(plain, some[j]))]
+        frame = self._read(likely, decimal=decimal, na_values=_COMMON_GAPS) if likely else {}
+        found = {j: own.to_numpy() for j, own in frame.items() if own.dtype.kind in "fiu"}
+        # With no number beside it, NA may be a word.
+        found = {j: own for j, own in found.items() if own[0] == own[0] or not np.isnan(own).all()}
         if rest := [j for j in positions if j not in found]:
-            frame = self._read(rest, dtype=object, na_filter=False)
-            found |= {j: column.to_numpy() for j, column in frame.items()}
-        return [found[j] for j in positions]
+            found |= dict(self._read(rest, dtype=object, na_filter=False).items())
+        return pd.DataFrame({j: found[j] for j in positions}, range(len(self)), copy=False)
 
 
 @contextmanager
@@ -157,12 +160,13 @@ def _regular(block: str, dialect: Dialect, width: int) -> str | None:
     return None if re.search("\n" + blank, block) else block
 
 
-def _squared(piece: Cells, table: Table) -> Cells:
+def _squared(piece: Cells, table: TableFile) -> Cells:
     """Rows of the table's width. Missing cells at the end are blank; comment lines go."""
     width, kept = table.width, []
     for i, row in enumerate(piece.rows):
         if len(row) != width:
             if row[0].startswith(("#", "```")):
+                table.skip("comments", piece.source, [piece.numbers[i]])
                 continue
             vague = table.dialect.delimiter == " " and i < len(piece) - 1
             if "".join(row[width:]).strip() or vague:
@@ -177,12 +181,12 @@ def _squared(piece: Cells, table: Table) -> Cells:
     return Cells(piece.source, piece.numbers[kept], [piece.rows[i] for i in kept])
 
 
-def _blank_rows(blank: dict[int, int], table: Table) -> Iterator[int]:
+def _blank_rows(blank: dict[int, int], table: TableFile) -> Iterator[int]:
     """A blank row has its delimiters. An empty line is one only where there is one column."""
     return (number for number, width in blank.items() if width >= table.width)
 
 
-def _pieces(path: Path, table: Table, at: int) -> Iterator[Piece]:
+def _pieces(path: Path, table: TableFile, at: int) -> Iterator[Piece]:
     source, dialect = table.source, table.dialect
     with _opened(path, source, dialect.encoding) as file:
         lines = _lines(file, source)
@@ -196,7 +200,7 @@ def _pieces(path: Path, table: Table, at: int) -> Iterator[Piece]:
             else:  # a quoted cell may run on past the block
                 own = io.StringIO(block, newline="").readlines()
                 piece, blank, at = _records(chain(own, lines), dialect, source, at, at + len(own))
-                table.blank_rows[source].update(_blank_rows(blank, table))
+                table.skip("blank", source, _blank_rows(blank, table))
                 yield _squared(piece, table)
 
 
@@ -211,7 +215,7 @@ def _encoding(path: Path, source: str, given: str | None) -> str:
         return "utf-8-sig" if name == "utf-8" and file.read(1) == "\ufeff" else name
 
 
-def open_text(path: Path, source: str, hints: Hints) -> Table:
+def open_text(path: Path, source: str, hints: FileHints) -> TableFile:
     csv.field_size_limit(TABLE_LINE_CHARACTERS)
     encoding = _encoding(path, source, hints.encoding)
     with _opened(path, source, encoding) as file:
@@ -228,7 +232,7 @@ def open_text(path: Path, source: str, hints: Hints) -> Table:
         head, blank, _ = _records(chain(first, rest), dialect, source, 1, len(first) + 1)
     quoted = dialect.delimiter in " \t" or first[0].startswith('"')
     layout = find_layout(head, hints, row_names=quoted)
-    table = Table(
+    table = TableFile(
         source,
         "text",
         layout.header,
@@ -236,8 +240,8 @@ def open_text(path: Path, source: str, hints: Hints) -> Table:
         lambda: without_footer(_pieces(path, table, layout.start), table, hints),
         dialect,
         layout.decimal,
-        layout.notes,
     )
     top = max(head.numbers[head.numbers < layout.start], default=0)
-    table.blank_rows[source] = {number for number in _blank_rows(blank, table) if number > top}
+    table.skip("above the data", source, layout.skipped)
+    table.skip("blank", source, (number for number in _blank_rows(blank, table) if number > top))
     return table

@@ -1,10 +1,14 @@
 """Rows that sum up other rows. A label only raises the question, and the numbers answer it."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
 import numpy as np
+from scipy.special import ndtr
 
+from gaussmix.columns.chunks import Chunk
 from gaussmix.io.tables.table import Piece
 from gaussmix.kernels.compile import Array
 
@@ -23,101 +27,151 @@ MEAN = re.compile(_WORD.format(_MEANS) + "|平均值?", re.IGNORECASE)
 TOTAL = re.compile(f"{_WORD.format(_SUMS)}|{_UNSPACED}|{MEAN.pattern}", re.IGNORECASE)
 STATISTIC = re.compile(_WORD.format(_STATISTICS), re.IGNORECASE)
 _MOST_VOTES = 200  # after this many misses, and no total, the labels are just words in the data
+_MOST_ROWS = 12  # of totals and statistics together
+_PROOF = np.log(10)  # the further odds that chance must be against
 
 
-def _agreement(row: Array, total: Array, count: Array) -> int:
-    """0, unless most of a row's numbers are a run's sums or means, to the digits that are shown.
+def _run(values: Array) -> Array:
+    """Each column's count of numbers, their sum, and the sum of their squares."""
+    present, values = ~np.isnan(values), np.nan_to_num(values.astype(float)).clip(-1e100, 1e100)
+    return np.array(
+        [present.sum(axis=0), values.sum(axis=0), np.einsum("ij,ij->j", values, values)]
+    )
 
-    Then each sum counts 2, and each mean 1, since an ordinary cell can lie on the mean by chance.
-    """
-    shown = ~np.isnan(row) & (row != 0)
-    row, total, count = row[shown], total[shown], count[shown]
+
+def _evidence(row: Array, run: Array) -> float | None:
+    """None, unless most of a row's numbers are a run's sums or means, to the digits that are
+    shown. Then it is the log of the odds against an ordinary row of the run doing the same."""
+    shown = ~np.isnan(row) & (row != 0) & (run[0] > 0)
+    row, (count, total, squares) = row[shown], run[:, shown]
     steps = 10.0 ** -np.arange(7)[:, None]
     exact = np.isclose(np.rint(row / steps) * steps, row, rtol=1e-7, atol=0)
-    step, size = np.where(exact, steps, 1e-6).max(axis=0), np.abs(row)
+    step, size, mean = np.where(exact, steps, 1e-6).max(axis=0), np.abs(row), total / count
     # The rounding errors of a run's cells add up, and a total may be of the unrounded values.
-    sums = np.abs(row - total) <= np.clip(0.51 * step, 0.005 * size, 0.02 * size)
-    means = np.abs(row * count - total) < (0.51 * step + 1e-6 * size) * count
-    means &= (step < 1).any() | (size >= 100)  # small counts are near their mean all the time
-    most = 2 * (sums | means).sum() + sums.any() > len(row)
-    return int(most * (2 * sums + means).sum())
+    slack = np.clip(0.51 * step, 0.005 * size, 0.02 * size)
+    sums, means = np.abs(row - total) <= slack, np.abs(row - mean) < 0.51 * step + 1e-6 * size
+    if 2 * (sums | means).sum() + sums.any() <= len(row):
+        return None
+    # A sum is told from a row by its size. In a column that hardly varies, any row is the mean.
+    spread = np.sqrt(np.maximum(squares / count - mean**2, 0.0)) + step * (0.5 * sums + 1e-9)
+    reach, target = np.where(sums, slack, 0.51 * step), np.where(sums, total - mean, 0.0)
+    chances = (ndtr((target + reach) / spread) - ndtr((target - reach) / spread)).clip(1e-4, 1.0)
+    return float(-np.log(chances[(sums | means) & (count > 1)]).sum())
 
 
-def _blocks(rows: Piece) -> dict[int, list[range]]:
-    """By column, the stretches of rows that are labelled as totals.
+def _blocks(rows: Piece) -> Iterator[tuple[int, Sequence[Any], list[range]]]:
+    """For each column that has any, its cells and the stretches that are labelled as totals.
 
     `SD` and `Max` can be places and people, so they count only in a column that also has `Mean`.
     """
-    if not any(map(TOTAL.search, rows.words())):
-        return {}
-    blocks = defaultdict(list)
-    for j, column in enumerate(zip(*rows.cells(), strict=True)):
+    labelled = any(map(TOTAL.search, rows.words()))
+    for j, column in enumerate(zip(*rows.cells(), strict=True) if labelled else ()):
         texts = {cell for cell in column if isinstance(cell, str)}
         if totals := set(filter(TOTAL.search, texts)):
             described = any(map(MEAN.search, totals))
             labels = totals | set(filter(STATISTIC.search, texts) if described else ())
             edges = np.flatnonzero(np.diff([0, *(cell in labels for cell in column), 0]))
-            for start, stop in edges.reshape(-1, 2):
-                if totals.intersection(column[start:stop]):
-                    blocks[j].append(range(start, stop))
-    return blocks
+            each = (range(start, stop) for start, stop in edges.reshape(-1, 2).tolist())
+            yield j, column, [b for b in each if totals.intersection(column[b.start : b.stop])]
 
 
-def _run(values: Array) -> Array:
-    """Each column's sum, and its count of numbers."""
-    present = ~np.isnan(values)
-    return np.array([values.sum(axis=0, where=present, dtype=float), present.sum(axis=0)])
-
-
-class LabelledTotals:
+class Totals:
     """Finds totals, piece by piece.
 
     A column's labels, such as `North Total`, mark totals if two in three are on the sums or means
-    of the rows above, or two in three on those of the rows below.
+    of the rows above, or of those below, and chance would not have that.
     """
 
     def __init__(self) -> None:
         self.source: str | None = None
-        self.hits: Counter[tuple[int, str]] = Counter()
-        self.misses: Counter[tuple[int, str]] = Counter()
-        self.agreement: Counter[tuple[int, str]] = Counter()
+        self.names: list[str] = []  # of the columns of numbers
+        # By column and side: the hits, the misses and the evidence.
+        self.votes: dict[tuple[int, int], Array] = defaultdict(lambda: np.zeros(3))
         self.proven: set[int] = set()  # the columns whose labels mark totals
-        self.whole: Array | float = 0.0  # the `_run` of the file's earlier pieces
+        self.labels: set[str] = set()  # those of rows that have added up
+        self.whole: Array | float = 0.0  # the `_run` of the file's earlier rows of data
         self.before: dict[int, Array] = {}  # and of those down to each column's last label
+        self.last: tuple[Piece, int, Array] | None = (
+            None  # the last row of data: its place and numbers
+        )
 
-    def _vote(self, j: int, side: str, block: Array, run: Array) -> None:
-        agreement = max(_agreement(row, *run) for row in block[:20])
-        if run[1].any() and not agreement:
-            self.misses[j, side] += 1
-        elif run[1].max() > 1:  # any repeated row is the sum of the one before it
-            self.hits[j, side] += 1
-            self.agreement[j, side] += agreement
+    def _in_column(
+        self, j: int, column: Sequence[Any], blocks: list[range], values: Array
+    ) -> list[int]:
+        ends = zip([0, *(b.stop for b in blocks)], [*(b.start for b in blocks), None], strict=True)
+        runs = [_run(values[start:stop]) for start, stop in ends]
+        wholes = self.whole + np.cumsum(runs, axis=0)
+        runs[0] = runs[0] + self.whole - self.before.get(j, 0.0)
+        self.before[j], found = wholes[-2], list[int]()
+        for block, above, below, whole in zip(blocks, runs, runs[1:], wholes, strict=False):
+            if j not in self.proven and min(self.votes[j, 0][1], self.votes[j, 1][1]) > _MOST_VOTES:
+                return []
+            rows, adds_up = values[block] if len(block) <= _MOST_ROWS else [], False
+            for side, own in enumerate([(above, whole), (below,)]):
+                each = [e for run in own for row in rows if (e := _evidence(row, run)) is not None]
+                # Odds of ten to one are what a row needs to say anything at all.
+                evidence = max(each, default=0.0) - np.log(10 * len(block))
+                self.votes[j, side] += [
+                    evidence > 0,
+                    own[0][0].any() and not each,
+                    max(evidence, 0),
+                ]
+                adds_up |= bool(each)
+            labels = [column[i] for i in block]
+            self.labels.update(labels if adds_up else ())
+            # One that is out of date still counts, if its label is one of theirs or its group's.
+            group = TOTAL.sub("", labels[0]).strip(" :-") in ("", str(column[block.start - 1]))
+            found += (
+                block
+                if adds_up or (len(block) <= 2 and (group or labels[0] in self.labels))
+                else []
+            )
+        for hits, misses, evidence in self.votes[j, 0], self.votes[j, 1]:
+            if hits >= 2 * misses and evidence >= _PROOF * (1 + misses):
+                self.proven.add(j)
+        return found if j in self.proven else []
 
-    def find(self, rows: Piece, values: Array) -> list[int]:
+    def find(self, rows: Piece, chunk: Chunk) -> list[int]:
         """The places of the totals among these rows."""
-        if not self.proven and self.misses.total() > _MOST_VOTES:
-            return []
         if rows.source != self.source:
             self.source, self.whole, self.before = rows.source, 0.0, {}
-        found: set[int] = set()
-        whole = self.whole + _run(values)
-        for j, blocks in _blocks(rows).items():
-            voters = blocks[:_MOST_VOTES]
-            starts, stops = [b.start for b in blocks[: _MOST_VOTES + 1]], [b.stop for b in voters]
-            ends = zip([0, *stops], [*starts, None], strict=False)
-            runs = [_run(values[start:stop]) for start, stop in ends]
-            runs[0] += self.whole - self.before.get(j, 0.0)
-            self.before[j] = whole - _run(values[blocks[-1].stop :])
-            for block, above, below in zip(voters, runs, runs[1:], strict=False):
-                self._vote(j, "above", values[block], above)
-                self._vote(j, "below", values[block], below)
-            for side in (j, "above"), (j, "below"):
-                if self.hits[side] >= 2 * self.misses[side] and self.agreement[side] >= 2:
-                    self.proven.add(j)
-            if j in self.proven:
-                found.update(*blocks)
-        self.whole = whole
+            self.names = [
+                n
+                for n in chunk.frame
+                if n in chunk.numeric or 2 * np.isnan(chunk[n].values).sum() < len(chunk)
+            ]
+        if not self.names:
+            return []
+        values, found = chunk.matrix(self.names), set[int]()
+        if self.proven or sum(own[1] for own in self.votes.values()) <= _MOST_VOTES:
+            for j, column, blocks in _blocks(rows):
+                found.update(self._in_column(j, column, blocks, values))
+        if len(kept := np.delete(np.arange(len(rows)), [*found])):
+            self.whole = self.whole + _run(values[kept] if found else values)
+            self.last = rows, kept[-1], values[kept[-1]]
         return sorted(found)
+
+    def refuse_unlabelled(self, head: Chunk, names: Collection[str], footer: bool) -> None:
+        """Stop at a row that may well be totals, where no label settles it, by these columns."""
+        if not (kept := [i for i, name in enumerate(self.names) if name in names]) or not self.last:
+            return
+        if (
+            i := _unlabelled_subtotal(head.matrix([self.names[i] for i in kept])[:20_000])
+        ) is not None:
+            raise ValueError(
+                f"{head.source}, row {head.frame.index[i]} is the sum of the rows beside it, and so are later rows; "
+                "delete these subtotals, label them as Total, or keep them with --skip-footer 0."
+            )
+        rows, place, last = self.last[0], self.last[1], self.last[2][kept]
+        (count, total, _), shown = np.asarray(self.whole)[:, kept], ~np.isnan(last) & (last != 0)
+        # With a label, it is enough that it is about their size, as a total that is out of date is.
+        labelled = any(TOTAL.search(str(cell)) for cell in rows.cells(slice(place, place + 1))[0])
+        sums = np.isclose(2 * last, total, rtol=0.3 if labelled else 1e-6, atol=0) & (count > 8)
+        if footer and shown.any() and sums[shown].all():
+            raise ValueError(
+                f"{rows.where(place)} holds the totals of the rows above, or nearly; leave it out with "
+                "--skip-footer 1, or keep it with --skip-footer 0."
+            )
 
 
 def _first_sum(values: Array) -> int | None:
@@ -129,7 +183,7 @@ def _first_sum(values: Array) -> int | None:
     return int(sums.argmax()) + 1 if sums.any() else None
 
 
-def unlabelled_subtotal(values: Array) -> int | None:
+def _unlabelled_subtotal(values: Array) -> int | None:
     """A row that sums up its group, if the first groups each end with one, or each start with one.
 
     One such row can be chance, and so can a few among small counts.

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-from gaussmix.data import cells
+from gaussmix.columns import cells
 from gaussmix.io.tables.layout import FAR, HEAD_ROWS, find_layout, without_footer
 from gaussmix.io.tables.sheet_xml import Merge, Survey, survey_workbook
-from gaussmix.io.tables.table import Cells, Hints, Table, listed
+from gaussmix.io.tables.table import Cells, FileHints, TableFile, listed
 
 
 @dataclass
@@ -40,7 +40,7 @@ def _spread(rows: dict[int, list[Any]], merges: list[Merge], left: int) -> None:
                 rows[i], tops[i] = [""] * width, top
             elif i > top and not cells.is_blank(rows[i][j]) and rows[i][j] != value:
                 break  # in the ods files that pandas writes, a merge runs on over the next
-            for k in across if cells.kind(value) == "number" else [j]:
+            for k in across if cells.form(value) == "number" else [j]:
                 rows[i][k] = value if cells.is_blank(rows[i][k]) else rows[i][k]
     rows.update({i: [] for i, top in tops.items() if rows[i] == rows[top]})
 
@@ -60,6 +60,10 @@ def _is_blank(row: list[Any]) -> bool:
     return row.count("") == len(row) or all(map(cells.is_blank, row))
 
 
+def _is_data(row: list[Any]) -> bool:
+    return len(row) - row.count("") > 2 or any(cells.form(cell) == "number" for cell in row)
+
+
 def _choose(book: Any, source: str, asked: str | None, survey: Survey) -> tuple[_Sheet, list[str]]:
     """The sheet asked for, or else the first that holds a table rather than a few notes."""
     names = book.sheet_names
@@ -71,10 +75,7 @@ def _choose(book: Any, source: str, asked: str | None, survey: Survey) -> tuple[
         return _rows(book, name, source, survey), []
     shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
     sheets = {name: _rows(book, name, source, survey) for name in shown or names}
-    sizes = {
-        name: sum(any(cells.kind(c) == "number" for c in row) for row in sheet.rows[:100])
-        for name, sheet in sheets.items()
-    }
+    sizes = {name: sum(_is_data(row) for row in sheet.rows[:100]) for name, sheet in sheets.items()}
     tables = [name for name, size in sizes.items() if 5 * size >= max(sizes.values())]
     if not tables:
         raise ValueError(f"{source} has no sheets.")
@@ -82,7 +83,7 @@ def _choose(book: Any, source: str, asked: str | None, survey: Survey) -> tuple[
     return sheets[tables[0]], [note] if len(tables) > 1 else []
 
 
-def open_workbook(path: Path, source: str, hints: Hints) -> Table:
+def open_workbook(path: Path, source: str, hints: FileHints) -> TableFile:
     survey = survey_workbook(path, source)
     try:
         with (
@@ -94,18 +95,24 @@ def open_workbook(path: Path, source: str, hints: Hints) -> Table:
         raise ValueError(f"{source} cannot be read as a workbook: {error}.") from None
     if survey.strays:
         notes.append(f"Skipped stray cells, far from any table: {listed(survey.strays)}.")
+    if survey.formulas:
+        notes.append(
+            f"{survey.formulas:,} formulas have no saved value, and are read as text; to have "
+            "them worked out, open the workbook in a spreadsheet and save it."
+        )
     layout = find_layout(sheet.part(slice(HEAD_ROWS + max(hints.header_row or 0, 0))), hints)
     start = int(np.searchsorted(sheet.numbers, layout.start))
     body = Cells(source, sheet.numbers[start:], sheet.rows[start:])
     top = sheet.numbers[start - 1] if start else layout.start
-    table = Table(
+    table = TableFile(
         source,
         "workbook",
         layout.header,
         layout.width,
         lambda: without_footer(iter([body]), table, hints),
         decimal=layout.decimal,
-        notes=notes + layout.notes,
-        blank_rows={source: {number for number in sheet.blank if number > top}},
+        notes=notes,
     )
+    table.skip("above the data", source, layout.skipped)
+    table.skip("blank", source, (number for number in sheet.blank if number > top))
     return table

@@ -13,9 +13,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from gaussmix.data import cells
+from gaussmix.columns import cells
 from gaussmix.io.tables import digits
-from gaussmix.io.tables.table import Dialect, Piece, Table
+from gaussmix.io.tables.table import Dialect, Piece, TableFile
 from gaussmix.io.tables.text import Lines
 from gaussmix.kernels.compile import Array
 from gaussmix.limits import SHEET_COLUMNS, SHEET_ROWS
@@ -24,11 +24,11 @@ TEXT_FORMATS = ("csv", "tsv", "txt")
 
 
 class Writer(Protocol):
-    def write(self, rows: Piece, values: Array, added: Mapping[str, Array]) -> None:
-        """Add rows. `values` are their measurements, and `added` our columns."""
+    def write(self, rows: Piece, added: Mapping[str, Array]) -> None:
+        """Add rows. `added` are our columns."""
 
 
-def usual_format(table: Table, path: Path) -> str:
+def usual_format(table: TableFile, path: Path) -> str:
     """The format that is nearest to the input's."""
     if table.kind == "text":
         if path.name.lower().removesuffix(".gz").endswith(".csv"):
@@ -61,7 +61,7 @@ def check_room(form: str | None, width: int, lengths: Iterable[int]) -> None:
         )
 
 
-def our_names(table: Table, names: Sequence[str]) -> list[str]:
+def our_names(table: TableFile, names: Sequence[str]) -> list[str]:
     """Names for added columns. If any is taken, they all get the same `_2`, `_3` and so on."""
     taken, suffix, copy = {name.casefold() for name in table.names}, "", 1
     while any((name + suffix).casefold() in taken for name in names):
@@ -74,12 +74,12 @@ def defused(text: str) -> str:
     bare = text.lstrip()
     if bare[:1] not in ("=", "+", "-", "@") or not bare.strip("- "):
         return text
-    number = cells.amount(cells.tidy(bare))
+    number = cells.number(bare)
     return text if number or bare.casefold() in ("-inf", "+inf", "-nan") else "'" + text
 
 
 class TextWriter:
-    def __init__(self, path: Path, table: Table, used: Sequence[int], dialect: Dialect) -> None:
+    def __init__(self, path: Path, table: TableFile, used: Sequence[int], dialect: Dialect) -> None:
         self.table, self.dialect, self.all_numbers = table, dialect, len(used) == table.width
         keeps_commas = table.kind == "text" and dialect.delimiter != ","
         self.decimal = (keeps_commas and table.decimal) or "."
@@ -127,7 +127,7 @@ class TextWriter:
         rows = [list(row) for row in zip(*map(digits.rounded, columns), strict=True)]
         return [mark + line + newline for line in self._lines(rows)]
 
-    def write(self, rows: Piece, values: Array, added: Mapping[str, Array]) -> None:
+    def write(self, rows: Piece, added: Mapping[str, Array]) -> None:
         if not self.started:
             header = [*(self.table.header or self.table.names), *added]
             self.file.write(self._lines([header])[0] + self.dialect.newline)
@@ -152,7 +152,7 @@ class LabelWriter:
         header = {"descr": "<i4", "fortran_order": False, "shape": (self.n,)}
         np.lib.format.write_array_header_1_0(self.file, header)
 
-    def write(self, rows: Piece, values: Array, added: Mapping[str, Array]) -> None:
+    def write(self, rows: Piece, added: Mapping[str, Array]) -> None:
         self.file.write(next(iter(added.values())).astype("<i4").data)
         self.n += len(rows)
 
@@ -163,9 +163,9 @@ class LabelWriter:
 
 
 def open_writer(
-    path: Path, form: str, table: Table, used: Sequence[int], source: Path
+    path: Path, form: str, table: TableFile, used: Sequence[int], source: Path
 ) -> AbstractContextManager[Writer]:
-    """A writer for a `with` block. `used` are the positions of the measurements."""
+    """A writer for a `with` block. `used` are the positions of the plain numbers."""
     if form == "xlsx":
         from gaussmix.io.tables.xlsx import open_sheet
 

@@ -12,9 +12,9 @@ from typing import Any
 import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError
 
-from gaussmix.data.cells import as_text
+from gaussmix.columns.cells import as_text
 from gaussmix.io.tables.digits import rounded
-from gaussmix.io.tables.table import Piece, Table
+from gaussmix.io.tables.table import Piece, TableFile
 from gaussmix.kernels.compile import Array
 from gaussmix.limits import SHEET_COLUMNS, SHEET_ROWS
 
@@ -27,7 +27,7 @@ _DATES = {
 
 
 class SheetWriter:
-    def __init__(self, book: Any, table: Table) -> None:
+    def __init__(self, book: Any, table: TableFile) -> None:
         self.book = book
         self.sheet, self.table, self.row = self.book.add_worksheet(), table, 0
         self.dates = {kind: self.book.add_format({"num_format": f}) for kind, f in _DATES.items()}
@@ -63,7 +63,7 @@ class SheetWriter:
             )
         self.row += 1
 
-    def write(self, rows: Piece, values: Array, added: Mapping[str, Array]) -> None:
+    def write(self, rows: Piece, added: Mapping[str, Array]) -> None:
         if not self.row:
             header = [*(self.table.header or self.table.names), *added]
             for j, name in enumerate(header):
@@ -75,7 +75,7 @@ class SheetWriter:
 
 
 @contextmanager
-def open_sheet(path: Path, table: Table) -> Iterator[SheetWriter]:
+def open_sheet(path: Path, table: TableFile) -> Iterator[SheetWriter]:
     """The workbook is put together only if the work succeeds. Its parts are always removed."""
     with tempfile.TemporaryDirectory("", ".scratch-", path.parent) as parts:
         options = {"constant_memory": True, "remove_timezone": True, "use_zip64": True}

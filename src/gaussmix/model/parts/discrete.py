@@ -88,10 +88,8 @@ class Discrete(Part[Probabilities]):
 
     def expect_alone(self, params: Probabilities, log_weights: Array, block: Block) -> Stats:
         table, k, (cells, lines) = self._log_table(params), len(log_weights), self._cells(block)
-        sums, bias = (
-            levels.aligned_zeros(len(table) + 1, table.shape[1]),
-            np.full(table.shape[1], -1e300),
-        )
+        sums = levels.aligned_zeros(len(table) + 1, table.shape[1])
+        bias = np.full(table.shape[1], -1e300)
         bias[:k], weights = log_weights, np.ascontiguousarray(block.counts, float)
         work = levels.aligned_zeros(levels.TILE, len(bias)), np.empty(levels.TILE), lines
         log_likelihood = levels.fused_pass()(cells, self.starts, table, sums, weights, bias, work)

@@ -10,6 +10,7 @@ import numpy as np
 from gaussmix.kernels import covariance
 from gaussmix.kernels.compile import Array
 from gaussmix.kernels.regularise import OWN, regularise
+from gaussmix.limits import COVARIANCE_CELLS
 
 CODES = (
     *("EII", "VII", "EEI", "VEI", "EVI", "VVI"),
@@ -143,3 +144,11 @@ def as_matrices(covariances: Array) -> Array:
 def variances(covariances: Array) -> Array:
     """(K, d) from either that or matrices of shape (K, d, d)."""
     return covariances if covariances.ndim == 2 else covariances.diagonal(0, 1, 2)
+
+
+def check_size(k: int, d: int, diagonal: bool) -> None:
+    if k * d * (1 if diagonal else d) > COVARIANCE_CELLS:
+        raise ValueError(
+            f"{k} covariances on {d:,} columns are past the limit of {COVARIANCE_CELLS:,} "
+            'numbers; use covariance_type="diag" or FactorMixture.'
+        )

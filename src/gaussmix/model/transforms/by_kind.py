@@ -3,6 +3,7 @@
 An amount is raised to a power, where 0 is the logarithm, and a share may become its logit. A
 column with point masses gains a discrete column that says at which of them a cell is, if any.
 Such a cell is missing among the continuous ones, so the others stay correlated with the rest.
+Covariates go to the gate, as the block's terms.
 """
 
 from dataclasses import dataclass, replace
@@ -13,9 +14,10 @@ import numpy as np
 from scipy.special import expit
 
 from gaussmix.data.block import Block
-from gaussmix.data.schema import Column, Schema
+from gaussmix.data.schema import NEW, Column, Design, Schema, looked_up
 from gaussmix.kernels.compile import Array
 from gaussmix.kernels.levels import CATEGORY, COUNT, RATING
+from gaussmix.model.logit import TERMS
 from gaussmix.model.parts.censored import SIDES
 from gaussmix.model.transform import Transform
 
@@ -60,21 +62,10 @@ class Discretised(NamedTuple):
     n_levels: int
 
 
-def pools(column: Column) -> Array:
-    """Each level's place once the rare ones are pooled, after all the others."""
-    common = np.ones(len(column.levels), bool)
-    common[list(column.rare)] = False
-    return np.where(common, common.cumsum() - 1, common.sum())
-
-
 def within_pools(column: Column) -> Array:
     """Each level's share of its pool."""
-    sizes, places = np.array(column.sizes), pools(column)
+    sizes, places = np.array(column.sizes), column.pools
     return sizes / np.bincount(places, sizes)[places]
-
-
-def _looked_up(table: Array, codes: Array, blank: float = np.nan) -> Array:
-    return np.append(table, blank)[np.where(np.isnan(codes), -1, codes).astype(np.intp)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,20 +76,39 @@ class ByKind(Transform):
     @cached_property
     def discrete(self) -> list[Discretised]:
         found = []
-        for j, column in enumerate(self.schema.columns):
-            if column.kind == "count":  # its last level is all that lies above the rows' range
+        for j in self.schema.positions("modelled"):
+            if (
+                column := self.schema.columns[j]
+            ).kind == "count":  # its last level is all that lies above the rows' range
                 found.append(Discretised(j, COUNT, int(column.high) + 2))
             elif column.masses:
                 found.append(Discretised(j, CATEGORY, len(column.masses) + 1))
             elif column.levels:
                 family = RATING if column.kind == "rating" else CATEGORY
-                found.append(Discretised(j, family, pools(column).max() + 1))
+                found.append(Discretised(j, family, column.pools.max() + 1))
         return found
 
     @cached_property
     def _continuous(self) -> list[tuple[int, Column, float]]:
         each = zip(self.schema.continuous, self.powers, strict=True)
         return [(j, self.schema.columns[j], power) for j, power in each]
+
+    @cached_property
+    def covariates(self) -> Design:
+        return self.schema.design("covariate")
+
+    @cached_property
+    def _term_ranges(self) -> Array:
+        """The middle of each covariate's term, and half its range."""
+        each = (self.schema.columns[j] for j in self.covariates.sources)
+        ranges = [(0, 1) if c.coded else ((c.high + c.low) / 2, (c.high - c.low) / 2) for c in each]
+        return np.reshape(ranges, (-1, 2)).T
+
+    @property
+    def term_units(self) -> Array:
+        """What takes coefficients of the block's terms to those of the covariates' own."""
+        middles, halves = self._term_ranges
+        return np.vstack([np.append(1.0, -middles / halves), np.diag(np.append(1, 1 / halves))[1:]])
 
     @property
     def scale_names(self) -> list[str]:
@@ -140,16 +150,22 @@ class ByKind(Transform):
                 out[:] = self._at_mass(column, values, 0.0 if sides is None else sides[:, i])
                 rows[i, out > 0] = np.nan
             elif family == COUNT:
-                out[:] = np.minimum(values, n_levels - 1)
+                out[:] = np.rint(values).clip(0, n_levels - 1)
             elif column.coded:
-                out[:] = _looked_up(pools(column), values) if column.rare else values
+                out[:] = looked_up(column.pools, values)
             else:
                 out[:] = np.rint(np.interp(values, column.levels, np.arange(n_levels)))
         extras = dict(block.extras) | ({} if sides is None else {SIDES: sides.astype(np.int8)})
+        if len(self.covariates.sources):
+            terms = (self.covariates.rows(cells) - self._term_ranges[0]) / self._term_ranges[1]
+            extras[TERMS] = np.c_[np.ones(len(terms)), terms] + 0 * terms.sum(axis=1, keepdims=True)
         return replace(block, rows=rows.T, gaps=bool(np.isnan(rows[:m]).any()), extras=extras)
 
     def log_jacobian(self, block: Block) -> Array:
-        """With the chance of a rare level within its pool, and of a count within the tail."""
+        """With the chance of a rare level within its pool, and of a value that the fit never saw.
+
+        A new level counts as half a row. Past the ends of a scale, the tail is geometric.
+        """
         cells = np.asarray(block.on_host().rows, float)
         total, sides = np.zeros(len(cells)), self._sides(cells)
         for i, (j, column, power) in enumerate(self._continuous):
@@ -158,16 +174,23 @@ class ByKind(Transform):
                 plain &= sides is None or sides[:, i] == 0
                 total += np.where(plain, scaled(column, power, cells[:, j])[1], 0.0)
         for j, family, n_levels in self.discrete:
-            if (column := self.schema.columns[j]).rare:
-                total += _looked_up(np.log(within_pools(column)), cells[:, j], 0.0)
-            elif family == COUNT:  # the tail is geometric, with a mean of a tenth of the range
-                excess, mean = cells[:, j] - (n_levels - 1), 1 + n_levels / 10
+            column, values = self.schema.columns[j], cells[:, j]
+            unseen = -np.log(2 * sum(column.sizes) + 2)
+            if column.coded:
+                total += np.where(values == NEW, unseen, 0.0)
+                total += looked_up(np.log(within_pools(column)), values, 0.0) if column.rare else 0
+            elif family == COUNT:  # with a mean of a tenth of the range
+                excess, mean = np.maximum(values - (n_levels - 1), -values - 1), 1 + n_levels / 10
                 total -= np.where(excess >= 0, excess * np.log1p(1 / mean) + np.log1p(mean), 0.0)
+            elif column.levels:
+                excess = np.maximum(values - column.high, column.low - values)
+                steps = excess * (n_levels - 1) / (column.high - column.low or 1.0)
+                total += np.where(steps > 1e-3, unseen - steps * np.log(2), 0.0)
         return total
 
     def backward(self, rows: Array, rng: np.random.Generator | None = None) -> Array:
-        """A pool gives its commonest level, or with an `rng` any of its levels."""
-        cells, m = np.empty((len(rows), len(self.schema.columns))), len(self.powers)
+        """A pool gives its commonest level, or with an `rng` any. A covariate is missing."""
+        cells, m = np.full((len(rows), len(self.schema.columns)), np.nan), len(self.powers)
         for i, (j, column, power) in enumerate(self._continuous):
             cells[:, j] = unscaled(column, power, rows[:, i])
             if column.kind != "measurement":  # the bounds themselves belong to the point masses
@@ -178,18 +201,18 @@ class ByKind(Transform):
         for levels, (j, family, _) in zip(rows.T[m:], self.discrete, strict=True):
             column = self.schema.columns[j]
             if column.masses:
-                masses = _looked_up(np.array([0.0, *column.masses]), levels)
+                masses = looked_up(np.array([0.0, *column.masses]), levels)
                 cells[:, j] = np.where(levels > 0, masses, cells[:, j])
             elif column.rare:
-                places, rare = pools(column), list(column.rare)
-                cells[:, j] = _looked_up(np.unique(places, return_index=True)[1], levels)
+                places, rare = column.pools, list(column.rare)
+                cells[:, j] = looked_up(np.unique(places, return_index=True)[1], levels)
                 pooled, shares = levels == places.max(), within_pools(column)[rare]
                 drawn = rng.choice(rare, pooled.sum(), p=shares) if rng else rare[shares.argmax()]
                 cells[pooled, j] = drawn
             elif family == COUNT or column.coded:
                 cells[:, j] = levels
             else:
-                cells[:, j] = _looked_up(np.array(column.levels, float), levels)
+                cells[:, j] = looked_up(np.array(column.levels, float), levels)
         return cells
 
     @property

@@ -1,0 +1,1 @@
+"""`gaussmix columns`."""

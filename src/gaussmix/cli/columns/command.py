@@ -1,0 +1,72 @@
+"""The options and the work of `gaussmix columns`."""
+
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gaussmix.cli.options import Json
+from gaussmix.cli.tables.options import AS_SAVED, MEASUREMENTS, Choosing, Reading, Tables
+
+if TYPE_CHECKING:
+    from gaussmix.data.schema import Column
+
+
+def _holds(columns: list["Column"]) -> str:
+    """Its levels, its options or its limits."""
+    from gaussmix.io.tables.table import listed
+
+    if (column := columns[0]).source:
+        return listed([each.option for each in columns], 6)
+    if column.coded:
+        return listed([str(level) or "(blank)" for level in column.levels], 6)
+    return f"{column.low:.10g} to {column.high:.10g}" + ", some censored" * column.censored
+
+
+def columns(
+    *tables: Tables,
+    json: Json = False,
+    choosing: Choosing = MEASUREMENTS,
+    reading: Reading = AS_SAVED,
+) -> None:
+    """Show how each column of a table is read, and why."""
+    import numpy as np
+
+    from gaussmix.cli import console
+    from gaussmix.cli.tables import table_files, table_summary
+    from gaussmix.columns.encoding import encode
+
+    files, n, gaps = table_files.files_of(tables), 0, 0
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        table_files.open_files(files, reading, Path(folder), "csv", None) as opened,
+    ):
+        rows, schema = opened.read(choosing)
+        for chunk in rows.chunks():
+            n, gaps = n + len(chunk), gaps + int(np.isnan(encode(chunk, schema)).sum())
+    said, by_source = table_summary.about_schema(opened.table, schema, n, gaps), {}
+    for column in schema.columns:
+        by_source.setdefault(column.source or column.name, []).append(column)
+    limits = {c.name: [c.low, c.high] for c in schema.columns if not c.worded}
+    levels = {c.name: c.levels for c in schema.columns if c.levels}
+    if json:
+        console.say_json(
+            said | {"limits": limits, "levels": levels, "reasons": dict(schema.grounds)}
+        )
+        return
+    table_summary.say_size(said)
+    for name in (
+        name for name in opened.table.names if name in by_source or name in schema.left_out
+    ):
+        own, grounds = by_source.get(name), schema.grounds[name]
+        kind = f"left out ({schema.left_out[name]})" if own is None else own[0].kind
+        console.say()
+        console.say(f"{name:.100}: {kind}" + (f", {_holds(own)}" if own else ""))
+        if grounds:
+            console.say(f"  Why: {grounds}.")
+        if own and (codes := [*(f"{code:.10g}" for code in own[0].codes), *own[0].missing]):
+            console.say(f"  Missing: {', '.join(codes)}.")
+    console.say()
+    table_summary.say_notes(said)
+    console.say(
+        "--kinds, --columns, --exclude, --missing and --real correct this, here and in a fit."
+    )

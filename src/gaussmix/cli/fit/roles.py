@@ -1,0 +1,84 @@
+"""The table that `gaussmix fit` reads, parted by the roles of its columns."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from gaussmix.cli.tables.options import Choosing
+from gaussmix.cli.tables.table_files import OpenTable
+from gaussmix.data.schema import Table
+from gaussmix.io.tables.rows import Rows
+from gaussmix.kernels.compile import Array
+from gaussmix.limits import TABLE_COMPONENTS
+
+if TYPE_CHECKING:
+    from gaussmix.cli.fit.command import Roles
+
+_ROLES = {
+    "weight": "weight",
+    "truth": "label",
+    "known": "label",
+    "covariates": "covariate",
+    "outcomes": "outcome",
+    "response": "response",
+}
+_IN_MODEL = "modelled", "covariate", "predictor", "response"
+
+
+class Classes(NamedTuple):
+    """A column of names, held as each row's place among them; -1 where the cell is missing."""
+
+    column: str
+    names: list[str]
+    codes: Array
+
+
+@dataclass(frozen=True)
+class Parted:
+    rows: Rows
+    X: Table  # what the model takes
+    weights: Array | None
+    truth: Classes | None
+    known: Classes | None
+    outcomes: Table | None
+
+
+def read(
+    opened: OpenTable, choosing: Choosing, given: "Roles", known: str | None, needs: dict[str, bool]
+) -> Parted:
+    flags, roles, named = vars(given) | {"known": known}, dict[str, str](), dict[str, list[str]]()
+    for flag, role in _ROLES.items():
+        words = [flags[flag]] if isinstance(flags[flag], str) else flags[flag] or ()
+        named[flag] = opened.names(words, f"--{flag}")
+        if isinstance(flags[flag], str) and len(named[flag]) != 1:
+            raise ValueError(f"--{flag} takes one column.")
+        for name in (name for name in named[flag] if roles.setdefault(name, role) != role):
+            raise ValueError(f"{name} has two roles: {roles[name]} and {role}.")
+    rows, schema = opened.read(
+        choosing, roles, rest="predictor" if given.response else "modelled", **needs
+    )
+    aside = {
+        n: f"given as --{flag}" for flag in named for n in named[flag] if roles[n] not in _IN_MODEL
+    }
+    reasons = {**schema.left_out} | aside
+    left_out = {name: reasons[name] for name in opened.table.names if name in reasons}
+    X = opened.cells(rows, replace(schema.only(*_IN_MODEL), left_out=left_out))
+    weights, labels, outcomes = (
+        opened.cells(rows, own) if (own := schema.only(role)).columns else None
+        for role in ("weight", "label", "outcome")
+    )
+    rows.release()
+
+    def classes(flag: str) -> Classes | None:
+        if not (labels and named[flag]):
+            return None
+        column = labels.schema.columns[j := labels.schema.names.index(named[flag][0])]
+        if len(column.levels) > TABLE_COMPONENTS:
+            raise ValueError(f"--{flag}: {column.name} has {len(column.levels):,} classes.")
+        codes = np.nan_to_num(labels.cells[:, j], nan=-1).astype(np.int32)
+        return Classes(column.name, [*map(str, column.levels)], codes)
+
+    return Parted(
+        rows, X, weights and weights.cells[:, 0], classes("truth"), classes("known"), outcomes
+    )

@@ -1,0 +1,97 @@
+"""Files of Stata, SPSS and SAS, with their labels and their missing values."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gaussmix.columns.cells import as_text
+from gaussmix.io.tables.guards import check_unpacked, undamaged
+from gaussmix.io.tables.table import FileHints, Frame, Piece, TableFile, distinct, spans
+
+Labels = Mapping[Any, str]
+
+
+def _with_labels(series: pd.Series, labels: Labels, missing: list[Any], ordered: bool) -> pd.Series:
+    """The labels in place of the values, if each has one. Labels for a scale's ends, or for its
+    missing values alone, leave it as numbers."""
+    real = [value for value in series.dropna().unique().tolist() if value not in missing]
+    if not real or any(value not in labels for value in real):
+        return series
+    texts = {value: labels.get(value, as_text(value)) for value in [*sorted(real), *missing]}
+    return series.map(texts).astype(pd.CategoricalDtype([*dict.fromkeys(texts.values())], ordered))
+
+
+def _table(
+    source: str, columns: dict[str, pd.Series], missing: dict[str, tuple[str, ...]]
+) -> TableFile:
+    frame = pd.DataFrame(columns)
+
+    def pieces() -> Iterator[Piece]:
+        return (Frame(source, numbers, frame[span]) for span, numbers in spans(*frame.shape))
+
+    return TableFile(source, "statistics", [*columns], len(columns), pieces, missing=missing)
+
+
+def open_stata(path: Path, source: str, hints: FileHints) -> TableFile:
+    check_unpacked(path.stat().st_size, source)
+    with undamaged(source, "a Stata file"), warnings.catch_warnings(action="ignore"):
+        values = pd.read_stata(path, convert_categoricals=False)
+        with pd.read_stata(path, iterator=True, order_categoricals=False) as file:
+            for labels in file.value_labels().values():  # pandas refuses two that are the same
+                labels.update(zip(labels, distinct([*labels.values()]), strict=True))
+            labelled = file.read()
+    worded = labelled.select_dtypes("category")
+    whole = {n: own for n, own in worded.items() if own.cat.categories.inferred_type == "string"}
+    return _table(source, dict(values.items()) | whole, {})
+
+
+def _by_readstat(path: Path, source: str, reader: str, **options: Any) -> TableFile:
+    try:
+        import pyreadstat
+    except ImportError:
+        raise ModuleNotFoundError(
+            'SPSS and SAS files need an extra: pip install "gaussmix[stats]".'
+        ) from None
+    with undamaged(source, "an SPSS or SAS file"):
+        size = getattr(pyreadstat, reader)(path, metadataonly=True)[1]
+    check_unpacked(
+        max(8 * (size.number_rows or 0) * size.number_columns, path.stat().st_size), source
+    )
+    with undamaged(source, "an SPSS or SAS file"):
+        frame, about = getattr(pyreadstat, reader)(path, **options)
+        catalog = path.with_suffix(".sas7bcat")
+        catalog = catalog if catalog.exists() else path.with_name("formats.sas7bcat")
+        sets = about.value_labels
+        if reader == "read_sas7bdat" and catalog.exists():
+            sets = pyreadstat.read_sas7bcat(catalog)[1].value_labels
+    columns, missing = {}, {}
+    for name, series in frame.items():
+        codes = [
+            value
+            for each in about.missing_ranges.get(name, ())
+            for value in np.unique(series[series.between(each["lo"], each["hi"])]).tolist()
+        ]
+        labels = sets.get(about.variable_to_label.get(name), {})
+        columns[name] = _with_labels(
+            series, labels, codes, about.variable_measure.get(name) == "ordinal"
+        )
+        if codes:
+            worded = columns[name] is not series
+            missing[name] = tuple(
+                labels.get(c, as_text(c)) if worded else as_text(c) for c in codes
+            )
+    return _table(source, columns, missing)
+
+
+def open_spss(path: Path, source: str, hints: FileHints) -> TableFile:
+    return _by_readstat(path, source, "read_sav", user_missing=True)
+
+
+def open_sas(path: Path, source: str, hints: FileHints) -> TableFile:
+    with path.open("rb") as file:
+        transport = file.read(6) == b"HEADER"
+    return _by_readstat(path, source, "read_xport" if transport else "read_sas7bdat")

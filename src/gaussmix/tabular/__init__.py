@@ -1,0 +1,1 @@
+"""From a schema to a model: scales, parts and gate."""

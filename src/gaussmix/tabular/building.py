@@ -1,0 +1,108 @@
+"""`Builder`: the models of one table's cells."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gaussmix.checks import check_number
+from gaussmix.data.schema import Schema
+from gaussmix.fitting.dataset import Dataset
+from gaussmix.fitting.result import Result
+from gaussmix.model.gates import Gate, Weights
+from gaussmix.model.logit import Logit
+from gaussmix.model.model import Model
+from gaussmix.model.part import Part
+from gaussmix.model.parts.censored import Censored
+from gaussmix.model.parts.discrete import Discrete
+from gaussmix.model.parts.gaussian import Gaussian
+from gaussmix.model.parts.structures import check_size, structure
+from gaussmix.model.transforms.by_kind import ByKind
+from gaussmix.model.transforms.projection import Projection
+from gaussmix.tabular.inputs import Inputs
+from gaussmix.tabular.powers import choose_powers
+
+
+@dataclass(frozen=True)
+class Builder:
+    scale: ByKind
+    smoothing: float = 1.0
+    projection: Projection | None = None  # which the rows have been through already
+
+    def __post_init__(self) -> None:
+        check_number("smoothing", self.smoothing, 0)
+
+    @staticmethod
+    def of(
+        schema: Schema,
+        data: Dataset,
+        counts: Sequence[int],
+        logged: Collection[str],
+        smoothing: float,
+    ) -> "Builder":
+        """With the scales that suit these rows, for models with these numbers of components."""
+
+        def pilot(rows: Dataset, scale: ByKind, k: int) -> Model[Any]:
+            m = len(scale.powers)
+            name = "VVV" if rows.total >= 10 * k * m else "EEE" if rows.total >= 5 * m else "VVI"
+            model = Builder(scale, smoothing).models_of(rows)(k, name if m <= 30 else "VVI")
+            return replace(model, gate=Weights())
+
+        unlabelled = replace(data, labelled=False)
+        unlabelled.sample = replace(data.sample, block=replace(data.sample.block, offsets=None))
+        return Builder(choose_powers(schema, logged, unlabelled, counts, pilot), smoothing)
+
+    @staticmethod
+    def on_axes(projection: Projection, smoothing: float = 1.0) -> "Builder":
+        narrow = projection.narrow
+        return Builder(ByKind(narrow, (1.0,) * len(narrow.continuous)), smoothing, projection)
+
+    def inputs(self, data: Dataset) -> "TableInputs":
+        """A table of plain measurements is fitted just as `GaussianMixture` fits it."""
+        scale, m = self.scale, len(self.scale.powers)
+        plain = not scale.discrete and {*scale.powers} == {1} and data.n_columns == m
+        return TableInputs(data, () if plain else (scale,), None, m, builder=self)
+
+    def model(
+        self, inputs: Inputs, k: int, covariance_type: str, fixed: Mapping[int, float] = {}
+    ) -> Model[Any]:
+        """`fixed` are weights to keep, by component."""
+        scale, shape = self.scale, structure(covariance_type)
+        censored = inputs.data.n_columns > len(scale.schema.columns)
+        transforms = inputs.transforms(shape if scale.powers and not censored else None)
+        data, parts = inputs.data.through(transforms), list[Part[Any]]()
+        columns = np.split(np.arange(data.n_columns), [m := data.n_columns - len(scale.discrete)])
+        if m:
+            check_size(k, m, shape.diagonal)
+            floor = np.ascontiguousarray(data.floor.variances[:, :m])
+            parts.append((Censored if censored else Gaussian)(covariance_type, floor=floor))
+        if scale.discrete:
+            _, families, sizes = zip(*scale.discrete, strict=True)
+            cells = data.block.with_columns(columns[1])
+            parts.append(Discrete.of(cells, families, sizes, self.smoothing))
+        gate: Gate = Weights(fixed=fixed, labelled=data.labelled)
+        if terms := scale.covariates.terms:
+            if fixed:
+                raise ValueError("covariates do not work with fixed_weights.")
+            gate = Logit(n_terms=1 + len(terms), labelled=data.labelled)
+        return Model(k, tuple(parts), gate, transforms, tuple(columns) if len(parts) > 1 else ())
+
+    def models_of(self, data: Dataset) -> Callable[[int, str], Model[Any]]:
+        """What builds a model of these rows, from K and a covariance type."""
+        return partial(self.model, self.inputs(data))
+
+    def kept(self, result: Result[Any]) -> Result[Any]:
+        """Whatever was fitted, the model that is kept reads cells of any kind, censored or not."""
+        model, (first, *others) = result.fitted.model, result.fitted.model.parts
+        first = Censored(first.covariance_type) if type(first) is Gaussian else first
+        transforms = (*filter(None, [self.projection]), self.scale)
+        model = replace(model, parts=(first, *others), transforms=transforms)
+        rivals = tuple(map(self.kept, result.alternatives))
+        return replace(result, fitted=replace(result.fitted, model=model), alternatives=rivals)
+
+
+@dataclass
+class TableInputs(Inputs):
+    builder: Builder = field(kw_only=True)

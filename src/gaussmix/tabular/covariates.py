@@ -1,0 +1,80 @@
+"""What covariates and predictors must meet, and a logit's table of odds."""
+
+from dataclasses import replace
+from itertools import compress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, ndtri
+
+from gaussmix.data.block import Block
+from gaussmix.data.schema import Design
+from gaussmix.fitting.result import Result
+from gaussmix.kernels.compile import Array
+from gaussmix.model.fitted import Fitted
+from gaussmix.model.information import standard_errors
+from gaussmix.model.logit import TERMS, Logit
+from gaussmix.model.transforms.by_kind import ByKind
+
+_SEPARATED = 12.0  # log odds over one spread of a number, or between two levels
+
+
+def complete_rows(columns: Array, block: Block) -> Block:
+    """Rows that lack one of these columns get no weight in a fit, as in poLCA and Mplus."""
+    if not len(columns) or (whole := ~np.isnan(block.rows[:, columns]).any(axis=1)).all():
+        return block
+    return replace(block, weights=block.counts * whole)
+
+
+def refuse_collinear(rows: Array, design: Design, role: str) -> None:
+    """`rows` has the design's terms. A level that these rows lack only has no effect."""
+    each = zip(design.sources, rows.any(axis=0), strict=True)
+    columns = design.schema.columns
+    kept = [columns[j].role == role and (seen or not columns[j].coded) for j, seen in each]
+    rows, terms = rows[:, kept], [*compress(design.terms, kept)]
+    if len(rows) <= len(terms) + 1:
+        raise ValueError(f"Only {len(rows)} rows have every {role}; that is too few.")
+    centres, spreads = rows.mean(axis=0), rows.std(axis=0)
+    spreads[spreads <= 1e-12 * np.abs(centres)] = np.inf
+    left = np.abs(np.diagonal(np.linalg.qr((rows - centres) / spreads, mode="r")))
+    if (bound := left < 1e-6 * np.sqrt(len(rows))).any():
+        raise ValueError(
+            f"The {role} {terms[bound.argmax()]!r} is constant, or collinear with those before "
+            "it; leave it out."
+        )
+
+
+def _refuse_separation(fitted: Fitted[Any], design: Design, terms: Array) -> None:
+    marks = [design.schema.columns[j].coded for j in design.sources]
+    reach = np.ptp(fitted.params.gate[:, 2:], axis=0) * np.where(marks, 1, terms[:, 1:].std(axis=0))
+    if reach.max() > _SEPARATED:
+        raise ValueError(
+            f"The covariate {design.terms[reach.argmax()]!r} separates the classes perfectly, so "
+            "its odds ratio has no finite estimate. Join its levels, fit fewer classes, or make it "
+            "one of the modelled columns."
+        )
+
+
+def with_errors(result: Result[Any], scale: ByKind, cells: Block) -> Result[Any]:
+    """A logit's fit with its standard errors, from the rows that have every covariate."""
+    fitted, rows = result.fitted, scale.forward(cells)
+    assert isinstance(fitted.model.gate, Logit)
+    _refuse_separation(fitted, scale.covariates, rows.extras[TERMS])
+    errors = standard_errors(fitted, rows, scale.term_units).coefficients
+    model = replace(fitted.model, gate=replace(fitted.model.gate, errors=errors))
+    return replace(result, fitted=replace(fitted, model=model))
+
+
+def odds_table(fitted: Fitted[Any], scale: ByKind) -> pd.DataFrame:
+    gate, terms = fitted.model.gate, ["intercept", *scale.covariates.terms]
+    assert isinstance(gate, Logit)
+    logits = fitted.params.gate[:, 1:] @ scale.term_units.T
+    values, k = (logits[1:] - logits[0]).ravel(), len(logits)
+    errors = np.full(len(values), np.nan) if gate.errors is None else gate.errors.ravel()
+    reach = ndtri(0.975) * errors
+    odds = np.exp(np.clip([values, values - reach, values + reach], -700, 700))
+    table = {"class": np.arange(1, k).repeat(len(terms)), "term": terms * (k - 1)}
+    table |= {"coefficient": values, "standard_error": errors}
+    table |= {"p_value": 2 * ndtr(-np.abs(values / errors))}
+    return pd.DataFrame(table | dict(zip(("odds_ratio", "lower", "upper"), odds, strict=True)))
