@@ -44,3 +44,15 @@ def log_joints(X, weights, means, covariances, dof=None):
 
 def log_densities(X, *parameters):
     return logsumexp(log_joints(X, *parameters), axis=1)
+
+
+# What a field of a model file is replaced with, to damage it.
+DAMAGE = [None, True, -1, 0, 10**400, 1e308, float("nan"), "x", [], [[]], {}, [1, [2]], {"a": 1}]
+
+
+def places(node, path=()):
+    """The paths to a document's fields, and to the first item of each list."""
+    yield path
+    if isinstance(node, dict | list):
+        for key in node if isinstance(node, dict) else range(min(len(node), 1)):
+            yield from places(node[key], (*path, key))

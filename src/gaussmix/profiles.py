@@ -105,24 +105,16 @@ class Grouped:
         each = self._each(self.labels[seen])
         sizes = np.array([np.bincount(codes[own], weights[own], len(levels)) for own in each])
         totals = sizes.sum(axis=1, keepdims=True)
-        return Levels(
-            name,
-            kind,
-            [str(level) or "not ticked" for level in levels],
-            sizes / np.where(totals > 0, totals, np.nan),
-        )
+        names = [str(level) or "not ticked" for level in levels]
+        return Levels(name, kind, names, sizes / np.where(totals > 0, totals, np.nan))
 
     def of_column(self, schema: Schema, cells: Array, j: int) -> Profile:
         if (column := schema.columns[j]).coded:
             return self.levels(column.name, column.kind, column.levels, cells[:, j])
         sides = dict(zip(schema.continuous, cells.T[len(schema.columns) :], strict=False))
         years = column.step == 1 and 1800 < column.low < column.high < 2200
-        return self.numbers(
-            column.name,
-            "year" if years else column.kind,
-            np.array(cells[:, j], float),
-            sides.get(j),
-        )
+        kind = "year" if years else column.kind
+        return self.numbers(column.name, kind, np.array(cells[:, j], float), sides.get(j))
 
     def of_cells(self, schema: Schema, cells: Array) -> list[Profile]:
         """For each of a model's columns."""

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from mixtures import groups
+from mixtures import DAMAGE, groups, places
 
 import gaussmix
 from gaussmix.model.stats import Stats
@@ -13,7 +13,6 @@ from gaussmix.storage.checkpoints import Checkpoint
 
 SAVED = Path(__file__).parent.parent / "saved"
 RECORD = json.loads((SAVED / "mixtures-v1.expected").read_text())
-DAMAGE = [None, True, -1, 0, 10**400, 1e308, float("nan"), "x", [], [[]], {}, [1, [2]], {"a": 1}]
 
 
 @pytest.mark.parametrize("name", RECORD["scores"])
@@ -79,13 +78,6 @@ def test_a_checkpoint_never_returns_a_damaged_pass(tmp_path):
                     Checkpoint(path, b"data")
             else:
                 assert Checkpoint(path, b"data").get(key) is None
-
-
-def places(node, path=()):
-    yield path
-    if isinstance(node, dict | list):
-        for key in node if isinstance(node, dict) else range(min(len(node), 1)):
-            yield from places(node[key], (*path, key))
 
 
 @pytest.mark.filterwarnings("ignore")

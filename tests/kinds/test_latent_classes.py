@@ -189,3 +189,23 @@ def test_the_command_fits_regressions(tmp_path, monkeypatch):
     assert_allclose(sorted(row["x"] for row in said["tables"]["Regressions"]), [-1, 2], atol=0.05)
     printed("predict", "o/model.json", "t.csv", "-o", "again.csv")
     assert_allclose(pd.read_csv("again.csv").p_0, pd.read_csv("o/labels.csv").p_0)
+
+
+def test_a_logit_is_the_same_on_a_stream_and_with_weights():
+    X, age, _ = survey(600)
+    X, model = X.assign(age=age), TableMixture(2, covariates=["age"], tol=1e-9)
+    twice = pd.concat([X, X[:200]])
+    expected = model.fit(twice).coefficients_.coefficient
+    stream = gaussmix.Stream(lambda: (twice[i : i + 150] for i in range(0, 800, 150)))
+    assert_allclose(model.fit(stream).coefficients_.coefficient, expected, atol=1e-3)
+    weighted = model.fit(X, sample_weight=1 + (X.index < 200))
+    assert_allclose(weighted.coefficients_.coefficient, expected, atol=1e-3)
+
+
+def test_covariates_take_part_in_the_choice_of_classes_and_the_bootstrap():
+    X, age, _ = survey(600)
+    X = X.assign(age=age)
+    model = TableMixture([1, 2, 3], covariates=["age"]).fit(X)
+    assert (model.n_components_, model.n_parameters_) == (2, 14)
+    errors = gaussmix.bootstrap(model, X, 30).standard_errors.weights
+    assert_allclose(errors, np.sqrt(model.weights_.prod() / 600), rtol=0.6)

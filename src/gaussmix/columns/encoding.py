@@ -34,9 +34,8 @@ def _check_text(chunk: Chunk, column: Column, unread: Array) -> None:
     twofold = np.abs(numbers.values - numbers.other) > 0
     for i in np.flatnonzero(twofold & ((numbers.decimal or chunk.decimal) is None)).tolist():
         if chunk.wary or "," in raw.spelled[i]:
-            problem = (
-                f"holds {{}}, which could be {numbers.values[i]:.15g} or {numbers.other[i]:.15g}"
-            )
+            both = f"{numbers.values[i]:.15g} or {numbers.other[i]:.15g}"
+            problem = f"holds {{}}, which could be {both}"
             cure = "; say which with --decimal point or --decimal comma"
             raise chunk.fault(name, raw.spread(np.arange(len(unread)) == i), problem + cure)
 
@@ -56,9 +55,8 @@ def _read_text(chunk: Chunk, column: Column, schema: Schema) -> Read:
         else:
             unread[i] = np.isnan(values[i])
     _check_text(chunk, column, unread | (sides != 0) * schema.plain)
-    return Read(
-        raw.spread(values), raw.spread(sides) if sides.any() else None, raw.spread(doubtful)
-    )
+    limits = raw.spread(sides) if sides.any() else None
+    return Read(raw.spread(values), limits, raw.spread(doubtful))
 
 
 def _read_numbers(chunk: Chunk, column: Column, schema: Schema) -> Read:

@@ -38,9 +38,8 @@ class Judge:
         self.draft = Column(name, "measurement", role=self.role, missing=own)
         self.missing, self.kind = (*hints.missing, *own), hints.kinds.get(name, "auto")
         # Whether it is used as plain numbers, whatever it holds.
-        self.forced = self.role == "weight" or (
-            hints.plain and self.role == hints.rest and not doubted
-        )
+        asked = hints.plain and self.role == hints.rest and not doubted
+        self.forced = asked or self.role == "weight"
         if self.forced or self.role == "response":
             self.kind = "measurement"
 
@@ -51,8 +50,8 @@ class Judge:
         typed = not (tally.words or tally.numerals or self.role == "label")
         if typed or self.kind not in ("auto", "rating", "category", "yes/no"):
             return self._of_numbers(tally, words)
-        sizes = {cell: n for cell, n in tally.spellings.items() if cells.key(cell) not in blanks}
-        draft, sizes = levels.without_markers(self.draft, sizes, tally, real)
+        spelled = {cell: n for cell, n in tally.spellings.items() if cells.key(cell) not in blanks}
+        draft, sizes = levels.without_markers(self.draft, spelled, tally, real)
         if self.role == "label":
             classes = [levels.of_words(draft, sizes, tally, "category")]
             return Verdict(classes, "classes") if sizes else _EMPTY
@@ -83,11 +82,8 @@ class Judge:
     def _of_one_value(self, column: Column, level: Any, size: float, tally: Tally) -> Verdict:
         if box := levels.as_tick_box(self.draft, level, size, tally):
             return Verdict([box], "a tick box: one value, or nothing for no")
-        return (
-            Verdict([column], "one value, so any other is odd")
-            if self.hints.constants
-            else _CONSTANT
-        )
+        kept = Verdict([column], "one value, so any other is odd")
+        return kept if self.hints.constants else _CONSTANT
 
     def _of_words(self, draft: Column, sizes: dict[Any, float], tally: Tally) -> Verdict:
         reason = reasons.in_words(self.name, each := levels.merged(sizes), tally, self.doubted)
@@ -102,11 +98,9 @@ class Judge:
 
     def _reason(self, firsts: Array, low: float, high: float) -> reasons.Reason | None:
         unnamed, given = self.draft.name in self.hints.unnamed, self.role == "predictor"
-        return (
-            reasons.in_numbers(self.name, firsts, low, high, unnamed, given)
-            if self.doubted
-            else None
-        )
+        if not self.doubted:
+            return None
+        return reasons.in_numbers(self.name, firsts, low, high, unnamed, given)
 
     def _of_numbers(self, tally: Tally, words: dict[str, float]) -> Verdict:
         (unit, decimal), _ = (tally.styles.most_common(1) or [(("", "."), 0)])[0]
@@ -119,9 +113,8 @@ class Judge:
             column, numbers = codes.with_words(column, numbers, words)
         low, high = numbers.values[[0, -1]].tolist()
         if len(numbers) == 1 and not self.forced:
-            return self._of_one_value(
-                replace(column, low=low, high=high), low, numbers.total, tally
-            )
+            column = replace(column, low=low, high=high)
+            return self._of_one_value(column, low, numbers.total, tally)
         reason = self.doubted and reasons.as_time_of_day(self.name, unit, numbers)
         if not (unit or tally.declared):
             firsts = tally.firsts[~among(tally.firsts, (*column.codes, *self.missing))]
@@ -137,9 +130,8 @@ class Judge:
         if kind == "auto":
             kind, grounds = kinds.kind_of_numbers(self.name, numbers, column.censored)
         column = kinds.of_numbers(column, numbers, kind)
-        return Verdict(
-            [levels.pooled(column) if kind == "category" != self.kind else column], grounds
-        )
+        guessed = kind == "category" != self.kind
+        return Verdict([levels.pooled(column) if guessed else column], grounds)
 
     def by_range(self, firsts: Array, low: float, high: float) -> Verdict:
         """A quick verdict on one of many measurements."""

@@ -52,9 +52,8 @@ def kind_of_numbers(name: Name, numbers: Histogram, censored: bool) -> tuple[str
     count = "count", "small whole numbers that peter out"
     if few and len(numbers) <= SCALE_LEVELS:
         from_zero = counts and low == 0 and len(numbers) > 4 and high < 2 * len(numbers)
-        return (
-            count if from_zero and _peters_out(numbers) else ("rating", "a few values that repeat")
-        )
+        rating = "rating", "a few values that repeat"
+        return count if from_zero and _peters_out(numbers) else rating
     if part_of := _whole_of(name, numbers):
         return "share", f"parts of {part_of:g}"
     if counts and low <= 1 and high <= 500 and numbers.quantile(0.5) <= 15:
@@ -81,9 +80,8 @@ def of_numbers(column: Column, numbers: Histogram, kind: str) -> Column:
     if kind in ("rating", "category", "yes/no"):
         most = 2 if kind == "yes/no" else CATEGORY_LEVELS
         require(len(values) <= most, f"it has over {most} values")
-        return replace(
-            column, levels=tuple(map(_plain, values)), sizes=tuple(numbers.sizes.tolist())
-        )
+        levels = tuple(map(_plain, values))
+        return replace(column, levels=levels, sizes=tuple(numbers.sizes.tolist()))
     if kind == "count":
         require((values % 1 == 0).all(), "it holds fractions")
         require(values[-1] <= LARGEST_COUNT, f"it passes {LARGEST_COUNT:,}; call it an amount")

@@ -83,9 +83,8 @@ def of_words(column: Column, sizes: Mapping[Any, float], tally: Tally, kind: str
         raise ValueError(f"Column {column.name!r} has {len(sizes)} levels, and yes/no has two.")
     if scale is not None and kind in ("auto", "rating"):
         levels = tuple(sorted(sizes, key=scale.__getitem__))
-        return replace(
-            column, kind="rating", levels=levels, sizes=tuple(map(sizes.__getitem__, levels))
-        )
+        column = replace(column, kind="rating", levels=levels)
+        return replace(column, sizes=tuple(sizes[level] for level in levels))
     named = {
         level: sizes[level]
         for level in sorted(sizes, key=lambda level: cells.key(level, answers))
@@ -103,9 +102,8 @@ def as_tick_box(column: Column, level: Any, ticked: float, tally: Tally) -> Colu
     if unticked < _LEAST_UNTICKED * tally.total or not (word or level in range(1, 100)):
         return None
     box = replace(column, kind="yes/no", levels=("", level if word else int(level)))
-    return (
-        replace(box, sizes=(unticked, ticked)) if tally.is_repeated(min(ticked, unticked)) else None
-    )
+    sizes = unticked, ticked
+    return replace(box, sizes=sizes) if tally.is_repeated(min(sizes)) else None
 
 
 def options_in(cell: Any, separator: str) -> list[str]:
@@ -135,7 +133,7 @@ def as_options(column: Column, sizes: Mapping[Any, float], tally: Tally) -> list
     The parts of `Paris, France` and of `3,5` cannot.
     """
     texts, total = [cell for cell in sizes if isinstance(cell, str)], sum(sizes.values())
-    for mark in (mark for mark in ";|," if sum(mark in text for text in texts) >= 1):
+    for mark in (mark for mark in ";|," if any(mark in text for text in texts)):
         separator = mark + " " * any(f"{mark} " in text for text in texts)
         lists = {tuple(options_in(text, mark)): sizes[text] for text in texts}
         firsts, later = {p[0] for p in lists if p}, {part for p in lists for part in p[1:]}

@@ -63,7 +63,8 @@ def _judged(chunks: Chunks, names: list[str], hints: Hints) -> dict[str, Verdict
     # Numbers without names are all data. So is a table's only column, as a histogram's values are.
     alone = len(free) == 1 and hints.rest != "outcome"
     doubted = {*free} - {*hints.kinds} - (head.numeric if alone or not chunks.named else set())
-    judges, found = {name: Judge(name, hints, name in doubted) for name in names}, {}
+    judges = {name: Judge(name, hints, name in doubted) for name in names}
+    found: dict[str, Verdict] = {}
     # So many different words in the first rows settle it, and the column is read no further.
     for name in doubted - head.numeric:
         if len(head[name].spelled) > MOST_SPELLINGS and np.isnan(head[name].numbers.values).all():
@@ -75,15 +76,14 @@ def _judged(chunks: Chunks, names: list[str], hints: Hints) -> dict[str, Verdict
     many = many if wide or (hints.plain and not chunks.named) else []
     tallies = chunks.total(partial(_tallies, sorted({*names} - {*many}), many, hints), names)
     found |= {name: judges[name].verdict(tally) for name, tally in tallies.columns.items()}
-    firsts = Chunk(head.frame[:_FIRST_ROWS]).matrix(many).T if many else np.empty(0)
+    firsts = [*Chunk(head.frame[:_FIRST_ROWS]).matrix(many).T] if many else []
     for name, values, (low, high, worded) in zip(many, firsts, tallies.ends.T, strict=True):
         coded = any(looks_like_code(end) for end in (low, high) if end < 0 or end > 90)
         if not (worded or coded or judges[name].missing or max(-low, high) > LARGEST_VALUE):
             found[name] = judges[name].by_range(values, float(low), float(high))
     if closer := [name for name in many if name not in found]:  # they need a tally after all
-        for name, tally in chunks.total(
-            partial(_tallies, closer, [], hints), names
-        ).columns.items():
+        tallies = chunks.total(partial(_tallies, closer, [], hints), names)
+        for name, tally in tallies.columns.items():
             judges[name].kind = "measurement"
             found[name] = judges[name].verdict(tally)
     return found

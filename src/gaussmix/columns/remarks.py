@@ -7,7 +7,7 @@ from gaussmix.columns import cells
 from gaussmix.columns.codes import looks_like_code
 from gaussmix.data.schema import OTHER, Column, Schema
 
-_MOST_NAMES = 12
+_MOST, _MOST_NAMES = 24, 12
 
 
 def _about(column: Column, real: tuple[str, ...]) -> Iterator[str]:
@@ -17,7 +17,8 @@ def _about(column: Column, real: tuple[str, ...]) -> Iterator[str]:
     if column.missing:
         yield "The file's own missing values count in {}."
     if doubtful := column.doubtful:
-        yield f"In {{}}, {', '.join(doubtful)} may be real, and is never filled; --missing={doubtful[0]} says that it is missing."
+        cure = f"--missing={doubtful[0]} says that it is missing"
+        yield f"In {{}}, {', '.join(doubtful)} may be real, and is never filled; {cure}."
     for end in {column.low, column.high} if column.continuous else ():
         if abs(end) >= 999 and looks_like_code(end) and (text := cells.as_text(end)) not in real:
             yield f"Took {text} in {{}} as real; --missing={text} says that it is missing."
@@ -35,14 +36,13 @@ def _about(column: Column, real: tuple[str, ...]) -> Iterator[str]:
         yield "Rare levels are pooled in {}."
 
 
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:_MOST_NAMES]) + " and others" * (len(names) > _MOST_NAMES)
+
+
 def remarks(schema: Schema) -> list[str]:
     found: dict[str, dict[str, None]] = defaultdict(dict)
     for column in schema.columns:
         for remark in _about(column, schema.real):
             found[remark][f"{column.source or column.name:.60}"] = None
-    return [
-        remark.replace(
-            "{}", ", ".join([*names][:_MOST_NAMES]) + " and others" * (len(names) > _MOST_NAMES), 1
-        )
-        for remark, names in [*found.items()][: 2 * _MOST_NAMES]
-    ]
+    return [remark.replace("{}", _listed([*names]), 1) for remark, names in found.items()][:_MOST]

@@ -13,7 +13,8 @@ NAMES = {
     " employee person doctor physician nurse teacher owner author manager agent driver donor"
     " applicant contact email mail address phone",
     "of a person": "first last full given family middle home street e s",
-    "thing": "account order invoice receipt ticket transaction product item store serial record row",
+    "thing": "account order invoice receipt ticket transaction product item store serial record"
+    " row",
     # A postal code loses its leading zeros in a sheet.
     "4 digits": "zip zipcode postcode postalcode plz pincode fips",
     "6 digits": "phone tel telephone telefon fax ssn iban",

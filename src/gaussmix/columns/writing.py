@@ -3,7 +3,7 @@
 import datetime
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import compress, groupby
+from itertools import compress
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -27,37 +27,32 @@ def recorded(schema: Schema, cells: Array) -> Array:
 
 def _by_source(schema: Schema, cells: Array) -> Iterator[tuple[str, list[Column], Array]]:
     """Each of the table's columns, with the schema's that come from it and their cells."""
-    for name, own in groupby(
-        enumerate(schema.columns), lambda each: each[1].source or each[1].name
-    ):
-        positions, columns = zip(*own, strict=True)
-        yield name, list(columns), cells[:, positions]
+    for name, places in schema.by_source.items():
+        yield name, [schema.columns[j] for j in places], cells[:, places]
 
 
 def _decoded(columns: list[Column], cells: Array) -> pd.Series:
     column, values = columns[0], cells[:, 0]
     if column.source:
         options = [each.option for each in columns]
-        return pd.Series(
-            [column.separator.join(compress(options, row)) or None for row in cells > 0]
-        )
+        lists = (column.separator.join(compress(options, row)) for row in cells > 0)
+        return pd.Series([each or None for each in lists])
     if column.coded:
-        levels = np.array(
-            [*(None if level == "" else level for level in column.levels), None], object
-        )
+        levels = np.array([None if each == "" else each for each in (*column.levels, "")], object)
         return pd.Series(levels[np.nan_to_num(values, nan=-1).astype(np.intp)]).infer_objects()
     whole = column.step % 1 == 0 < column.step and (values % 1 == 0).all()
     return pd.Series(values.astype(np.int64) if whole else values)
 
 
 def decode(schema: Schema, cells: Array) -> pd.DataFrame:
-    return pd.DataFrame({name: _decoded(*own) for name, *own in _by_source(schema, cells)})
+    each = _by_source(schema, cells)
+    return pd.DataFrame({name: _decoded(columns, own) for name, columns, own in each})
 
 
 def gaps_in(chunk: Chunk, schema: Schema) -> dict[str, Array]:
     """For each of the table's columns, marks the cells that may be filled."""
-    firsts = {column.source or column.name: column for column in schema.columns[::-1]}
-    each = ((name, read_column(chunk, firsts[name], schema)) for name in schema.sources)
+    firsts = {name: schema.columns[places[0]] for name, places in schema.by_source.items()}
+    each = ((name, read_column(chunk, column, schema)) for name, column in firsts.items())
     return {name: np.isnan(read.values) & ~np.asarray(read.doubtful) for name, read in each}
 
 
@@ -71,9 +66,8 @@ def _in_style(values: list[Any], column: Column, raw: Raw) -> list[Any]:
     if raw.numeric or column.worded:
         return values
     others = [*compress(raw.spelled, ~np.isnan(raw.numbers.values))]
-    if raw.series.dtype.kind == "m" or any(
-        isinstance(c, datetime.timedelta | datetime.time) for c in others
-    ):
+    clocks = (isinstance(cell, datetime.timedelta | datetime.time) for cell in others)
+    if raw.series.dtype.kind == "m" or any(clocks):
         return [datetime.timedelta(seconds=value) for value in values]
     unit, decimal = raw.numbers.unit or column.unit, raw.numbers.decimal or raw.decimal or "."
     spelled = any(isinstance(cell, str) for cell in others) if others else bool(unit)
@@ -96,12 +90,8 @@ def _with_cells(series: pd.Series, gaps: Array, new: list[Any]) -> pd.Series:
     if isinstance(series.dtype, pd.CategoricalDtype):
         known = {spelling.key(level): level for level in series.dtype.categories}
         cells[gaps] = new = [known.get(spelling.key(cell), cell) for cell in new]
-        wider = [*dict.fromkeys([*series.dtype.categories, *new])]
-        dtype = (
-            series.dtype
-            if len(wider) == len(series.dtype.categories)
-            else pd.CategoricalDtype(wider, series.dtype.ordered)
-        )
+        added = [*dict.fromkeys(cell for cell in new if cell not in series.dtype.categories)]
+        dtype = series.cat.add_categories(added).dtype if added else series.dtype
         return pd.Series(cells, series.index, object).astype(dtype)
     cells[gaps] = new
     filled = pd.Series(cells, series.index, object)
@@ -114,7 +104,7 @@ def _with_cells(series: pd.Series, gaps: Array, new: list[Any]) -> pd.Series:
 
 def fill(X: Any, chunk: Chunk, schema: Schema, cells: Array) -> Any:
     """A copy of X, which the chunk holds, with its gaps from `cells` and the rest as it was."""
-    frame, changed = chunk.frame.copy(), []
+    frame, changed = chunk.frame.copy(), list[str]()
     for name, (gaps, new) in fillings(chunk, schema, cells).items():
         if new:
             frame[name], changed = _with_cells(frame[name], gaps, new), [*changed, name]

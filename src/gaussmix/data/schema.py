@@ -124,9 +124,16 @@ class Schema:
         return [column.name for column in self.columns]
 
     @cached_property
+    def by_source(self) -> dict[str, list[int]]:
+        """The table's columns that these come from, each with the positions of its own."""
+        found: dict[str, list[int]] = {}
+        for j, column in enumerate(self.columns):
+            found.setdefault(column.source or column.name, []).append(j)
+        return found
+
+    @cached_property
     def sources(self) -> list[str]:
-        """The table's columns that these come from."""
-        return list(dict.fromkeys(column.source or column.name for column in self.columns))
+        return [*self.by_source]
 
     def positions(self, *roles: str) -> list[int]:
         return [j for j, column in enumerate(self.columns) if column.role in roles]
@@ -207,10 +214,8 @@ class Design:
         """A missing cell gives NaN, and so does a level that the fit never saw."""
         rows = np.asarray(cells[:, self.sources], float)
         for j, own in self.indicators.items():
-            if self.schema.columns[j].coded:
-                table = (
-                    np.arange(len(self.schema.columns[j].levels))[:, None] if own is None else own
-                )
+            if (column := self.schema.columns[j]).coded:
+                table = np.arange(len(column.levels))[:, None] if own is None else own
                 rows[:, self.sources == j] = looked_up(table, cells[:, j])
         return rows
 

@@ -50,8 +50,8 @@ class Stream:
 
     def triples(self) -> Iterator[tuple[Any, ...]]:
         """The chunks that have rows, each with its weights and its labels or None."""
-        each = ((*(c if isinstance(c, tuple) else [c]), None, None)[:3] for c in self)
-        return (triple for triple in each if len(triple[0]))
+        each = (chunk if isinstance(chunk, tuple) else (chunk,) for chunk in self)
+        return ((*parts, None, None)[:3] for parts in each if len(parts[0]))
 
 
 def is_stream(X: Any) -> bool:

@@ -60,7 +60,7 @@ def names_of(estimator: Any, schema: Schema) -> list[str]:
 
 def frames_of(estimator: Any, schema: Schema, X: Any, weights: Any = None) -> Frames:
     """New rows. A frame's columns go by name, and an array's in the order of the fit's."""
-    names, shape = names_of(estimator, schema), np.shape(X) if in_memory(X) else ()
+    names, shape = names_of(estimator, schema), [*np.shape(X)] if in_memory(X) else []
     if not is_frame(X) and len(shape) == 2 and shape[1] != len(names):
         expected = f"{type(estimator).__name__} is expecting {len(names)} features as input"
         raise ValueError(f"X has {shape[1]} features, but {expected}.")

@@ -12,7 +12,6 @@ from gaussmix.distribution import Mixture
 from gaussmix.estimators.predicting import PredictingMixin
 from gaussmix.kernels.compile import Array
 from gaussmix.model.fitted import Fitted
-from gaussmix.model.parts.discrete import Discrete
 from gaussmix.model.parts.structures import as_matrices
 from gaussmix.model.transforms.by_kind import ByKind, scaled, within_pools
 from gaussmix.model.transforms.projection import Projection
@@ -125,9 +124,9 @@ class TableAttributesMixin(PredictingMixin):
 
     @property
     def probabilities_(self) -> dict[str, pd.DataFrame]:
-        part, own = self.fitted_.model.parts[-1], self.fitted_.params.parts[-1]
+        part: Any = self.fitted_.model.parts[-1]
         columns = [self.scale_.schema.columns[each.position] for each in self.scale_.discrete]
-        tables = part.tables(own) if isinstance(part, Discrete) else []
+        tables = part.tables(self.fitted_.params.parts[-1]) if columns else []
         return {c.name: by_value(c, table) for c, table in zip(columns, tables, strict=True)}
 
     @property
@@ -140,10 +139,7 @@ class TableAttributesMixin(PredictingMixin):
     def cdf(self, column: Any, value: float) -> float:
         """The probability that a column of numbers is at most `value`, in its own units."""
         schema = self.scale_.schema
-        if (
-            str(column) not in schema.names
-            or schema.columns[schema.names.index(str(column))].worded
-        ):
+        if str(column) not in (own.name for own in schema.columns if not own.worded):
             raise ValueError(f"{column!r:.60} is not among the model's columns of numbers.")
         own = schema.columns[j := schema.names.index(str(column))]
         table = self.probabilities_.get(own.name, pd.DataFrame(index=range(self.n_components_)))

@@ -88,16 +88,9 @@ class Scene:
         self.weighted, self.index = block.weights is not None, X.index if frame else None
         self.rows = self.cells[:, : len(self.schema.columns)] if self.schema else self.cells
         d = self.rows.shape[1]
-        self.keys = list(
-            getattr(self.mixture, "feature_names_in_", getattr(X, "columns", range(d)))
-        )
-        self.keys = (
-            self.schema.names
-            if self.schema
-            else self.mixture.names
-            if lines and named
-            else self.keys
-        )
+        given = getattr(self.mixture, "feature_names_in_", getattr(X, "columns", range(d)))
+        given = self.mixture.names if lines and named else given
+        self.keys: list[Any] = list(self.schema.names if self.schema else given)
         self.names = [key if isinstance(key, str) else f"column {key}" for key in self.keys]
         self.layout = Layout.of(self.mixture, d)
         if self.has_tree:  # its components are only pieces of its groups

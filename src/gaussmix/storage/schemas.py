@@ -9,7 +9,9 @@ from gaussmix.model.state import State
 
 _NUMBERS = ("low", "high", "step", "whole", "margin")
 _TEXTS = ("decimal", "unit", "role", "source", "separator")
-_DEFAULTS = {f.name: [] if f.default == () else f.default for f in fields(Column)[2:]}
+_DEFAULTS: dict[str, Any] = {
+    f.name: [] if f.default == () else f.default for f in fields(Column)[2:]
+}
 
 
 def schema_fields(schema: Schema) -> dict[str, Any]:
@@ -36,16 +38,13 @@ def _column(given: State) -> Column:
     own |= {name: state.get(name, str) for name in ("name", "kind", *_TEXTS)}
     own |= {name: tuple(state.array(name, None).tolist()) for name in ("sizes", "masses", "codes")}
     own |= {name: state.words(name) for name in ("missing", "doubtful")}
-    own |= {
-        "censored": state.get("censored", bool),
-        "words": tuple(map(_word, state.get("words", list))),
-    }
+    own["words"] = tuple(map(_word, state.get("words", list)))
+    own["censored"] = state.get("censored", bool)
     column = Column(levels=tuple(levels), rare=tuple(rare), **own)
     sound = [
         column.kind in KINDS and column.role in ROLES and column.decimal in (".", ","),
-        not levels
-        if column.continuous or column.kind == "count"
-        else 0 < len(levels) <= CATEGORY_LEVELS,
+        bool(levels) != (column.continuous or column.kind == "count"),
+        len(levels) <= CATEGORY_LEVELS,
         all(isinstance(level, str | int | float) for level in levels),
         len(column.sizes) == len(levels) and min(column.sizes, default=1) > 0,
         {*rare} <= {*range(len(levels))} and bool(column.source) == bool(column.separator.strip()),

@@ -29,7 +29,7 @@ def complete_rows(columns: Array, block: Block) -> Block:
 
 def refuse_collinear(rows: Array, design: Design, role: str) -> None:
     """`rows` has the design's terms. A level that these rows lack only has no effect."""
-    each = zip(design.sources, rows.any(axis=0), strict=True)
+    each = zip(design.sources, np.count_nonzero(rows, axis=0) > 0, strict=True)
     columns = design.schema.columns
     kept = [columns[j].role == role and (seen or not columns[j].coded) for j, seen in each]
     rows, terms = rows[:, kept], [*compress(design.terms, kept)]

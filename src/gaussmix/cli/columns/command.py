@@ -43,30 +43,22 @@ def columns(
         rows, schema = opened.read(choosing)
         for chunk in rows.chunks():
             n, gaps = n + len(chunk), gaps + int(np.isnan(encode(chunk, schema)).sum())
-    said, by_source = table_summary.about_schema(opened.table, schema, n, gaps), {}
-    for column in schema.columns:
-        by_source.setdefault(column.source or column.name, []).append(column)
+    said = table_summary.about_schema(opened.table, schema, n, gaps)
     limits = {c.name: [c.low, c.high] for c in schema.columns if not c.worded}
     levels = {c.name: c.levels for c in schema.columns if c.levels}
     if json:
-        console.say_json(
-            said | {"limits": limits, "levels": levels, "reasons": dict(schema.grounds)}
-        )
+        console.say_json(said | {"limits": limits, "levels": levels, "reasons": {**schema.grounds}})
         return
     table_summary.say_size(said)
-    for name in (
-        name for name in opened.table.names if name in by_source or name in schema.left_out
-    ):
-        own, grounds = by_source.get(name), schema.grounds[name]
-        kind = f"left out ({schema.left_out[name]})" if own is None else own[0].kind
+    for name in filter({*schema.sources, *schema.left_out}.__contains__, opened.table.names):
+        own = [schema.columns[j] for j in schema.by_source.get(name, ())]
+        kind = own[0].kind if own else f"left out ({schema.left_out[name]})"
         console.say()
         console.say(f"{name:.100}: {kind}" + (f", {_holds(own)}" if own else ""))
-        if grounds:
+        if grounds := schema.grounds[name]:
             console.say(f"  Why: {grounds}.")
         if own and (codes := [*(f"{code:.10g}" for code in own[0].codes), *own[0].missing]):
             console.say(f"  Missing: {', '.join(codes)}.")
     console.say()
     table_summary.say_notes(said)
-    console.say(
-        "--kinds, --columns, --exclude, --missing and --real correct this, here and in a fit."
-    )
+    console.say("To correct this, use --kinds, --columns, --exclude, --missing or --real.")

@@ -7,6 +7,7 @@ import numpy as np
 
 from gaussmix.cli.tables.options import Choosing
 from gaussmix.cli.tables.table_files import OpenTable
+from gaussmix.columns.hints import listed
 from gaussmix.data.schema import Table
 from gaussmix.io.tables.rows import Rows
 from gaussmix.kernels.compile import Array
@@ -49,19 +50,15 @@ def read(
 ) -> Parted:
     flags, roles, named = vars(given) | {"known": known}, dict[str, str](), dict[str, list[str]]()
     for flag, role in _ROLES.items():
-        words = [flags[flag]] if isinstance(flags[flag], str) else flags[flag] or ()
-        named[flag] = opened.names(words, f"--{flag}")
+        named[flag] = opened.names(listed(flags[flag]), f"--{flag}")
         if isinstance(flags[flag], str) and len(named[flag]) != 1:
             raise ValueError(f"--{flag} takes one column.")
         for name in (name for name in named[flag] if roles.setdefault(name, role) != role):
             raise ValueError(f"{name} has two roles: {roles[name]} and {role}.")
-    rows, schema = opened.read(
-        choosing, roles, rest="predictor" if given.response else "modelled", **needs
-    )
-    aside = {
-        n: f"given as --{flag}" for flag in named for n in named[flag] if roles[n] not in _IN_MODEL
-    }
-    reasons = {**schema.left_out} | aside
+    rest = "predictor" if given.response else "modelled"
+    rows, schema = opened.read(choosing, roles, rest=rest, **needs)
+    aside = (flag for flag, role in _ROLES.items() if role not in _IN_MODEL)
+    reasons = {**schema.left_out} | {n: f"given as --{flag}" for flag in aside for n in named[flag]}
     left_out = {name: reasons[name] for name in opened.table.names if name in reasons}
     X = opened.cells(rows, replace(schema.only(*_IN_MODEL), left_out=left_out))
     weights, labels, outcomes = (
@@ -79,6 +76,5 @@ def read(
         codes = np.nan_to_num(labels.cells[:, j], nan=-1).astype(np.int32)
         return Classes(column.name, [*map(str, column.levels)], codes)
 
-    return Parted(
-        rows, X, weights and weights.cells[:, 0], classes("truth"), classes("known"), outcomes
-    )
+    truth, classed = classes("truth"), classes("known")
+    return Parted(rows, X, weights and weights.cells[:, 0], truth, classed, outcomes)

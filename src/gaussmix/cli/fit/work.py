@@ -240,7 +240,7 @@ class FitCommand:
         others: _Others,
         classes: Sequence[str],
     ) -> tuple[Array, Array, pd.Series, Array]:
-        """Write the labels. Return the sizes, the cross-table, and `shown`'s numbers and clusters."""
+        """Write the labels. Return sizes, the cross-table, and `shown`'s numbers and clusters."""
         (schema, cells), truth, done = data.X, data.truth, 0
         k = len(mixtures.cluster_names(model)) + 1  # the last is for rows that fit no cluster
         sizes, crossed = np.zeros(k, int), np.zeros((len(truth.names) + 1 if truth else 1, k))

@@ -41,13 +41,10 @@ def run(
     ):
         for piece, wanted in blank.pieces(n):
             if gaps.total():
-                X = mixtures.table_for(
-                    model, schema, chunk := chunk_of(table, schema.sources, piece)
-                )
+                chunk = chunk_of(table, schema.sources, piece)
+                X = mixtures.table_for(model, schema, chunk)
                 (cells := model.impute(X, draw=draw).cells)[~wanted] = float("nan")
-                new = {
-                    name: own for name, own in fillings(chunk, schema, cells).items() if gaps[name]
-                }
+                new = {n: own for n, own in fillings(chunk, schema, cells).items() if gaps[n]}
                 filled.update({name: len(own.cells) for name, own in new.items()})
                 piece = piece.filled({table.places[name]: own for name, own in new.items()})
             writer.write(piece, {})
@@ -56,9 +53,8 @@ def run(
     if blank.to_fill:
         table.note(f"Every cell is missing in {counted(blank.to_fill, 'row')}.")
     if unfilled := gaps - filled:
-        table.note(
-            f"The model has no guess for {counted(unfilled.total(), 'cell')} in {', '.join(unfilled):.200}."
-        )
+        cells = counted(unfilled.total(), "cell")
+        table.note(f"The model has no guess for {cells} in {', '.join(unfilled):.200}.")
     return table_summary.about_schema(table, schema, n + blank.to_fill, gaps.total()) | {
         "n_components": len(mixture_of(model).weights_) if model else None,
         "filled": dict(+filled),

@@ -40,9 +40,9 @@ def predict(
     with table_files.open_files(files, reading, result.folder, result.form, threads) as opened:
         table, schema = opened.table, mixtures.matched(fitted, opened, columns)
         parsed = opened.rows(schema.sources).parsed()
-        pieces = ((rows, mixtures.table_for(fitted, schema, chunk)) for rows, chunk in parsed)
-        mixtures.warn_of_other_units(fitted, schema, (first := next(pieces))[1])
-        pieces = chain([first], pieces)
+        each = ((rows, mixtures.table_for(fitted, schema, chunk)) for rows, chunk in parsed)
+        mixtures.warn_of_other_units(fitted, schema, (first := next(each))[1])
+        pieces = chain([first], each)
         del first
         with result.writer(table, opened.plain_numbers(schema)) as writer:
             for _, best, densities in labelling.label(fitted, table, pieces, writer):
@@ -59,8 +59,6 @@ def predict(
     for note in table.all_notes():
         console.say(note)
     console.say(f"Labelled {console.counted(n, 'row')}; log-likelihood {log_likelihood:.2f}.")
-    lines = [
-        [name, f"{size:,}", f"{size / n:.1%}"] for name, size in zip(clusters, sizes, strict=True)
-    ]
+    lines = [[name, f"{sizes[i]:,}", f"{sizes[i] / n:.1%}"] for i, name in enumerate(clusters)]
     console.say_table(["cluster", "rows", "share"], lines)
     console.say(f"Wrote {result.path}")

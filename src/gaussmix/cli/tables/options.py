@@ -15,8 +15,8 @@ Tables = Annotated[
     Parameter(
         name="TABLE",
         allow_leading_hyphen=True,
-        help="CSV or other text, a workbook, MAT, npy, npz, Stata, SPSS, SAS, Parquet or a folder of "
-        "Parquet parts; - for stdin. Several files, or a quoted pattern, are read as one table.",
+        help="CSV or other text, a workbook, MAT, npy, npz, Stata, SPSS, SAS, Parquet or a folder "
+        "of Parquet parts; - for stdin. Several files, or a quoted pattern, are read as one table.",
     ),
 ]
 ModelFile = Annotated[Path, Parameter(name="MODEL", help="A model.json, or a MAT file.")]

@@ -52,9 +52,8 @@ class OpenTable:
     def _hints(self, choosing: Choosing, chosen: list[str], roles: Mapping[str, str]) -> Hints:
         table, logs = self.table, dict.fromkeys(self.names(choosing.log, "--log"), "amount")
         kinds, index = logs | choosing.kinds_of(table), [table.names[j] for j in table.row_index]
-        ignored = dict.fromkeys(
-            table.names if chosen else index, "not in --columns" if chosen else "row index"
-        )
+        names, reason = (table.names, "not in --columns") if chosen else (index, "row index")
+        ignored = dict.fromkeys(names, reason)
         for name in [*(chosen or kinds), *roles]:
             ignored.pop(name, None)
         ignored |= dict.fromkeys(self.names(choosing.exclude, "--exclude"), "--exclude")
@@ -89,28 +88,24 @@ class OpenTable:
             advice = "if each column is an observation, transpose it"
             complain(f"{table.source} is {n} x {d}; {advice}.", "warning")
         spare = {table.names[j] for j in table.unnamed}  # as after a trailing comma
-        left_out = {
-            n: why for n, why in schema.left_out.items() if why != "empty" or n not in spare
-        }
+        reasons = schema.left_out.items()
+        left_out = {name: why for name, why in reasons if why != "empty" or name not in spare}
         return rows, replace(schema, left_out=left_out)
 
     def cells(self, rows: Rows, schema: Schema) -> Table:
-        """They are mapped from disk if they are many. A matrix of just those cells is not copied."""
+        """Many are mapped from disk. A matrix of just those cells is not copied."""
         matrix, spool = self.table.matrix, Spool(self.scratch)
         for chunk in rows.chunks():
             cells = encode(chunk, schema, schema.censored)
-            if matrix is None or not (
-                cells.shape[1] == matrix.shape[1] and np.may_share_memory(cells, matrix)
-            ):
+            whole = matrix is not None and cells.shape[1] == matrix.shape[1]
+            if not (whole and np.may_share_memory(cells, matrix)):
                 spool.append(cells)
         return Table(schema, spool.finish() if spool.n else matrix)
 
     def plain_numbers(self, schema: Schema) -> list[int]:
         """The positions of the columns that a typed format can hold as numbers, with no loss."""
-        plain = (
-            c for c in schema.columns if not (c.worded or c.censored or c.words or ":" in c.unit)
-        )
-        return [self.table.places[column.name] for column in plain]
+        plain = (c for c in schema.columns if not (c.worded or c.censored or c.words))
+        return [self.table.places[column.name] for column in plain if ":" not in column.unit]
 
 
 @contextmanager

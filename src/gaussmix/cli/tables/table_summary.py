@@ -52,7 +52,6 @@ def say_read(summary: dict[str, Any]) -> None:
         if names := [name for name, own in summary["kinds"].items() if own == kind]:
             say(f"  {kind}: {listed(names)}")
     for reason in dict.fromkeys((left_out := summary["left_out"]).values()):
-        say(
-            f"Left out ({reason}): {listed([name for name in left_out if left_out[name] == reason])}"
-        )
+        names = [name for name in left_out if left_out[name] == reason]
+        say(f"Left out ({reason}): {listed(names)}")
     say_notes(summary)

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import chain, compress, pairwise
 from typing import Any
 
 import numpy as np
@@ -101,15 +101,9 @@ class _Head:
     def export(self) -> tuple[int, int] | None:
         """Under a survey tool's own header, the first row that has a date is the first of data."""
         added = exported(names := [*map(cells.as_text, self.rows[0])])
-        dates = [
-            j for j, name in enumerate(names[:200]) if name in added and "date" in name.lower()
-        ]
-        each = (
-            i
-            for i, forms in enumerate(self.forms[:4])
-            for j in dates
-            if forms[j : j + 1] in (["date"], ["number"])
-        )
+        dated = [name in added and "date" in name.lower() for name in names]
+        firsts = ({*compress(forms, dated)} for forms in self.forms[:4])
+        each = (i for i, forms in enumerate(firsts) if forms & {"date", "number"})
         return (0, first) if (first := next(each, None)) else None
 
     def _values(self, row: list[Any]) -> Iterator[float]:
@@ -122,11 +116,8 @@ class _Head:
         n = len(self.rows)
         first = next((i for i in range(n) if self.is_data(i)), None)
         if first is None:  # words alone, under any title
-            header = next(
-                i
-                for i in range(n)
-                if 2 * _filled(self.rows[i]) > self.full or self._heads_an_index(i)
-            )
+            wide = [2 * _filled(row) > self.full for row in self.rows]
+            header = next(i for i in range(n) if wide[i] or self._heads_an_index(i))
             return header, header + 1
         names = [i for i in range(first) if self.is_names(i)]
         if not names:
@@ -145,6 +136,7 @@ class _Head:
         if units and self.count(header + 1, "text") == 1:
             units = any(cells.as_text(cell)[:1] in ("(", "[") for cell in self.rows[header + 1])
         unitless = header + 1 < first and {*self.rows[header + 1]} <= {"", "-"}
+        unitless = unitless and not any("-" in row for row in self.rows[header + 2 :])
         return header, header + 1 + (units or unitless)
 
     def _variety(self, i: int) -> int:

@@ -58,9 +58,8 @@ def _by_readstat(path: Path, source: str, reader: str, **options: Any) -> TableF
         ) from None
     with undamaged(source, "an SPSS or SAS file"):
         size = getattr(pyreadstat, reader)(path, metadataonly=True)[1]
-    check_unpacked(
-        max(8 * (size.number_rows or 0) * size.number_columns, path.stat().st_size), source
-    )
+    cells = (size.number_rows or 0) * size.number_columns
+    check_unpacked(max(8 * cells, path.stat().st_size), source)
     with undamaged(source, "an SPSS or SAS file"):
         frame, about = getattr(pyreadstat, reader)(path, **options)
         catalog = path.with_suffix(".sas7bcat")
@@ -76,14 +75,10 @@ def _by_readstat(path: Path, source: str, reader: str, **options: Any) -> TableF
             for value in np.unique(series[series.between(each["lo"], each["hi"])]).tolist()
         ]
         labels = sets.get(about.variable_to_label.get(name), {})
-        columns[name] = _with_labels(
-            series, labels, codes, about.variable_measure.get(name) == "ordinal"
-        )
-        if codes:
-            worded = columns[name] is not series
-            missing[name] = tuple(
-                labels.get(c, as_text(c)) if worded else as_text(c) for c in codes
-            )
+        ordered = about.variable_measure.get(name) == "ordinal"
+        columns[name] = _with_labels(series, labels, codes, ordered)
+        shown = {} if columns[name] is series else labels
+        missing[name] = tuple(shown.get(code, as_text(code)) for code in codes)
     return _table(source, columns, missing)
 
 

@@ -34,9 +34,7 @@ _PROOF = np.log(10)  # the further odds that chance must be against
 def _run(values: Array) -> Array:
     """Each column's count of numbers, their sum, and the sum of their squares."""
     present, values = ~np.isnan(values), np.nan_to_num(values.astype(float)).clip(-1e100, 1e100)
-    return np.array(
-        [present.sum(axis=0), values.sum(axis=0), np.einsum("ij,ij->j", values, values)]
-    )
+    return np.array([present.sum(0), values.sum(0), np.einsum("ij,ij->j", values, values)])
 
 
 def _evidence(row: Array, run: Array) -> float | None:
@@ -91,13 +89,9 @@ class Totals:
         self.labels: set[str] = set()  # those of rows that have added up
         self.whole: Array | float = 0.0  # the `_run` of the file's earlier rows of data
         self.before: dict[int, Array] = {}  # and of those down to each column's last label
-        self.last: tuple[Piece, int, Array] | None = (
-            None  # the last row of data: its place and numbers
-        )
+        self.last: tuple[Piece, int, Array] | None = None  # row of data: its place and numbers
 
-    def _in_column(
-        self, j: int, column: Sequence[Any], blocks: list[range], values: Array
-    ) -> list[int]:
+    def _among(self, j: int, cells: Sequence[Any], blocks: list[range], values: Array) -> list[int]:
         ends = zip([0, *(b.stop for b in blocks)], [*(b.start for b in blocks), None], strict=True)
         runs = [_run(values[start:stop]) for start, stop in ends]
         wholes = self.whole + np.cumsum(runs, axis=0)
@@ -106,26 +100,20 @@ class Totals:
         for block, above, below, whole in zip(blocks, runs, runs[1:], wholes, strict=False):
             if j not in self.proven and min(self.votes[j, 0][1], self.votes[j, 1][1]) > _MOST_VOTES:
                 return []
-            rows, adds_up = values[block] if len(block) <= _MOST_ROWS else [], False
+            rows, adds_up = values[block if len(block) <= _MOST_ROWS else []], False
             for side, own in enumerate([(above, whole), (below,)]):
                 each = [e for run in own for row in rows if (e := _evidence(row, run)) is not None]
                 # Odds of ten to one are what a row needs to say anything at all.
                 evidence = max(each, default=0.0) - np.log(10 * len(block))
-                self.votes[j, side] += [
-                    evidence > 0,
-                    own[0][0].any() and not each,
-                    max(evidence, 0),
-                ]
+                missed = own[0][0].any() and not each
+                self.votes[j, side] += [evidence > 0, missed, max(evidence, 0)]
                 adds_up |= bool(each)
-            labels = [column[i] for i in block]
+            labels = [cells[i] for i in block]
             self.labels.update(labels if adds_up else ())
             # One that is out of date still counts, if its label is one of theirs or its group's.
-            group = TOTAL.sub("", labels[0]).strip(" :-") in ("", str(column[block.start - 1]))
-            found += (
-                block
-                if adds_up or (len(block) <= 2 and (group or labels[0] in self.labels))
-                else []
-            )
+            group = TOTAL.sub("", labels[0]).strip(" :-") in ("", str(cells[block.start - 1]))
+            if adds_up or (len(block) <= 2 and (group or labels[0] in self.labels)):
+                found += block
         for hits, misses, evidence in self.votes[j, 0], self.votes[j, 1]:
             if hits >= 2 * misses and evidence >= _PROOF * (1 + misses):
                 self.proven.add(j)
@@ -135,17 +123,15 @@ class Totals:
         """The places of the totals among these rows."""
         if rows.source != self.source:
             self.source, self.whole, self.before = rows.source, 0.0, {}
-            self.names = [
-                n
-                for n in chunk.frame
-                if n in chunk.numeric or 2 * np.isnan(chunk[n].values).sum() < len(chunk)
-            ]
+            texts = {*chunk.frame} - chunk.numeric
+            worded = {name for name in texts if np.isnan(chunk[name].values).mean() >= 0.5}
+            self.names = [name for name in chunk.frame if name not in worded]
         if not self.names:
             return []
         values, found = chunk.matrix(self.names), set[int]()
         if self.proven or sum(own[1] for own in self.votes.values()) <= _MOST_VOTES:
             for j, column, blocks in _blocks(rows):
-                found.update(self._in_column(j, column, blocks, values))
+                found.update(self._among(j, column, blocks, values))
         if len(kept := np.delete(np.arange(len(rows)), [*found])):
             self.whole = self.whole + _run(values[kept] if found else values)
             self.last = rows, kept[-1], values[kept[-1]]
@@ -155,12 +141,12 @@ class Totals:
         """Stop at a row that may well be totals, where no label settles it, by these columns."""
         if not (kept := [i for i, name in enumerate(self.names) if name in names]) or not self.last:
             return
-        if (
-            i := _unlabelled_subtotal(head.matrix([self.names[i] for i in kept])[:20_000])
-        ) is not None:
+        firsts = head.matrix([self.names[i] for i in kept])[:20_000]
+        if (i := _unlabelled_subtotal(firsts)) is not None:
             raise ValueError(
-                f"{head.source}, row {head.frame.index[i]} is the sum of the rows beside it, and so are later rows; "
-                "delete these subtotals, label them as Total, or keep them with --skip-footer 0."
+                f"{head.source}, row {head.frame.index[i]} is the sum of the rows beside it, and "
+                "so are later rows; delete these subtotals, label them as Total, or keep them with "
+                "--skip-footer 0."
             )
         rows, place, last = self.last[0], self.last[1], self.last[2][kept]
         (count, total, _), shown = np.asarray(self.whole)[:, kept], ~np.isnan(last) & (last != 0)
@@ -169,8 +155,8 @@ class Totals:
         sums = np.isclose(2 * last, total, rtol=0.3 if labelled else 1e-6, atol=0) & (count > 8)
         if footer and shown.any() and sums[shown].all():
             raise ValueError(
-                f"{rows.where(place)} holds the totals of the rows above, or nearly; leave it out with "
-                "--skip-footer 1, or keep it with --skip-footer 0."
+                f"{rows.where(place)} holds the totals of the rows above, or nearly; leave it out "
+                "with --skip-footer 1, or keep it with --skip-footer 0."
             )
 
 
