@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
 from gaussmix.estimators.base import BaseMixture
 from gaussmix.estimators.clustering import MixtureClustering
@@ -19,7 +20,6 @@ from gaussmix.estimators.table import TableMixture
 from gaussmix.fitting.agreement import rand_index
 from gaussmix.fitting.dataset import Dataset
 from gaussmix.fitting.result import Result
-from gaussmix.kernels.compile import Array
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.floor import find_floor
 from gaussmix.model.transforms.set_aside import without_collinear

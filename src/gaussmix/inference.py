@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, expit, logit, ndtri
 
+from gaussmix.checks import Array
 from gaussmix.columns.hints import Hints
 from gaussmix.columns.reading import read
 from gaussmix.columns.sources import Frames
@@ -14,7 +15,6 @@ from gaussmix.data.schema import Design, Table
 from gaussmix.data.weights import check_weights
 from gaussmix.estimators.table import TableMixture
 from gaussmix.estimators.table_attributes import by_value
-from gaussmix.kernels.compile import Array
 from gaussmix.limits import INFORMATION_CELLS
 from gaussmix.model.information import standard_errors
 

@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from gaussmix.checks import Array
 from gaussmix.columns import cells as spelling
 from gaussmix.columns.chunks import calendar
 from gaussmix.columns.hints import Hints
 from gaussmix.columns.reading import NothingToFit, read
 from gaussmix.columns.sources import Frames
 from gaussmix.data.schema import Schema
-from gaussmix.kernels.compile import Array
 
 SHARES = (0.1, 0.25, 0.5, 0.75, 0.9)  # at which quantiles are taken
 _SAYS_NOTHING = ("identifier", "row index", "earlier result", "constant", "empty", "free text")

@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from gaussmix import progress
-from gaussmix.checks import check_number
+from gaussmix.checks import Array, check_number
 from gaussmix.data.block import Block
 from gaussmix.data.sample import merge_duplicates
 from gaussmix.estimators.base import BaseMixture
@@ -21,7 +21,6 @@ from gaussmix.estimators.gaussian import GaussianMixture
 from gaussmix.estimators.regression import RegressionMixture
 from gaussmix.estimators.table import TableMixture
 from gaussmix.estimators.validation import draw_seed
-from gaussmix.kernels.compile import Array
 from gaussmix.model.floor import find_floor
 
 

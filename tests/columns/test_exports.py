@@ -215,3 +215,12 @@ def test_the_columns_command_gives_kinds_limits_codes_and_reasons():
     assert lines[lines.index("user_id: left out (identifier)") + 1].startswith("  Why: ")
     said = summary("columns", "t.csv", "--real=-999", "--kinds", "party=category")
     assert (said["limits"]["size"][0], said["kinds"]["party"]) == (-999, "category")
+
+
+def test_parquet_from_text_has_numbers_where_nothing_is_lost():
+    X = pd.DataFrame({"id": [f"{i:05}" for i in range(N)], "price": [f"${s}" for s in SIZES]})
+    X.assign(lead=["<1", *SIZES[1:]]).to_csv("t.csv", index=False)
+    printed("fit", "t.csv", "-k", 1, "-o", "out", "--no-report", "--format", "parquet")
+    back = pd.read_parquet("out/labels.parquet")
+    assert (back.id[7], back.lead[0]) == ("00007", "<1")
+    assert_allclose(back.price, SIZES)

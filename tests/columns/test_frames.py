@@ -96,3 +96,32 @@ def test_known_classes_have_one_spelling(tmp_path):
     X.assign(side=np.resize(["Left", "Right", "LEFT", "right "], N)).to_csv(tmp_path / "t.csv")
     printed("fit", tmp_path / "t.csv", "--known", "side", "-o", tmp_path / "out", "--no-report")
     assert pd.read_csv(tmp_path / "out/labels.csv").cluster_name.nunique() == 2
+
+
+def test_a_regression_fills_its_response_and_no_predictor():
+    whole = X.assign(y=2 * X.b + RNG.normal(0, 0.01, N))
+    gappy = whole.assign(y=whole.y.mask(X.index < 5), a=X.a.mask(X.index == 9))
+    filled = gaussmix.RegressionMixture(1).fit(whole).impute(gappy)
+    assert_allclose(filled.y, whole.y, atol=0.05)
+    assert filled.a.isna().sum() == 1
+
+
+def test_the_pool_of_rare_levels_fills_no_cell():
+    rare = [f"own words {i}" for i in range(N // 2 - 30)]
+    frame = X.assign(why=None)
+    frame.loc[GROUP == 0, "why"] = [None] * 10 + ["cost"] * 20 + rare
+    frame.loc[GROUP == 1, "why"] = "time"
+    assert {*gaussmix.TableMixture(2).fit(frame).impute(frame).why[:20:2]} == {"cost"}
+
+
+def test_a_lopsided_amount_is_judged_by_its_logarithm():
+    frame = X.assign(bytes=RNG.lognormal(8, 1.5, N))
+    new = frame[:3].assign(bytes=np.exp([8, 11, 1]))
+    assert gaussmix.MixtureAnomalyDetector(0.01).fit(frame).predict(new).tolist() == [1, 1, -1]
+
+
+def test_a_wide_table_has_codes_too():
+    wide = pd.DataFrame(RNG.normal(10 + GROUP[:, None], 1, (N, 60))).add_prefix("gene")
+    model = gaussmix.MixtureClustering(2).fit(wide.assign(gene7=wide.gene7.mask(X.index < 30, -99)))
+    assert model.mixture_.missing_codes_ == {"gene7": [-99]}
+    assert pd.crosstab(model.labels_, GROUP).max().sum() == N

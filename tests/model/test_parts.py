@@ -65,7 +65,7 @@ def test_stats_add_over_blocks_and_start_with_the_counts(model, params, block):
 
 def test_a_quicker_route_takes_the_same_step(model, params, block):
     quick = expect(model, block, params)
-    composed = model.expect(Composed(np.log(params.gate), params.parts), block)
+    composed = model.expect(Composed(np.log(params.gate), params.parts, params.gate), block)
     assert composed.log_likelihood == pytest.approx(quick.log_likelihood)
     after = [model.maximize(params, stats).parts[0] for stats in (quick, composed)]
     for ours, theirs in zip(*after, strict=True):

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from gaussmix.anomalies.counting import quantiles
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array
 
 _MOST_SCORES = 100_000
 

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
-from gaussmix.kernels.compile import Array
 
 _FEWEST_CARDS = 200  # so that a table of a few often repeated rows has each of them in every fold
 

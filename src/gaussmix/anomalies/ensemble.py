@@ -13,8 +13,8 @@ import numpy as np
 
 from gaussmix.anomalies.counting import quantiles
 from gaussmix.anomalies.units import Units
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
-from gaussmix.kernels.compile import Array
 from gaussmix.model import passes
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.parts.conditional import left_out

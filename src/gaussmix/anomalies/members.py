@@ -7,10 +7,10 @@ import numpy as np
 
 from gaussmix.anomalies.counting import quantiles
 from gaussmix.anomalies.ensemble import Member
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
 from gaussmix.fitting.em import Stop, climb
 from gaussmix.fitting.view import View, one_hot
-from gaussmix.kernels.compile import Array
 from gaussmix.model.model import Model
 from gaussmix.model.parts.gaussian import Gaussian, gaussian_mixture
 from gaussmix.model.parts.structures import as_matrices, structure, variances

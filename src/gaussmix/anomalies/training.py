@@ -8,8 +8,8 @@ from gaussmix.anomalies.counting import quantiles
 from gaussmix.anomalies.ensemble import CLEARLY_ODD, Ensemble, Member, Relations, strain
 from gaussmix.anomalies.members import MOST_CELLS, blurred_member, group_member, sharp_member
 from gaussmix.anomalies.units import FARTHEST, Units, mostly_zero
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
-from gaussmix.kernels.compile import Array
 
 # Each line has a share of rows to trim, and the covariance types and sizes to fit to the rest.
 _PLAN = (

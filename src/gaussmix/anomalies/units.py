@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gaussmix.anomalies.counting import quantiles
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
-from gaussmix.kernels.compile import Array
 from gaussmix.model.floor import find_floor
 
 FARTHEST = 1e5  # training cells are clipped here, so that covariances can be factorised

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array
 
 
 def is_foreign(array: Any) -> bool:

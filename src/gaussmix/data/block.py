@@ -7,8 +7,8 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.data.arrays import like, to_host
-from gaussmix.kernels.compile import Array
 
 Summand = TypeVar("Summand")
 

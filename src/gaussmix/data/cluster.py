@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.data.arrays import unmasked
 from gaussmix.data.block import Block, Summand
 from gaussmix.data.memory import Memory
 from gaussmix.data.source import Change
-from gaussmix.kernels.compile import Array
 
 _FAN_IN = 8
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block, Summand
 from gaussmix.data.source import Change, after
 from gaussmix.kernels import threads
-from gaussmix.kernels.compile import Array
 
 # In multiply-adds: the least job that is worth a hand-over between threads, and the most that a
 # chunk may take, so that Ctrl-C is answered at once.

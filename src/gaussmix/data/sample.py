@@ -8,8 +8,8 @@ from functools import partial
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block, Data
-from gaussmix.kernels.compile import Array
 from gaussmix.kernels.survey import hash_rows, widen_range
 
 _BUCKETS = 1 << 16

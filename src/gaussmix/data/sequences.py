@@ -9,10 +9,10 @@ from typing import TypeVar
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block, Summand
 from gaussmix.data.memory import chunk_slices
 from gaussmix.kernels import threads
-from gaussmix.kernels.compile import Array
 
 Result = TypeVar("Result")
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block, Summand
 from gaussmix.data.memory import Memory
 from gaussmix.data.source import Change
-from gaussmix.kernels.compile import Array
 
 
 class Stream:

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block, Data
-from gaussmix.kernels.compile import Array
 
 _MOST_COUNTS = 1e12  # past this, the lightest row is no plausible unit
 _MOST_CELLS = 1_000_000  # in a table of shares

@@ -13,9 +13,9 @@ import numpy as np
 from scipy import sparse
 
 from gaussmix import progress
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
 from gaussmix.fitting.dataset import by_columns
-from gaussmix.kernels.compile import Array
 from gaussmix.model.model import Model
 from gaussmix.model.parts.gaussian import Gaussian
 from gaussmix.model.transforms.autoencoder import Layers

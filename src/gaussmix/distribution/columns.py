@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array
 
 
 @dataclass(frozen=True)

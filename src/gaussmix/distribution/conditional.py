@@ -9,10 +9,10 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import logsumexp, softmax
 
+from gaussmix.checks import Array
 from gaussmix.distribution import elliptical
 from gaussmix.distribution.columns import ColumnNames
 from gaussmix.distribution.line import Line, Univariate
-from gaussmix.kernels.compile import Array
 
 if TYPE_CHECKING:
     from gaussmix.distribution.mixture import Mixture

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array
 
 _LOG_2PI = math.log(2 * math.pi)
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import special, stats
 
+from gaussmix.checks import Array
 from gaussmix.distribution import elliptical
 from gaussmix.distribution.line import Line
-from gaussmix.kernels.compile import Array
 
 if TYPE_CHECKING:
     from gaussmix.distribution.mixture import Mixture

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.optimize.elementwise import find_root
 from scipy.special import logsumexp
 
+from gaussmix.checks import Array
 from gaussmix.distribution import elliptical
-from gaussmix.kernels.compile import Array
 
 _EPSILON = float(np.finfo(float).eps)
 _SMALLEST = float(np.finfo(float).smallest_subnormal)

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
 from gaussmix.data.memory import Memory
 from gaussmix.distribution import conditional, elliptical, integrals, peaks
 from gaussmix.distribution.columns import ColumnNames
 from gaussmix.distribution.line import Line, Univariate
 from gaussmix.distribution.parameters import checked
-from gaussmix.kernels.compile import Array
 from gaussmix.kernels.threads import thread_count
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.parts.elliptical import Ellipsoids

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.parts.elliptical import Ellipsoids
 from gaussmix.model.parts.gaussian import Gaussian

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import optimize, special
 from scipy.optimize.elementwise import find_root
 
+from gaussmix.checks import Array
 from gaussmix.distribution import elliptical
-from gaussmix.kernels.compile import Array
 
 if TYPE_CHECKING:
     from gaussmix.distribution.mixture import Mixture

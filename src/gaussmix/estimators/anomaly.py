@@ -14,14 +14,13 @@ from gaussmix.anomalies.counting import deal, quantiles
 from gaussmix.anomalies.ensemble import CLEARLY_ODD, Ensemble, Member, Relations
 from gaussmix.anomalies.training import fit_groups, fit_trimmed
 from gaussmix.anomalies.units import Units, group_spread, overall_spread
-from gaussmix.checks import check_choice, check_number
+from gaussmix.checks import Array, check_choice, check_number
 from gaussmix.data.block import Block
 from gaussmix.data.memory import Memory
 from gaussmix.data.sample import weighty
 from gaussmix.estimators.features import FeatureEstimator
 from gaussmix.estimators.validation import draw_seed, require_values
 from gaussmix.kernels import threads
-from gaussmix.kernels.compile import Array
 from gaussmix.model.state import State
 from gaussmix.storage.mixtures import gaussian_fields, read_gaussians
 from gaussmix.tabular.features import UNSEEN

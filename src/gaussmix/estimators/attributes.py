@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.model import Params
 

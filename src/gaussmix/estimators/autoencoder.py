@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
-from gaussmix.checks import check_number
+from gaussmix.checks import Array, check_number
 from gaussmix.columns.hints import Hints
 from gaussmix.columns.sources import as_frame
 from gaussmix.columns.writing import decode, recorded
@@ -20,7 +20,7 @@ from gaussmix.data.block import Block
 from gaussmix.data.schema import Table
 from gaussmix.estimators import options, reading
 from gaussmix.estimators.clustering import MixtureClustering
-from gaussmix.estimators.common import Estimator
+from gaussmix.estimators.common import Reader
 from gaussmix.estimators.inputs import open_inputs
 from gaussmix.estimators.joined import JoinedMixture
 from gaussmix.estimators.table import TableMixture
@@ -30,7 +30,6 @@ from gaussmix.fitting.result import Result
 from gaussmix.fitting.view import one_hot
 from gaussmix.grouping.neighbours import neighbour_edges
 from gaussmix.grouping.projecting import find_projection
-from gaussmix.kernels.compile import Array
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.state import State
 from gaussmix.model.transforms.autoencoder import Autoencoder
@@ -60,7 +59,7 @@ def _bound(coder: Autoencoder, fitted: Fitted[Any], clusters: Array, block: Bloc
 
 
 @dataclass(eq=False, repr=False)
-class AutoencoderMixture(ClusterMixin, JoinedMixture, Estimator):
+class AutoencoderMixture(ClusterMixin, JoinedMixture, Reader):
     """A variational autoencoder whose codes are drawn from a Gaussian mixture, for wide tables.
 
     It starts from the groups of `MixtureClustering`, and keeps neighbouring rows in one component.
@@ -93,9 +92,6 @@ class AutoencoderMixture(ClusterMixin, JoinedMixture, Estimator):
     _: KW_ONLY
     n_latent: int = 10
     device: str | None = None
-    kinds: Any = None
-    missing: Any = None
-    real: Any = None
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train on X, a frame, an array or a sparse matrix. Rows count alike."""
@@ -189,10 +185,7 @@ class AutoencoderMixture(ClusterMixin, JoinedMixture, Estimator):
         return float(np.average(self.score_samples(X), weights=sample_weight))
 
     def to_state(self) -> dict[str, Any]:
-        return super().to_state() | {
-            "mixture": self.mixture_.document(),
-            "constants": self.constants_,
-        }
+        return super().to_state() | {"constants": self.constants_}
 
     def restore(self, state: State) -> Self:
         mixture = TableMixture.from_document(state.group("mixture"))

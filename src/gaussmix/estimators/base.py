@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.base import DensityMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from gaussmix.checks import check_choice
+from gaussmix.checks import Array, check_choice
 from gaussmix.columns.hints import Hints
 from gaussmix.data.schema import Table
 from gaussmix.estimators import options
@@ -27,7 +27,6 @@ from gaussmix.fitting.fit import fit
 from gaussmix.fitting.options import Options
 from gaussmix.fitting.result import Result
 from gaussmix.fitting.sweep import Cell
-from gaussmix.kernels.compile import Array
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.model import Model, Params
 from gaussmix.model.parts import PARTS

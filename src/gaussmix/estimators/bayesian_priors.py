@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.checks import check_choice, check_number, check_shape
+from gaussmix.checks import Array, check_choice, check_number, check_shape
 from gaussmix.estimators import knowledge
 from gaussmix.fitting.dataset import Dataset
 from gaussmix.fitting.em import Climb, Stop, climb
 from gaussmix.fitting.moves import Moves
 from gaussmix.fitting.view import one_hot
-from gaussmix.kernels.compile import Array
 from gaussmix.model.gates import Dirichlet
 from gaussmix.model.model import Model, Params
 from gaussmix.model.parts.gaussian import Gaussian

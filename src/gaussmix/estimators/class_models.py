@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gaussmix.checks import check_number
+from gaussmix.checks import Array, check_number
 from gaussmix.data.block import Block
 from gaussmix.data.sample import merge_duplicates
 from gaussmix.estimators.gaussian import GaussianMixture
 from gaussmix.fitting.view import one_hot
-from gaussmix.kernels.compile import Array
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.floor import find_floor
 from gaussmix.model.parts.elliptical import Ellipsoids

@@ -12,7 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from gaussmix import progress
-from gaussmix.checks import check_choice, check_proportions
+from gaussmix.checks import Array, check_choice, check_proportions
 from gaussmix.data.block import Block
 from gaussmix.data.memory import Memory
 from gaussmix.distribution import Mixture
@@ -29,7 +29,6 @@ from gaussmix.estimators.class_models import (
 from gaussmix.estimators.features import FeatureEstimator
 from gaussmix.estimators.saving import column_names
 from gaussmix.estimators.validation import draw_seed, require_values
-from gaussmix.kernels.compile import Array
 from gaussmix.kernels.threads import thread_count
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.state import State

@@ -11,13 +11,13 @@ from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
 from gaussmix import progress
-from gaussmix.checks import check_number
+from gaussmix.checks import Array, check_number
 from gaussmix.columns.hints import Hints, listed
 from gaussmix.data.block import Block
 from gaussmix.data.sample import take_sample
 from gaussmix.data.schema import Schema
 from gaussmix.estimators import options, reading
-from gaussmix.estimators.common import Estimator
+from gaussmix.estimators.common import Reader
 from gaussmix.estimators.inputs import open_inputs
 from gaussmix.estimators.joined import JoinedMixture, likeliest
 from gaussmix.estimators.table import TableMixture
@@ -28,7 +28,6 @@ from gaussmix.grouping.evidence import Evidence, Wide, gather
 from gaussmix.grouping.neighbours import neighbour_map
 from gaussmix.grouping.projecting import comparable, find_projection
 from gaussmix.grouping.tree import Split, Tree, grow
-from gaussmix.kernels.compile import Array
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.state import State
 from gaussmix.model.transforms.projection import Projection
@@ -44,13 +43,12 @@ def _is_stray(limit: float, fitted: Fitted[Any], clusters: Array, block: Block) 
 
 
 def _labels(limit: float, fitted: Fitted[Any], clusters: Array, block: Block) -> Array:
-    return np.where(
-        _is_stray(limit, fitted, clusters, block), -1, likeliest(fitted, clusters, block)
-    )
+    stray = _is_stray(limit, fitted, clusters, block)
+    return np.where(stray, -1, likeliest(fitted, clusters, block))
 
 
 @dataclass(eq=False, repr=False)
-class MixtureClustering(ClusterMixin, JoinedMixture, Estimator):
+class MixtureClustering(ClusterMixin, JoinedMixture, Reader):
     """Finds the groups in a table with columns of any kind. A group is one component or several.
 
     Rows are parted where their density dips, and where a panel of mixtures agrees that groups
@@ -101,9 +99,6 @@ class MixtureClustering(ClusterMixin, JoinedMixture, Estimator):
 
     n_clusters: Any = "auto"
     _: KW_ONLY
-    kinds: Any = None
-    missing: Any = None
-    real: Any = None
     log_columns: Any = None
     smoothing: float = 1.0
 
@@ -173,19 +168,14 @@ class MixtureClustering(ClusterMixin, JoinedMixture, Estimator):
         own = Dataset(block, data.n_columns, block.total, tree.n_leaves, data.seed, gaps=block.gaps)
         codes = ["EEE", "VVI", "VVV"] if 0 < len(scale.powers) <= 60 else ["VVI"]
         block = replace(block, weights=given.counts * block.total / given.total)
+        models, groups = cache(builder.models_of(own)), tree.groups(count)
         with progress.track("Fitting groups"):
             model, end, owners = components.fit_components(
-                cache(builder.models_of(own)),
-                codes,
-                block,
-                evidence.points,
-                leaves,
-                tree.groups(count),
-                data.seed,
+                models, codes, block, evidence.points, leaves, groups, data.seed
             )
         if not sample.whole or len(sample.block) > size:
             unit = rows.weight_of_a_row(sample.block)[0] if sample.whole else 1.0
-            end = components.refined(model, end.params, tree.groups(count)[owners], data.rows, unit)
+            end = components.refined(model, end.params, groups[owners], data.rows, unit)
         model = replace(model, transforms=(*filter(None, [builder.projection]), *model.transforms))
         result = Result.of(model, whole, replace(end, converged=True), renumber=False, sampled=True)
         mixture.adopt(builder.kept(result)).pinned()
@@ -237,7 +227,6 @@ class MixtureClustering(ClusterMixin, JoinedMixture, Estimator):
     def to_state(self) -> dict[str, Any]:
         splits = [split._asdict() for split in self.tree_.splits]
         return super().to_state() | {
-            "mixture": self.mixture_.document(),
             "leaves": self.leaves_,
             "splits": splits,
             "found": self.tree_.count,
@@ -255,17 +244,12 @@ class MixtureClustering(ClusterMixin, JoinedMixture, Estimator):
         tree, count = Tree(splits, state.count("found")), state.count("n_clusters")
         leaves = state.positions("leaves", mixture.n_components_, tree.n_leaves)
         rooted = all(split.parent <= i for i, split in enumerate(splits))
-        if (
-            not rooted
-            or len({*leaves}) < tree.n_leaves
-            or not 1 <= min(count, tree.count) <= max(count, tree.count) <= tree.n_leaves
-        ):
+        within = all(1 <= each <= tree.n_leaves for each in (count, tree.count))
+        if not (rooted and within) or len({*leaves}) < tree.n_leaves:
             raise ValueError("the tree is not valid")
         saved = state.group("criteria")
         names = saved.words("covariance_type")
-        table = {"covariance_type": names} | {
-            name: saved.array(name, len(names)) for name in _CRITERIA
-        }
+        table = {"covariance_type": names} | {c: saved.array(c, len(names)) for c in _CRITERIA}
         self.criteria_ = pd.DataFrame(table).astype({"n_components": int, "n_parameters": int})
         self.stray_limit_ = state.number("stray_limit")
         return self.adopt(mixture, tree, leaves, count)

@@ -33,3 +33,12 @@ class Estimator(Saveable):
         except BaseException:
             self.__dict__ = before
             raise
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Reader(Estimator):
+    """One that judges the columns of a frame. `Hints.of` takes these options."""
+
+    kinds: Any = None
+    missing: Any = None
+    real: Any = None

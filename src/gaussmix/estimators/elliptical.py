@@ -7,11 +7,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from gaussmix.checks import check_shape
+from gaussmix.checks import Array, check_shape
 from gaussmix.estimators import knowledge, options
 from gaussmix.estimators.base import BaseMixture
 from gaussmix.fitting.dataset import Dataset
-from gaussmix.kernels.compile import Array
 from gaussmix.model import layout
 from gaussmix.model.parts.structures import as_matrices, check_size, structure
 from gaussmix.model.transform import Transform

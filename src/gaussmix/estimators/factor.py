@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from gaussmix.checks import check_number, check_shape
+from gaussmix.checks import Array, check_number, check_shape
 from gaussmix.data.block import Block
 from gaussmix.estimators import knowledge
 from gaussmix.estimators.base import BaseMixture
 from gaussmix.fitting.dataset import Dataset
-from gaussmix.kernels.compile import Array
 from gaussmix.limits import COVARIANCE_CELLS
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.gates import Weights

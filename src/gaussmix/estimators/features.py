@@ -6,28 +6,25 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from gaussmix.checks import Array
 from gaussmix.columns.chunks import is_frame, to_pandas
 from gaussmix.columns.hints import Hints, listed
 from gaussmix.data.block import Block
 from gaussmix.data.schema import Schema, Table
 from gaussmix.estimators import reading
-from gaussmix.estimators.common import Estimator
+from gaussmix.estimators.common import Reader
 from gaussmix.estimators.validation import check_columns, check_rows
-from gaussmix.kernels.compile import Array
 from gaussmix.model.state import State
 from gaussmix.storage.schemas import read_schema, schema_fields
 from gaussmix.tabular.features import Features
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class FeatureEstimator(Estimator):
+class FeatureEstimator(Reader):
     """Reads a frame as `TableMixture` does. An array is all measurements."""
 
     _ROLE: ClassVar[str]  # of the columns
 
-    kinds: Any = None
-    missing: Any = None
-    real: Any = None
     log_columns: Any = None
 
     @property
@@ -79,9 +76,8 @@ class FeatureEstimator(Estimator):
         if not (features := self._features):
             return super().to_state()
         own = {"schema": schema_fields(features.schema), "logged": [*features.logged.items()]}
-        return super().to_state() | {
-            "features": own | {"names": reading.names_of(self, features.schema)}
-        }
+        own["names"] = reading.names_of(self, features.schema)
+        return super().to_state() | {"features": own}
 
     def _restore_features(self, state: State, width: int) -> None:
         self.n_features_in_ = width

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
-from gaussmix.checks import check_choice, check_number, check_proportions
+from gaussmix.checks import Array, check_choice, check_number, check_proportions
 from gaussmix.data.sequences import Sequences
 from gaussmix.distribution import Mixture
 from gaussmix.estimators import hmm_parameters as parameters
@@ -19,7 +19,6 @@ from gaussmix.estimators.hmm_parameters import ATTRIBUTES, check_letters
 from gaussmix.estimators.options import ridge
 from gaussmix.estimators.saving import column_names
 from gaussmix.estimators.validation import check_rows, draw_seed, require_values
-from gaussmix.kernels.compile import Array
 from gaussmix.kernels.threads import thread_count
 from gaussmix.limits import COVARIANCE_CELLS
 from gaussmix.model.parts.structures import as_matrices

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.checks import check_positive_definite, check_proportions, check_shape
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array, check_positive_definite, check_proportions, check_shape
 from gaussmix.model import layout
 from gaussmix.sequences.model import ChainParams, Shape
 

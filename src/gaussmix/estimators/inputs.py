@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.checks import check_labels, column_name
+from gaussmix.checks import Array, check_labels, column_name
 from gaussmix.columns.hints import listed
 from gaussmix.data.block import Block, Data
 from gaussmix.data.memory import Memory
@@ -18,7 +18,6 @@ from gaussmix.estimators.saving import column_names
 from gaussmix.estimators.validation import draw_seed, refuse_empty_columns
 from gaussmix.fitting.dataset import Dataset, arranged
 from gaussmix.fitting.journal import Journal, digest
-from gaussmix.kernels.compile import Array
 from gaussmix.kernels.threads import thread_count
 from gaussmix.model.gates import with_known_labels
 from gaussmix.model.transforms.logs import Logs, find_logs
@@ -59,10 +58,7 @@ def logs_for(estimator: Any, rows: Data, warm: tuple[Logs, ...]) -> tuple[Logs, 
 
 @contextmanager
 def open_inputs(
-    estimator: Any,
-    rows: Source,
-    counts: Sequence[int],
-    checkpoint: Any = None,
+    estimator: Any, rows: Source, counts: Sequence[int], checkpoint: Any = None
 ) -> Iterator[Inputs]:
     """The rows, ready for models with these numbers of components."""
     if isinstance(rows, Memory) and rows.changes:

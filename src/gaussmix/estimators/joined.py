@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from gaussmix.checks import Array
 from gaussmix.data.arrays import to_host
 from gaussmix.data.block import Block
 from gaussmix.data.schema import Schema
 from gaussmix.estimators.saving import Saveable
-from gaussmix.kernels.compile import Array
 from gaussmix.model.fitted import Fitted
 
 
@@ -22,9 +22,8 @@ def pooled(fitted: Fitted[Any], clusters: Array, block: Block) -> Array:
 
 
 def likeliest(fitted: Fitted[Any], clusters: Array, block: Block) -> Array:
-    return np.append(np.arange(clusters.max() + 1), -1)[
-        pooled(fitted, clusters, block).argmax(axis=1)
-    ]
+    labels = np.append(np.arange(clusters.max() + 1), -1)
+    return labels[pooled(fitted, clusters, block).argmax(axis=1)]
 
 
 class JoinedMixture(Saveable):
@@ -79,6 +78,9 @@ class JoinedMixture(Saveable):
         """As the mixture's `impute`."""
         check_is_fitted(self)
         return self.mixture_.impute(X, draw)
+
+    def to_state(self) -> dict[str, Any]:
+        return super().to_state() | {"mixture": self.mixture_.document()}
 
 
 def mixture_of(model: Any) -> Any:

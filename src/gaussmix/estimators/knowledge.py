@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.checks import check_number, check_positive_definite, check_shape
+from gaussmix.checks import Array, check_number, check_positive_definite, check_shape
 from gaussmix.fitting.dataset import Dataset
-from gaussmix.kernels.compile import Array
 from gaussmix.model.noise import Noise
 from gaussmix.model.parts.prior import Prior, overall
 from gaussmix.model.parts.structures import Structure

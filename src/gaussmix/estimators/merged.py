@@ -89,10 +89,7 @@ class MergedMixture(JoinedMixture):
         return self._hold(mixture, clusters[nearest])
 
     def to_state(self) -> dict[str, Any]:
-        return super().to_state() | {
-            "mixture": self.mixture_.document(),
-            "clusters": self.clusters_,
-        }
+        return super().to_state() | {"clusters": self.clusters_}
 
     def restore(self, state: State) -> Self:
         saved = state.group("mixture")

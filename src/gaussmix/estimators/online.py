@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gaussmix.checks import check_number
+from gaussmix.checks import Array, check_number
 from gaussmix.data.block import Block
 from gaussmix.data.sample import merge_duplicates
 from gaussmix.estimators import knowledge, options
@@ -15,7 +15,6 @@ from gaussmix.fitting import online
 from gaussmix.fitting.em import expect
 from gaussmix.fitting.online import Running
 from gaussmix.fitting.sketch import Sketch
-from gaussmix.kernels.compile import Array
 from gaussmix.model import layout
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.floor import CONSTANT_VARIANCE, find_floor

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.sparse import issparse
 from sklearn.utils.validation import check_is_fitted
 
-from gaussmix.checks import check_number
+from gaussmix.checks import Array, check_number
 from gaussmix.columns.chunks import is_frame
 from gaussmix.columns.encoding import encode
 from gaussmix.columns.writing import fill
@@ -23,7 +23,6 @@ from gaussmix.estimators.attributes import AttributesMixin
 from gaussmix.estimators.saving import column_names
 from gaussmix.estimators.sources import open_rows
 from gaussmix.estimators.validation import check_rows, draw_seed
-from gaussmix.kernels.compile import Array
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.transforms.logs import Logs
 from gaussmix.tabular.covariates import complete_rows
@@ -208,9 +207,8 @@ class PredictingMixin(AttributesMixin):
 
     def completed(self, table: Table, rng: np.random.Generator | None) -> Array:
         """The table's cells, without any sides, and with the missing ones filled."""
-        return _complete(
-            self.fitted_, self.block_of(table).on_host().rows, rng, len(table.schema.columns)
-        )
+        rows = self.block_of(table).on_host().rows
+        return _complete(self.fitted_, rows, rng, len(table.schema.columns))
 
 
 def _complete(

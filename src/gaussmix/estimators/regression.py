@@ -6,17 +6,18 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from gaussmix.checks import Array
 from gaussmix.columns.chunks import is_frame, to_pandas
 from gaussmix.columns.hints import Hints
 from gaussmix.columns.sources import Frames, as_frame
 from gaussmix.data.block import Block
 from gaussmix.data.memory import Memory
-from gaussmix.data.schema import Design, Schema, Table
+from gaussmix.data.schema import Column, Design, Schema, Table
 from gaussmix.data.source import Source
 from gaussmix.estimators import knowledge, reading
 from gaussmix.estimators.base import BaseMixture
+from gaussmix.estimators.common import Reader
 from gaussmix.estimators.saving import column_names
-from gaussmix.kernels.compile import Array
 from gaussmix.kernels.threads import thread_count
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.gates import Weights
@@ -53,7 +54,7 @@ def _expanded(design: Design, block: Block) -> Block:
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class RegressionMixture(BaseMixture):
+class RegressionMixture(BaseMixture, Reader):
     """A mixture of linear regressions, each with its own line and noise.
 
     Wherever no y is given, X is the whole table with the response in it. That is how `select`,
@@ -93,9 +94,6 @@ class RegressionMixture(BaseMixture):
     _EDITABLE = ()
 
     response: Any = -1
-    kinds: Any = None
-    missing: Any = None
-    real: Any = None
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, **options: Any) -> Self:
         """Fit y on the columns of X, with an intercept."""
@@ -132,10 +130,8 @@ class RegressionMixture(BaseMixture):
 
     @staticmethod
     def _as_numbers(names: list[str], response: int) -> Schema:
-        each = enumerate(Schema.of_numbers(names).columns)
-        return Schema(
-            tuple(replace(c, role="response" if j == response else "predictor") for j, c in each)
-        )
+        roles = {name: "response" if j == response else "predictor" for j, name in enumerate(names)}
+        return Schema(tuple(Column(name, "measurement", role=roles[name]) for name in names))
 
     def _is_read(self, X: Any) -> bool:
         return True
@@ -198,17 +194,12 @@ class RegressionMixture(BaseMixture):
             return X
         (name,), names = self.schema_.only("response").names, reading.names_of(self, self.schema_)
         if is_frame(X) and column_names(self) is not None:
-            frame = as_frame(X)
-            return (
-                frame
-                if y is None and name in frame
-                else frame.assign(**{name: np.nan if y is None else np.asarray(y)})
-            )
+            frame, given = as_frame(X), {name: np.nan if y is None else np.asarray(y)}
+            return frame if y is None and name in frame else frame.assign(**given)
         if y is None and np.ndim(X) == 2 and np.shape(X)[1] == len(names):
             return np.asarray(X)
-        return _joined(
-            np.asarray(X), np.full(len(X), np.nan) if y is None else y, names.index(name)
-        )
+        y = np.full(len(X), np.nan) if y is None else y
+        return _joined(np.asarray(X), y, names.index(name))
 
     def predict_each(self, X: Any) -> Array:
         """Each component's expected response, of shape (n, K)."""
@@ -239,9 +230,8 @@ class RegressionMixture(BaseMixture):
 
     def completed(self, table: Table, rng: np.random.Generator | None) -> Array:
         cells, rows = np.array(table.cells, float), self.block_of(table).rows
-        cells[:, table.schema.positions("response")] = self.fitted_.complete(rows, rng)[
-            :, [self.response_]
-        ]
+        (j,) = table.schema.positions("response")
+        cells[:, j] = self.fitted_.complete(rows, rng)[:, self.response_]
         return cells
 
     def sample(self, n_samples: int = 1) -> tuple[Array, Array]:

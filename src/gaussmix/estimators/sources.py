@@ -102,12 +102,8 @@ def _stream(
             if weights is not None:
                 weights = check_shape("A chunk's weights", weights, (len(rows),))
             own = own if labels is None else labels[done : (done := done + len(rows))]
-            extras = (
-                {}
-                if own is None
-                else {"labels": check_shape("A chunk's labels", own, (len(rows),))}
-            )
-            yield Block(rows, weights, extras=extras)
+            own = None if own is None else check_shape("A chunk's labels", own, (len(rows),))
+            yield Block(rows, weights, extras={} if own is None else {"labels": own})
         if labels is not None and done < len(labels):
             raise ValueError(f"There are {len(labels):,} labels, but the stream has {done:,} rows.")
 

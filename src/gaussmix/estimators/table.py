@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gaussmix.checks import check_number
+from gaussmix.checks import Array, check_number
 from gaussmix.columns import writing
 from gaussmix.columns.hints import Hints, listed
 from gaussmix.data.schema import OTHER, Table
 from gaussmix.estimators import knowledge, options, reading
 from gaussmix.estimators.base import BaseMixture
+from gaussmix.estimators.common import Reader
 from gaussmix.estimators.table_attributes import TableAttributesMixin
 from gaussmix.fitting.result import Result
-from gaussmix.kernels.compile import Array
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.model import Model
 from gaussmix.model.state import State
@@ -30,7 +30,7 @@ _REDRAWS = 4
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class TableMixture(TableAttributesMixin, BaseMixture):
+class TableMixture(TableAttributesMixin, BaseMixture, Reader):
     """A mixture for a table with columns of any kind, and blanks in any of them.
 
     Measurements, amounts and shares have one correlated Gaussian in each component. Categories,
@@ -91,11 +91,8 @@ class TableMixture(TableAttributesMixin, BaseMixture):
     0   0.33  0.67
     """
 
-    kinds: Any = None
     smoothing: float = 1.0
     covariance_type: Any = "auto"
-    missing: Any = None
-    real: Any = None
     covariates: Any = None
 
     def __sklearn_tags__(self) -> Any:
@@ -180,14 +177,11 @@ class TableMixture(TableAttributesMixin, BaseMixture):
         gaps = np.isnan(table.cells[:, : filled.shape[1]])
         for j, column in enumerate(table.schema.columns):
             # What stands for several rare levels is no value to fill a cell with.
-            if (
-                column.levels[-1:] == (OTHER,)
-                and (vague := gaps[:, j] & (filled[:, j] == len(column.levels) - 1)).any()
-            ):
+            vague = gaps[:, j] & (filled[:, j] == len(column.levels) - 1)
+            if column.levels[-1:] == (OTHER,) and vague.any():
                 resp = self.predict_proba(table._replace(cells=table.cells[vague]))
-                filled[vague, j] = (
-                    resp @ self.probabilities_[column.name].to_numpy()[:, :-1]
-                ).argmax(axis=1)
+                named = self.probabilities_[column.name].to_numpy()[:, :-1]
+                filled[vague, j] = (resp @ named).argmax(axis=1)
         return np.where(gaps, writing.recorded(table.schema, filled), filled)
 
     def _fitted_fields(self) -> dict[str, Any]:

@@ -7,10 +7,10 @@ import pandas as pd
 from scipy.special import ndtr
 from sklearn.utils.validation import check_is_fitted
 
+from gaussmix.checks import Array
 from gaussmix.data.schema import Column
 from gaussmix.distribution import Mixture
 from gaussmix.estimators.predicting import PredictingMixin
-from gaussmix.kernels.compile import Array
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.parts.structures import as_matrices
 from gaussmix.model.transforms.by_kind import ByKind, scaled, within_pools

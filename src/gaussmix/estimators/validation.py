@@ -7,14 +7,13 @@ import numpy as np
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import validate_data
 
-from gaussmix.checks import LARGEST_VALUE, column_name
+from gaussmix.checks import LARGEST_VALUE, Array, column_name
 from gaussmix.columns.chunks import to_pandas
 from gaussmix.data.arrays import unmasked
 from gaussmix.data.block import Block
 from gaussmix.data.stream import is_stream
 from gaussmix.data.weights import check_weights
 from gaussmix.estimators.saving import column_names
-from gaussmix.kernels.compile import Array
 
 
 def _is_number(cell: Any) -> bool:

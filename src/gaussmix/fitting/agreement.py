@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array
 
 
 def rand_index(a: Array, b: Array, weights: Array) -> float:

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
 
+from gaussmix.checks import Array
 from gaussmix.fitting.effort import FREE
 from gaussmix.fitting.em import Stop
 from gaussmix.fitting.search import Search
 from gaussmix.fitting.sweep import Cell, Sweep
 from gaussmix.kernels import threads
-from gaussmix.kernels.compile import Array
 from gaussmix.model.part import P
 
 _FULL_SWEEP = 15 * FREE  # the most work that the thorough sweep is given

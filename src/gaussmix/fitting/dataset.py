@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block, Data, Summand
 from gaussmix.data.memory import Memory
 from gaussmix.data.sample import Sample, by_pattern, take_sample, with_labelled_rows
 from gaussmix.data.source import Change, after
 from gaussmix.fitting.effort import Costs
 from gaussmix.fitting.starts import Starts
-from gaussmix.kernels.compile import Array
 from gaussmix.model.floor import Floor, find_floor
 from gaussmix.model.model import Model
 from gaussmix.model.transform import Transform

@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import islice
 
 from gaussmix import progress
+from gaussmix.checks import Array
 from gaussmix.fitting.agreement import rand_index
 from gaussmix.fitting.dataset import Dataset, by_columns
 from gaussmix.fitting.effort import FREE
@@ -13,7 +14,6 @@ from gaussmix.fitting.race import SAME, distinct
 from gaussmix.fitting.rescue import with_births
 from gaussmix.fitting.search import Search
 from gaussmix.fitting.starts import Starts
-from gaussmix.kernels.compile import Array
 from gaussmix.model.model import Model, Params
 from gaussmix.model.part import P
 

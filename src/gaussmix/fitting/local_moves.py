@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
 from gaussmix.fitting.dataset import by_columns
 from gaussmix.fitting.em import Stop, climb
 from gaussmix.fitting.moves import Moves
-from gaussmix.kernels.compile import Array
 from gaussmix.model.model import Model
 
 STEPS = 6

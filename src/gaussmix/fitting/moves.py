@@ -7,8 +7,8 @@ from itertools import count
 import numpy as np
 from scipy.linalg import lapack
 
+from gaussmix.checks import Array
 from gaussmix.fitting.starts import Starts
-from gaussmix.kernels.compile import Array
 
 
 def _favour_first(n: int, rng: np.random.Generator) -> int:

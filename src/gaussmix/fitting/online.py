@@ -11,6 +11,7 @@ from typing import Generic
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
 from gaussmix.data.sample import weighty
 from gaussmix.fitting.dataset import Dataset, by_columns
@@ -20,7 +21,6 @@ from gaussmix.fitting.rescue import with_births
 from gaussmix.fitting.search import Search
 from gaussmix.fitting.sketch import Sketch
 from gaussmix.fitting.starts import Starts
-from gaussmix.kernels.compile import Array
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.model import Model, Params
 from gaussmix.model.part import P

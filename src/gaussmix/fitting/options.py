@@ -7,11 +7,11 @@ from typing import Generic
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.fitting.dataset import Dataset
 from gaussmix.fitting.effort import FREE, negligible
 from gaussmix.fitting.em import Stop
 from gaussmix.fitting.search import Search
-from gaussmix.kernels.compile import Array
 from gaussmix.model.model import Model, Params
 from gaussmix.model.part import P
 

@@ -10,11 +10,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block, Data
 from gaussmix.fitting.agreement import rand_index
 from gaussmix.fitting.dataset import Dataset
 from gaussmix.fitting.em import Climb, Stop, climb, expect
-from gaussmix.kernels.compile import Array
 from gaussmix.model.model import Model, Params
 from gaussmix.model.part import P
 

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.data.arrays import to_host
 from gaussmix.data.block import Block
 from gaussmix.data.sample import Lowest, weighty
@@ -15,7 +16,6 @@ from gaussmix.fitting.em import Climb, Stop, converge
 from gaussmix.fitting.moves import Moves
 from gaussmix.fitting.race import distinct
 from gaussmix.fitting.view import View
-from gaussmix.kernels.compile import Array
 from gaussmix.kernels.em_pass import DENSITIES
 from gaussmix.model import passes
 from gaussmix.model.model import Model, Params

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass, replace
 from typing import Generic
 
+from gaussmix.checks import Array
 from gaussmix.fitting.dataset import Dataset
 from gaussmix.fitting.em import Climb
-from gaussmix.kernels.compile import Array
 from gaussmix.model.fitted import COARSE_ROWS, Fitted, freeze
 from gaussmix.model.model import Model, Params
 from gaussmix.model.part import P

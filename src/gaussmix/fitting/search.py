@@ -8,6 +8,7 @@ from typing import Generic
 import numpy as np
 
 from gaussmix import progress
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
 from gaussmix.fitting import local_moves
 from gaussmix.fitting.effort import FREE, Costs, negligible
@@ -16,7 +17,6 @@ from gaussmix.fitting.moves import Moves
 from gaussmix.fitting.race import HEATS, Race
 from gaussmix.fitting.starts import Starts
 from gaussmix.fitting.view import one_hot
-from gaussmix.kernels.compile import Array
 from gaussmix.model.model import Model, Params, in_use
 from gaussmix.model.part import P
 

@@ -12,8 +12,8 @@ from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 from scipy.special import kl_div
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
-from gaussmix.kernels.compile import Array
 
 _DRAWN_ROWS = 6000
 _MOST_NUMBERS = 2_000_000  # in the clouds' scatter, unless the model itself is near that size

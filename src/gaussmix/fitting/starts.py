@@ -7,9 +7,9 @@ from itertools import count, cycle
 import numpy as np
 from scipy.spatial import KDTree
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
 from gaussmix.fitting.view import WARD_ROWS, View, one_hot
-from gaussmix.kernels.compile import Array
 
 _WIDEST_VIEW = 48
 

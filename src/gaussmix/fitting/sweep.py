@@ -7,10 +7,10 @@ from typing import Generic, NamedTuple
 import numpy as np
 
 from gaussmix import progress
+from gaussmix.checks import Array
 from gaussmix.fitting.em import Climb, Stop, climb, resume
 from gaussmix.fitting.race import SAME
 from gaussmix.fitting.search import Search
-from gaussmix.kernels.compile import Array
 from gaussmix.model.model import Params
 from gaussmix.model.part import P
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import cdist
 
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array
 from gaussmix.kernels.kmeans import PADDING, lloyd, seed
 
 WARD_ROWS = 400

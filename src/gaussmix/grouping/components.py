@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block, Data
 from gaussmix.fitting.dataset import arranged, by_columns
 from gaussmix.fitting.em import Climb, Stop, climb, converge
 from gaussmix.fitting.view import View, one_hot
-from gaussmix.kernels.compile import Array
 from gaussmix.model.gates import Weights
 from gaussmix.model.model import Model, Params
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import coo_matrix, csgraph
 
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array
 
 # A saddle's height is known only from the rows near it, so more than these add little certainty.
 _NEARBY_ROWS = 150.0

@@ -9,13 +9,13 @@ import numpy as np
 from scipy import stats
 from scipy.spatial import KDTree
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
 from gaussmix.fitting.dataset import Dataset
 from gaussmix.grouping.dips import Dips
 from gaussmix.grouping.one_group import is_one_hump
 from gaussmix.grouping.panel import Family, Panel
 from gaussmix.grouping.ridges import CLEAR_DIP, find_dips
-from gaussmix.kernels.compile import Array
 from gaussmix.kernels.levels import CATEGORY
 from gaussmix.model.model import Model
 from gaussmix.model.parts.gaussian import Gaussian

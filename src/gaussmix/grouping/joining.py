@@ -7,8 +7,8 @@ import numpy as np
 from scipy.sparse import csgraph
 from scipy.special import entr, expit
 
+from gaussmix.checks import Array
 from gaussmix.grouping.dips import Dips
-from gaussmix.kernels.compile import Array
 
 _BELOW_PEAK = 0.5
 _RIDGE = np.r_[0.0, expit(np.linspace(-9, 9, 73)), 1.0]

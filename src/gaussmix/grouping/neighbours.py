@@ -5,8 +5,8 @@ from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
 
 from gaussmix import progress
+from gaussmix.checks import Array
 from gaussmix.grouping.kernels.layout import pull_and_push
-from gaussmix.kernels.compile import Array
 
 _NEIGHBOURS, _EPOCHS = 15, 150
 

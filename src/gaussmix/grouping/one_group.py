@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln, ndtri
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
 from gaussmix.fitting.dataset import Dataset
 from gaussmix.fitting.options import Options
-from gaussmix.kernels.compile import Array
 from gaussmix.model.model import Model
 from gaussmix.model.parts.gaussian import Gaussian
 

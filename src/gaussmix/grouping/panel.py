@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gaussmix import progress
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
 from gaussmix.fitting.agreement import rand_index
 from gaussmix.fitting.dataset import Dataset
 from gaussmix.fitting.options import Options
 from gaussmix.kernels import threads
-from gaussmix.kernels.compile import Array
 from gaussmix.model.fitted import freeze
 from gaussmix.model.model import Model
 

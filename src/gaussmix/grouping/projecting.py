@@ -4,10 +4,10 @@ import numpy as np
 from scipy.special import ndtri
 from sklearn.utils.extmath import randomized_svd
 
+from gaussmix.checks import Array
 from gaussmix.data.arrays import compact
 from gaussmix.data.block import Block
 from gaussmix.data.schema import Schema
-from gaussmix.kernels.compile import Array
 from gaussmix.model.transforms.projection import Projection, compressed
 
 _MOST_AXES, _FEWEST_AXES = 30, 4

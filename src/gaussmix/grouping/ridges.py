@@ -4,13 +4,13 @@ import numpy as np
 from scipy.sparse import coo_matrix, csgraph
 from scipy.spatial import KDTree
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
 from gaussmix.fitting.dataset import by_columns
 from gaussmix.fitting.em import Stop, climb
 from gaussmix.fitting.view import View, one_hot
 from gaussmix.grouping.dips import Dips
 from gaussmix.kernels import threads
-from gaussmix.kernels.compile import Array
 from gaussmix.model.floor import find_floor
 from gaussmix.model.model import Model
 from gaussmix.model.parts.gaussian import Gaussian, gaussian_mixture

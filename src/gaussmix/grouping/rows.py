@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
-from gaussmix.kernels.compile import Array
 
 _HEAVIEST = 5.0  # times the median weight
 _WILD, _WILD_ROWS = 4.0, 5  # spans of the bulk beyond it; and more such rows may be a group

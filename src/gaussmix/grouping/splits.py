@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.fitting.view import View
 from gaussmix.grouping.dips import along_line
 from gaussmix.grouping.evidence import Evidence
-from gaussmix.kernels.compile import Array
 
 _FEWEST_ROWS = 2.5
 _FEWEST_CLEAR = 8  # rows, and one for each continuous column, on each side of a clear split

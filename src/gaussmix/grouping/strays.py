@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import chdtri
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
-from gaussmix.kernels.compile import Array
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.transforms.by_kind import ByKind
 from gaussmix.model.transforms.projection import Projection

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.grouping.evidence import Evidence
 from gaussmix.grouping.ridges import CLEAR_DIP, FAINT_DIP
 from gaussmix.grouping.splits import Proposal
-from gaussmix.kernels.compile import Array
 
 AGREED, _CHANCE_AGREEMENT = 0.8, 0.55  # adjusted Rand indices
 _AGREED_LEVELS, _AGREED_DIPS, _SIMPLER = 0.9, 0.65, 0.05

@@ -10,10 +10,10 @@ from itertools import combinations
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
 from gaussmix.image.mixture import best_fit, partitions, spherical, spread
 from gaussmix.image.sample import PixelSample
-from gaussmix.kernels.compile import Array
 
 MOST = 8
 _WORTHWHILE = 0.08  # the share of the colours' variance that one more segment must explain

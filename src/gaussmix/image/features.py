@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 from numpy.polynomial import legendre
 
+from gaussmix.checks import Array
 from gaussmix.image.picture import Picture, Spots
-from gaussmix.kernels.compile import Array
 
 SPACES = ("intensity", "rgb", "lab", "channels")
 # Linear sRGB to XYZ, over the D65 white.

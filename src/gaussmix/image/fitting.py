@@ -6,6 +6,7 @@ from itertools import chain
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
 from gaussmix.data.sample import merge_duplicates
 from gaussmix.fitting.em import Stop, climb
@@ -25,7 +26,6 @@ from gaussmix.image.mixture import (
 from gaussmix.image.picture import Picture
 from gaussmix.image.sample import PixelSample, draw, neighbours
 from gaussmix.image.scribbles import Pins
-from gaussmix.kernels.compile import Array
 from gaussmix.model.floor import find_floor
 from gaussmix.model.model import Model
 from gaussmix.model.parts.gaussian import Gaussian

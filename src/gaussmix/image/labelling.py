@@ -9,13 +9,13 @@ from typing import Any, Protocol
 import numpy as np
 
 from gaussmix import progress
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
 from gaussmix.image.features import Features
 from gaussmix.image.kernels.potts import PADDING, potts_step
 from gaussmix.image.mixture import PixelParams, Placed
 from gaussmix.image.picture import Picture, Region
 from gaussmix.kernels import threads
-from gaussmix.kernels.compile import Array
 from gaussmix.kernels.em_pass import JOINTS
 from gaussmix.model import passes
 from gaussmix.model.stats import Components

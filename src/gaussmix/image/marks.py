@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.image.picture import Picture, Region, check_layer
-from gaussmix.kernels.compile import Array
 
 _SURROUND = 0.3  # of a box's sides: so much beyond each shows what the background is like
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
 from gaussmix.fitting.em import Climb
 from gaussmix.fitting.result import SingularFit
 from gaussmix.fitting.search import Search
 from gaussmix.fitting.starts import Starts
 from gaussmix.fitting.view import View, one_hot
-from gaussmix.kernels.compile import Array
 from gaussmix.model import passes
 from gaussmix.model.model import Model, Params
 from gaussmix.model.parts.elliptical import Ellipsoids

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from gaussmix import progress
-from gaussmix.checks import check_choice, check_number
+from gaussmix.checks import Array, check_choice, check_number
 from gaussmix.data.block import Block
 from gaussmix.data.sample import merge_duplicates
 from gaussmix.estimators.saving import Saveable
@@ -29,7 +29,6 @@ from gaussmix.image.picture import Picture, check_picture
 from gaussmix.image.result import Segmentation
 from gaussmix.image.scribbles import Pins
 from gaussmix.image.shading import with_shading
-from gaussmix.kernels.compile import Array
 from gaussmix.kernels.threads import thread_count
 from gaussmix.limits import IMAGE_SEGMENTS, IMAGE_VALUES
 from gaussmix.model.model import Params

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from gaussmix.checks import Array
 from gaussmix.image.picture import check_layer, chunks
-from gaussmix.kernels.compile import Array
 from gaussmix.limits import TRUTH_CLASSES
 
 

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.checks import check_number
+from gaussmix.checks import Array, check_number
 from gaussmix.estimators.validation import draw_seed
 from gaussmix.fitting.view import Clusters, View
 from gaussmix.image.features import intensity
 from gaussmix.image.picture import Picture, Region, check_picture
 from gaussmix.kernels import threads
-from gaussmix.kernels.compile import Array
 from gaussmix.limits import PALETTE_COLOURS
 
 _PIXELS = 1_000_000  # that a palette is fitted to

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.checks import check_shape
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array, check_shape
 from gaussmix.limits import IMAGE_CHANNELS, IMAGE_PIXELS, IMAGE_VALUES
 
 Region = tuple[slice, ...]

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.image.features import gain
 from gaussmix.image.overlap import Overlap, overlap
 from gaussmix.image.picture import Picture
-from gaussmix.kernels.compile import Array
 
 if TYPE_CHECKING:
     from gaussmix.image.model import ImageMixture

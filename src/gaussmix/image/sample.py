@@ -6,9 +6,9 @@ from itertools import product
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.image.features import pixels
 from gaussmix.image.picture import Picture, Spots
-from gaussmix.kernels.compile import Array
 
 _WINDOW, _CORE = 25, 7  # the least pixels in a neighbourhood, and in its middle
 _SLIGHT = 0.02  # a neighbourhood's squared slope, against its own and the image's contrast

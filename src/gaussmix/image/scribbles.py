@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
 from gaussmix.fitting.view import one_hot
 from gaussmix.image.features import Features
 from gaussmix.image.labelling import RULED_OUT
 from gaussmix.image.picture import Picture
-from gaussmix.kernels.compile import Array
 
 _ROWS = 300  # from each segment's scribbles
 _SAY = 0.25  # all scribbles together, against the rest of the image: a few strokes must count

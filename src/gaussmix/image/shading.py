@@ -6,13 +6,13 @@ from functools import reduce
 import numpy as np
 from numpy.polynomial import legendre
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
 from gaussmix.fitting.em import Stop, climb
 from gaussmix.image.features import intensity
 from gaussmix.image.mixture import best_fit, partitions, spherical
 from gaussmix.image.picture import Picture, Spots
 from gaussmix.image.sample import PixelSample, draw, neighbours
-from gaussmix.kernels.compile import Array
 
 _DEGREE, _PIXELS, _ROUNDS = 3, 10_000, 15
 _APART = 0.04  # of the image's size: near enough that two pixels mostly share a segment

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.image import picture
-from gaussmix.kernels.compile import Array
 from gaussmix.limits import IMAGE_PIXELS
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.polynomial.polynomial import polyval
 
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array
 
 # By their numbers in ImageJ's `Calibration` class, with the formulas of its `CurveFitter`.
 _FUNCTIONS: dict[int, Callable[..., Array]] = {

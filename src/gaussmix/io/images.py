@@ -12,12 +12,12 @@ import numpy as np
 from imagecodecs import png_decode, png_encode
 from PIL import Image, ImageOps
 
+from gaussmix.checks import Array
 from gaussmix.image.features import white_level
 from gaussmix.io import dicom, netpbm, nifti, tiff
 from gaussmix.io.dicom_series import is_dicom
 from gaussmix.io.image_file import ImageFile, Refused, check_size, decoding
 from gaussmix.io.profiles import in_srgb
-from gaussmix.kernels.compile import Array
 from gaussmix.limits import IMAGE_PIXELS
 
 NO_LABEL = 255  # the palette index of label -1

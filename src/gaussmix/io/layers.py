@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.image.features import intensity
 from gaussmix.image.picture import size_text
 from gaussmix.io.image_file import ImageFile
 from gaussmix.io.images import NO_LABEL, read_image
 from gaussmix.io.nifti import reoriented
-from gaussmix.kernels.compile import Array
 from gaussmix.limits import IMAGE_SEGMENTS
 
 

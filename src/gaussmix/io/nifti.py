@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
+from gaussmix.checks import Array
 from gaussmix.io.image_file import ImageFile, check_size, decoding, positive_steps
 from gaussmix.io.medical import library
-from gaussmix.kernels.compile import Array
 
 _UNITS = {"mm": "mm", "meter": "m", "micron": "um"}
 

@@ -3,7 +3,7 @@
 import numpy as np
 from imagecodecs import CmsError, cms_profile, cms_transform
 
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array
 
 _SPACES = {(3, b"RGB "): "rgb", (4, b"CMYK"): "cmyk"}
 _RELATIVE_COLORIMETRIC = 1  # keeps every colour that sRGB can show

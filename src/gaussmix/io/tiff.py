@@ -10,6 +10,7 @@ import numpy as np
 import tifffile
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
+from gaussmix.checks import Array
 from gaussmix.io import imagej, tiff_scales
 from gaussmix.io.image_file import (
     ImageFile,
@@ -20,7 +21,6 @@ from gaussmix.io.image_file import (
     positive_steps,
 )
 from gaussmix.io.profiles import in_srgb
-from gaussmix.kernels.compile import Array
 from gaussmix.limits import IMAGE_SLICES
 
 _JPEG = (tifffile.COMPRESSION.OJPEG, tifffile.COMPRESSION.JPEG)

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import av
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.io.tiff import read_rate
 from gaussmix.io.video_clock import Clock
 from gaussmix.io.video_frames import from_folder, from_stack, image_files
-from gaussmix.kernels.compile import Array
 from gaussmix.limits import VIDEO_FRAME_PIXELS
 from gaussmix.video.frames import check_size
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.io.image_file import ImageFile
 from gaussmix.io.images import read_image
 from gaussmix.io.ordering import natural
 from gaussmix.io.tiff import read_pages
-from gaussmix.kernels.compile import Array
 from gaussmix.limits import VIDEO_FRAME_PIXELS
 
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".avif", ".bmp", ".pgm", ".ppm", ".tif", ".tiff")

@@ -12,8 +12,8 @@ import av
 import numpy as np
 from PIL import Image
 
+from gaussmix.checks import Array
 from gaussmix.io.video import USUAL_RATE, Frame, Video
-from gaussmix.kernels.compile import Array
 from gaussmix.video.kernels.types import OBJECT, SHADOW
 from gaussmix.video.objects import MovingObject
 

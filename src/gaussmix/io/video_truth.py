@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.io.video import Video, open_video
 from gaussmix.io.video_frames import as_frame, image_files, read_still
-from gaussmix.kernels.compile import Array
 from gaussmix.storage.archives import UNREADABLE, open_arrays
 
 # Gives the true mask of each frame in turn, or None where a frame is not scored.

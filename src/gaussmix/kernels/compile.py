@@ -10,15 +10,14 @@ from functools import cache
 from hashlib import sha256
 from pathlib import Path
 from pickle import UnpicklingError
-from typing import Any, TypeAlias
+from typing import Any
 
 import numba
 from llvmlite import binding
 from numba.core import caching, event, types
 from numba.extending import intrinsic
-from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+from gaussmix.checks import Array as Array
 
 
 def _register_bits() -> int:

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
+from gaussmix.checks import Array
 from gaussmix.kernels import expanded_pass as kernel
-from gaussmix.kernels.compile import Array
 from gaussmix.kernels.em_pass import COUNT, FIRST, MASS
 from gaussmix.kernels.parameters import EMPTY
 

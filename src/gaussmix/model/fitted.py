@@ -7,9 +7,9 @@ from typing import Generic
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.data.arrays import to_host
 from gaussmix.data.block import Block
-from gaussmix.kernels.compile import Array
 from gaussmix.kernels.em_pass import DENSITIES, LABELS, POSTERIORS
 from gaussmix.model.gates import Weights
 from gaussmix.model.model import Composed, Model, Params

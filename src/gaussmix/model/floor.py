@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
-from gaussmix.kernels.compile import Array
 
 CONSTANT_VARIANCE = 1e-6
 _EPSILON = float(np.finfo(float).eps)

@@ -12,8 +12,8 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import digamma, gammaln
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
-from gaussmix.kernels.compile import Array
 from gaussmix.model.noise import Noise
 
 ACTIVE = 0.5  # rows that a component needs, to count as in use

@@ -10,8 +10,8 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.special import digamma
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
-from gaussmix.kernels.compile import Array
 from gaussmix.kernels.levels import CATEGORY, COUNT, RATING
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.logit import TERMS

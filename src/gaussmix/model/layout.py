@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.checks import check_positive_definite, check_shape
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array, check_positive_definite, check_shape
 from gaussmix.model import passes
 from gaussmix.model.parts.structures import as_matrices, structure, variances
 

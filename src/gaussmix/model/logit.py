@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
-from gaussmix.kernels.compile import Array
 from gaussmix.model.gates import Gate
 
 TERMS = "terms"  # the block's extra that holds them: 1, and then the covariates from -1 to 1

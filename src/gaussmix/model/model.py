@@ -14,8 +14,8 @@ from typing import Any, Generic, NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
-from gaussmix.kernels.compile import Array
 from gaussmix.kernels.em_pass import COUNT, DENSITIES, HARD, POSTERIORS, SOFT
 from gaussmix.kernels.softmax import normalise
 from gaussmix.model import passes

@@ -7,8 +7,8 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
-from gaussmix.kernels.compile import Array
 from gaussmix.kernels.em_pass import COUNT
 from gaussmix.model.floor import Floor
 from gaussmix.model.state import State

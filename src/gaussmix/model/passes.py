@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
 from gaussmix.kernels import em_pass as kernel
-from gaussmix.kernels.compile import Array
 from gaussmix.kernels.em_pass import DENSITIES, LABELS, SOFT
 from gaussmix.kernels.parameters import factorise
 from gaussmix.kernels.softmax import normalise

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.checks import check_positive_definite, check_proportions, check_shape
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array, check_positive_definite, check_proportions, check_shape
 
 _LARGEST = 1e305  # above any fit's numbers, and low enough to add a few together
 

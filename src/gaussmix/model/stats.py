@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array
 from gaussmix.kernels.em_pass import COUNT
 from gaussmix.model.expanded import Expansion, expansion
 

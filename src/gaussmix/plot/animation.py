@@ -18,7 +18,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from gaussmix import progress
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array
 from gaussmix.plot import curves, marginals, scatter, style, views
 from gaussmix.plot.dots import dot_area, draw_dots, tints
 from gaussmix.plot.figures import house_style

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array
 
 _FAINT = 0.06  # the contrast of equal spreads whose means are 0.7 standard deviations apart
 

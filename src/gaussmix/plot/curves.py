@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from gaussmix.checks import Array
 from gaussmix.estimators.joined import mixture_of
-from gaussmix.kernels.compile import Array
 from gaussmix.plot import style
 from gaussmix.plot.scene import Scene
 

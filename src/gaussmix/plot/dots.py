@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array
 from gaussmix.plot import style
 from gaussmix.plot.scene import Scene
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array
 
 _MARKED_LEVELS = 8
 _JITTER = 0.3  # of a step, so that rows with the same whole numbers do not hide each other

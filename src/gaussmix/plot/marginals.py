@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array
 from gaussmix.plot import style, views
 from gaussmix.plot.dots import dot_area, draw_dots, present, tints
 from gaussmix.plot.scene import Scene

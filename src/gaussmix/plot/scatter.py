@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array
 from gaussmix.limits import PAIRS_COLUMNS
 from gaussmix.plot import marginals, style, views
 from gaussmix.plot.dots import dot_area, draw_dots, present, tints

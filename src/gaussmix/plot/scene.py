@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gaussmix.checks import Array
 from gaussmix.columns.chunks import to_pandas
 from gaussmix.data.schema import Schema, Table
 from gaussmix.estimators.base import BaseMixture
 from gaussmix.estimators.joined import mixture_of
 from gaussmix.estimators.table import TableMixture
-from gaussmix.kernels.compile import Array
 from gaussmix.plot.contrast import Contrast
 from gaussmix.plot.layout import Layout
 from gaussmix.plot.shapes import owners
@@ -73,13 +73,8 @@ class Scene:
         self.fitted, self.has_tree = self.mixture.fitted_, hasattr(model, "tree_")
         by_kind, lines = isinstance(self.mixture, TableMixture), hasattr(self.mixture, "coef_")
         self.schema: Schema | None = self.mixture.schema_ if by_kind else None
-        X = (
-            X
-            if isinstance(X, Table)
-            else to_pandas(X)
-            if by_kind or lines
-            else _table(self.mixture, to_pandas(X))
-        )
+        if not isinstance(X, Table):
+            X = to_pandas(X) if by_kind or lines else _table(self.mixture, to_pandas(X))
         frame, named = isinstance(X, pd.DataFrame), hasattr(self.mixture, "feature_names_in_")
         # Names that the model never saw still title the pictures, and need no warning.
         plain = X.set_axis(range(X.shape[1]), axis=1) if frame and not (named or by_kind) else X

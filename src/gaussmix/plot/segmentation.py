@@ -11,12 +11,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy.stats import norm
 
+from gaussmix.checks import Array
 from gaussmix.image.features import Features, intensity, white_level
 from gaussmix.image.photo.miniature import lab_planes
 from gaussmix.image.picture import chunks
 from gaussmix.image.result import Segmentation
 from gaussmix.io.images import NO_LABEL
-from gaussmix.kernels.compile import Array
 from gaussmix.plot.colours import NO_COMPONENT, colour
 
 _TINT = 0.4

@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.distribution import elliptical
 from gaussmix.estimators.joined import mixture_of
-from gaussmix.kernels.compile import Array
 
 HELD = 0.9  # the share of a component that its outline holds
 

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.lines import Line2D
 
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array
 from gaussmix.plot.colours import colour
 
 INK, MUTED, RULE, PALE = "#1f2933", "#5b6672", "#b6bec7", "#dfe3e8"

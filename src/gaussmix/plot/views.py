@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from sklearn.utils.extmath import randomized_svd
 
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array
 from gaussmix.plot import style
 from gaussmix.plot.scene import Scene
 from gaussmix.plot.shapes import Shapes

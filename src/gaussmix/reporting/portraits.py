@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array
 from gaussmix.plot import style
 from gaussmix.plot.dots import present
 from gaussmix.plot.scene import Scene

@@ -7,12 +7,12 @@ from itertools import islice
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
 from gaussmix.data.sample import take_sample
 from gaussmix.data.sequences import Sequences
 from gaussmix.fitting.em import Climb, Stop, converge, resume
 from gaussmix.fitting.race import SAME, Race
-from gaussmix.kernels.compile import Array
 from gaussmix.model.floor import find_floor
 from gaussmix.model.parts.structures import structure
 from gaussmix.model.transforms.set_aside import SetAside, without_collinear

@@ -11,8 +11,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.ndimage import median_filter
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
-from gaussmix.kernels.compile import Array
 
 # So small a chance leaves a state all its frames out to about seven standard deviations.
 _LOG_CHANCE = math.log(1e-9)

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import xlogy
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
 from gaussmix.data.sequences import Sequences, lengths_of
 from gaussmix.fitting.view import one_hot
-from gaussmix.kernels.compile import Array
 from gaussmix.kernels.em_pass import JOINTS
 from gaussmix.model import passes
 from gaussmix.model.parts.moments import Moments, given_sums, moments, partition_moments, squared

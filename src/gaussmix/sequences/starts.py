@@ -7,9 +7,9 @@ import numpy as np
 from scipy.cluster.vq import vq
 from scipy.ndimage import uniform_filter1d
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
 from gaussmix.fitting.view import View
-from gaussmix.kernels.compile import Array
 from gaussmix.sequences.model import Shape
 
 _CLUSTERED = 2000  # frames that k-means sees

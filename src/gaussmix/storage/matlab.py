@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array
 from gaussmix.model.parts.structures import structure
 from gaussmix.storage.atomic import replacing
 

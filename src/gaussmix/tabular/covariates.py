@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
 from gaussmix.data.schema import Design
 from gaussmix.fitting.result import Result
-from gaussmix.kernels.compile import Array
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.information import standard_errors
 from gaussmix.model.logit import TERMS, Logit

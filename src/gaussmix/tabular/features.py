@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.columns.histogram import Histogram
 from gaussmix.data.block import Block
 from gaussmix.data.schema import NEW, Column, Design, Schema
-from gaussmix.kernels.compile import Array
 from gaussmix.model.transforms.by_kind import scaled
 
 UNSEEN = "unseen"  # the block's extra that marks the features of levels which the fit never saw

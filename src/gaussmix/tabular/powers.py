@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
 from gaussmix.data.schema import Column, Schema
 from gaussmix.fitting.dataset import Dataset
 from gaussmix.fitting.options import Options
-from gaussmix.kernels.compile import Array
 from gaussmix.model.model import Model
 from gaussmix.model.transforms.by_kind import ByKind, scaled
 

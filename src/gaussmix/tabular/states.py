@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.data.schema import Schema
-from gaussmix.kernels.compile import Array
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.gates import Gate, Weights
 from gaussmix.model.logit import Logit

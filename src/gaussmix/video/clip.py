@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array
 from gaussmix.video.frames import check_frame
 from gaussmix.video.model import shifted
 

@@ -7,7 +7,7 @@ texture, and has an outline.
 import numpy as np
 from scipy import ndimage
 
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array
 from gaussmix.video.kernels.light import BLUE_SHIFT, EXPECTED_LUMA, LOG_GAIN, RED_SHIFT, SEEN_LUMA
 from gaussmix.video.kernels.types import DARK
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array
 from gaussmix.limits import VIDEO_FRAME_PIXELS
 
 

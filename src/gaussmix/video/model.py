@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array
 from gaussmix.kernels.threads import run
 from gaussmix.video.kernels import types as at
 from gaussmix.video.kernels.pixels import TILE

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array
 
 
 class MovingObject(NamedTuple):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array
 from gaussmix.video.clip import Moment, empty_scene
 from gaussmix.video.frames import check_frame, find_range, outgrown
 from gaussmix.video.kernels import types as at

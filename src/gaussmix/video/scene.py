@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array
 from gaussmix.video.cover import background_points, is_object
 from gaussmix.video.kernels.light import (
     BINS,

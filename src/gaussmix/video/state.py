@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array
 from gaussmix.model.state import State
 from gaussmix.video.frames import check_range, check_size
 from gaussmix.video.pipeline import Pipeline

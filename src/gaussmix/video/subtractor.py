@@ -9,8 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gaussmix.checks import check_choice, check_number
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array, check_choice, check_number
 from gaussmix.kernels.threads import thread_count
 from gaussmix.limits import PIXEL_COMPONENTS
 from gaussmix.model.state import State

@@ -9,13 +9,13 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from gaussmix.checks import Array
 from gaussmix.cli import complain, console, describe
 from gaussmix.io.layers import painted
 from gaussmix.io.video import Video, read_ahead
 from gaussmix.io.video_frames import read_still
 from gaussmix.io.video_results import ResultWriter, to_bytes
 from gaussmix.io.video_truth import Score
-from gaussmix.kernels.compile import Array
 from gaussmix.kernels.threads import thread_count
 from gaussmix.progress import track
 from gaussmix.video.frames import check_clip

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.cli.tables.options import Choosing
 from gaussmix.cli.tables.table_files import OpenTable
 from gaussmix.columns.hints import listed
 from gaussmix.data.schema import Table
 from gaussmix.io.tables.rows import Rows
-from gaussmix.kernels.compile import Array
 from gaussmix.limits import TABLE_COMPONENTS
 
 if TYPE_CHECKING:

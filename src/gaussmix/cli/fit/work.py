@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import gaussmix
-from gaussmix.checks import check_number
+from gaussmix.checks import Array, check_number
 from gaussmix.cli import complain, outputs
 from gaussmix.cli.console import counted
 from gaussmix.cli.fit import paper, roles
@@ -23,7 +23,6 @@ from gaussmix.cli.tables.table_files import ROW_FORMATS, OpenTable
 from gaussmix.data.schema import Table
 from gaussmix.io.tables import writing
 from gaussmix.io.tables.table import Piece
-from gaussmix.kernels.compile import Array
 from gaussmix.limits import MAT_VARIABLE_BYTES
 from gaussmix.profiles import Grouped, says_something
 from gaussmix.storage import matlab
@@ -244,14 +243,10 @@ class FitCommand:
         (schema, cells), truth, done = data.X, data.truth, 0
         k = len(mixtures.cluster_names(model)) + 1  # the last is for rows that fit no cluster
         sizes, crossed = np.zeros(k, int), np.zeros((len(truth.names) + 1 if truth else 1, k))
-        pieces = (
-            (rows, Table(schema, np.asarray(cells[at])))
-            for rows, at in data.rows.pieces(len(cells))
-        )
+        spans = data.rows.pieces(n := len(cells))
+        pieces = ((rows, Table(schema, np.asarray(cells[at]))) for rows, at in spans)
         numbers, places = [], []
-        for rows, best, _ in labelling.label(
-            model, data.rows.table, pieces, writer, len(cells), classes
-        ):
+        for rows, best, _ in labelling.label(model, data.rows.table, pieces, writer, n, classes):
             span = slice(done, done := done + len(rows))
             sizes += np.bincount(best, minlength=k)
             others.add(rows, own := shown.within(span.start, span.stop))
@@ -305,16 +300,13 @@ class FitCommand:
             weights = np.ones(len(places)) if shown.weights is None else shown.weights
             numbers = [-1 if name == "noise" else int(name) for name in said["clusters"]]
             rows = Grouped(np.array([*numbers, -1])[places], weights, numbers)
-            said |= summary.about_rows(
-                rows.of_cells(*shown.X), rows.of_others(others.frame(), schema.left_out)
-            )
+            unused = rows.of_others(others.frame(), schema.left_out)
+            said |= summary.about_rows(rows.of_cells(*shown.X), unused)
         said |= {"sizes": sizes[:-1], "strays": sizes[-1]}
         said |= {"cluster_names": classes} if classes else {}
         tables = {}
         if self.tabulates:
-            distal = data.outcomes and data.outcomes._replace(
-                cells=data.outcomes.cells[shown.picks]
-            )
+            distal = data.outcomes and Table(data.outcomes.schema, data.outcomes.cells[shown.picks])
             given_rows = shown.X, shown.weights, distal, self.results.bootstrap or 0
             paper.save(tables := paper.tables_of(model, selection, *given_rows), draft)
             said["tables"] = {name: table.to_dict("records") for name, table in tables.items()}

@@ -5,9 +5,9 @@ from itertools import groupby
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.io.tables.rows import Rows
 from gaussmix.io.tables.table import Cells, Piece
-from gaussmix.kernels.compile import Array
 
 
 class BlankRows:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from gaussmix import progress
+from gaussmix.checks import Array
 from gaussmix.cli.console import counted, say
 from gaussmix.cli.tables import table_summary
 from gaussmix.cli.tables.cluster_table import rounded
@@ -14,7 +15,6 @@ from gaussmix.columns.cells import as_text
 from gaussmix.data.schema import Column, Schema, Table
 from gaussmix.io.tables.rows import Rows
 from gaussmix.io.tables.writing import Writer, our_names
-from gaussmix.kernels.compile import Array
 
 _NOTABLE, _MOST_REASONS = 2.0, 3  # a z-score worth a mention, and how many to mention
 _OURS = ["rank", "outlier", "outlier_score", "p_value", "reason"]
@@ -40,13 +40,7 @@ def _reason(schema: Schema, cells: Array, scores: Array) -> str:
 
 
 def _write(
-    data: Rows,
-    X: Table,
-    key: str | None,
-    detector: Any,
-    flagged: Array,
-    top: int,
-    writer: Writer,
+    data: Rows, X: Table, key: str | None, detector: Any, flagged: Array, top: int, writer: Writer
 ) -> list[dict[str, Any]]:
     """Write each row with its rank, and return the `top` rows, oddest first."""
     scores, chances = -detector.training_scores_, detector.p_values(X)
@@ -76,9 +70,8 @@ def run(
     rows, schema = opened.read(choosing, constants=True)
     X, reasons = opened.cells(rows, schema), schema.left_out
     rows.release()
-    flagged = (
-        detector.set_params(log_columns=opened.names(choosing.log, "--log")).fit_predict(X) < 0
-    )
+    detector.set_params(log_columns=opened.names(choosing.log, "--log"))
+    flagged = detector.fit_predict(X) < 0
     keys = [name for why in ("identifier", "row index") for name in reasons if reasons[name] == why]
     with result.writer(opened.table, opened.plain_numbers(schema)) as writer:
         oddest = _write(rows, X, key := next(iter(keys), None), detector, flagged, top, writer)

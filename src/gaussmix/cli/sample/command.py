@@ -21,11 +21,12 @@ def sample(
 ) -> None:
     """Draw rows from a saved model."""
     import numpy as np
+    import pandas as pd
 
     from gaussmix import progress
     from gaussmix.cli import console, outputs
     from gaussmix.cli.tables import mixtures, table_files
-    from gaussmix.io.tables.table import PIECE_CELLS, Frame, Matrix, TableFile
+    from gaussmix.io.tables.table import PIECE_CELLS, Frame, TableFile
     from gaussmix.io.tables.writing import check_room, our_names
 
     if rows < 1:
@@ -44,13 +45,8 @@ def sample(
         with result.writer(table, numbers) as writer, progress.track("Drawing", rows) as advance:
             for start in range(0, rows, step):
                 drawn, labels = fitted.sample(n := min(step, rows - start))
-                framed = not isinstance(drawn, np.ndarray)
-                piece = (
-                    Frame(str(model), np.arange(n), drawn[schema.sources])
-                    if framed
-                    else Matrix(str(model), np.arange(n), drawn)
-                )
-                writer.write(piece, {cluster: labels})
+                own = pd.DataFrame(drawn, columns=schema.sources)
+                writer.write(Frame(str(model), np.arange(n), own), {cluster: labels})
                 advance(n)
     if json:
         console.say_json({"rows": rows, "columns": table.names, "output": result.path})

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.cli import console, outputs
 from gaussmix.image.model import ImageMixture
 from gaussmix.image.overlap import Overlap
@@ -14,7 +15,6 @@ from gaussmix.image.result import Segmentation
 from gaussmix.io import images, layers
 from gaussmix.io.image_file import ImageFile, Refused
 from gaussmix.io.models import load
-from gaussmix.kernels.compile import Array
 from gaussmix.plot import segmentation as pictures
 
 _RESULTS = (

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.profiles import SHARES, Levels, Numbers, Profile
 
 _MOST_LEVELS = 4
@@ -13,6 +14,16 @@ _MOST_LEVELS = 4
 
 def rounded(value: float) -> str:
     return f"{value:.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def with_spreads(means: Array, spreads: Array, log: bool = False) -> list[str]:
+    """Each mean and spread, to two digits of the usual spread. Logarithms are turned back."""
+    pairs = zip(means, spreads, strict=True)
+    if log:
+        return [f"{rounded(math.exp(m))} (x{math.exp(min(s, 700)):.2f})" for m, s in pairs]
+    places = 1 - math.floor(math.log10(np.nanmedian(spreads) or spreads[-1] or 1.0))
+    form = "{0:z.{2}f} ({1:.{2}f})" if -9 < places < 7 else "{0:.5g} ({1:.2g})"
+    return [form.format(*pair, max(places, 0)) if pair[1] >= 0 else "" for pair in pairs]
 
 
 def _figures(profile: Numbers) -> tuple[list[str], str]:
@@ -23,12 +34,7 @@ def _figures(profile: Numbers) -> tuple[list[str], str]:
     if profile.kind in ("amount", "share") or profile.sides.any():
         each = (profile.texts(i, [0.5, 0.25, 0.75]) for i in rows)
         return ["{} [{} to {}]".format(*texts) for texts in each], "median [middle half]"
-    spread = np.nanmedian(profile.spreads) or profile.spreads[-1] or 1.0
-    places = 1 - math.floor(math.log10(spread))
-    form = "{0:z.{2}f} ({1:.{2}f})" if -9 < places < 7 else "{0:.5g} ({1:.2g})"
-    pairs = zip(profile.means[:-1], profile.spreads, strict=False)
-    figures = [form.format(*pair, max(places, 0)) if pair[1] >= 0 else "" for pair in pairs]
-    return figures, "mean (standard deviation)"
+    return with_spreads(profile.means, profile.spreads)[:-1], "mean (standard deviation)"
 
 
 def telling(profiles: Sequence[Profile], most: int) -> list[Profile]:

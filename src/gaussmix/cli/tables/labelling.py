@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from gaussmix import progress
+from gaussmix.checks import Array
 from gaussmix.cli.tables.mixtures import cluster_names
 from gaussmix.data.schema import Table
 from gaussmix.io.tables.table import Piece, TableFile
 from gaussmix.io.tables.writing import Writer, our_names
-from gaussmix.kernels.compile import Array
 
 _MOST_CELLS = 4_000_000  # probabilities held at a time
 

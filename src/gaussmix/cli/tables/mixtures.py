@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import gaussmix
+from gaussmix.checks import Array
 from gaussmix.cli import complain
 from gaussmix.cli.tables.options import Choosing
 from gaussmix.cli.tables.table_files import OpenTable
@@ -17,7 +18,6 @@ from gaussmix.columns.encoding import encode
 from gaussmix.data.schema import Schema, Table
 from gaussmix.estimators.joined import mixture_of
 from gaussmix.io.tables.table import listed
-from gaussmix.kernels.compile import Array
 
 _FAR, _NARROW = 6.0, 0.25  # in a component's spreads
 _FEWEST_ROWS, _JUDGED_ROWS = 20, 2000

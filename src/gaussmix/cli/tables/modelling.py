@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 import gaussmix
+from gaussmix.checks import Array
 from gaussmix.cli.tables.model_options import Grid, Knowledge, ModelKind
 from gaussmix.cli.tables.options import Choosing
 from gaussmix.cli.tables.table_files import OpenTable
 from gaussmix.data.schema import Schema
-from gaussmix.kernels.compile import Array
 from gaussmix.limits import TABLE_COMPONENTS
 from gaussmix.model.parts.structures import CODES, NAMES, UNIT_FREE
 from gaussmix.selection import of_panel
@@ -136,11 +136,8 @@ class Plan:
         self.set(covariates=schema.only("covariate").sources)
         self.set(response=next(iter(schema.only("response").names), None))
         if self.any_kind:
-            self.set(
-                kinds=choosing.kinds_of(opened.table),
-                missing=[*schema.missing],
-                real=[*schema.real],
-            )
+            self.set(kinds=choosing.kinds_of(opened.table))
+            self.set(missing=[*schema.missing], real=[*schema.real])
 
     def set(self, **options: Any) -> None:
         """Take the options that are given, and refuse by name those of another kind of model."""
@@ -151,18 +148,12 @@ class Plan:
                 raise ValueError(f"{_FLAGS[name]} does not work with {self.flag}.")
             self.estimator.set_params(**{name: value})
 
-    def _single(self) -> None:
-        self.set(
-            n_components=self.counts[0] if self.counts else None,
-            covariance_type=None if self.types == "auto" else self.types[0],
-        )
-
     def fit(
         self, X: Any, weights: Any, labels: Array | None = None, checkpoint: Path | None = None
     ) -> tuple[Any, Any]:
         """The fitted model, and the selection that it won if there was one."""
         given = {"labels": labels, "checkpoint": checkpoint}
-        extra = {name: value for name, value in given.items() if value is not None}
+        extra: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
         if self.flag == "--autoencoder":
             if checkpoint:
                 raise ValueError("--checkpoint does not work with --autoencoder.")
@@ -183,22 +174,16 @@ class Plan:
             self.types = ["full"] if self.types == "auto" else self.types
             if len(self.counts) > 1 or len(self.types) > 1:
                 raise ValueError("--bayesian compares no models: give one -k and one --covariance.")
-        if len(self.counts or []) == 1 and (len(self.types) == 1 or self.flag == "--factors"):
-            self._single()
+        counts = self.counts or []
+        if len(counts) == 1 and (len(self.types) == 1 or self.flag == "--factors"):
+            self.set(n_components=counts[0], covariance_type=self.types != "auto" and self.types[0])
             return self.estimator.fit(X, sample_weight=weights, **extra), None
         types = self.types
         if types == "auto" and self._correlated():
             types = [code for code in UNIT_FREE if code[2] != "I"]
-        selection = gaussmix.select(
-            X,
-            self.counts
-            or ("auto" if (fewest := self._fewest()) == 1 else range(fewest, fewest + 9)),
-            types,
-            self.criterion,
-            sample_weight=weights,
-            estimator=self.estimator,
-            **extra,
-        )
+        tried = counts or ("auto" if (fewest := self._fewest()) == 1 else range(fewest, fewest + 9))
+        extra |= {"sample_weight": weights, "estimator": self.estimator}
+        selection = gaussmix.select(X, tried, types, self.criterion, **extra)
         return selection.best, selection
 
     def _correlated(self) -> bool:

@@ -1,6 +1,5 @@
 """What `gaussmix fit` says of its model: as a dictionary, and in words."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
@@ -8,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gaussmix.checks import Array
 from gaussmix.cli.console import counted, say, say_table
 from gaussmix.cli.tables import cluster_table, table_summary
 from gaussmix.cli.tables.mixtures import cluster_names
 from gaussmix.estimates import as_texts
 from gaussmix.estimators.joined import mixture_of
 from gaussmix.fitting.agreement import rand_index
-from gaussmix.kernels.compile import Array
 from gaussmix.model.parts.structures import NAMES
 from gaussmix.profiles import Profile
 
@@ -90,11 +89,8 @@ def about_model(model: Any, selection: Any, findings: Sequence[Any]) -> dict[str
 
 def about_rows(own: list[Profile], others: list[Profile]) -> dict[str, Any]:
     """The clusters as their rows show them, in the model's columns and in the others."""
-    return cluster_table.moments(own) | {
-        "log_columns": [],
-        "profiles": own,
-        "other_profiles": others,
-    }
+    profiles = {"profiles": own, "other_profiles": others}
+    return cluster_table.moments(own) | {"log_columns": []} | profiles
 
 
 def for_json(summary: dict[str, Any]) -> dict[str, Any]:
@@ -114,14 +110,6 @@ def about_truth(column: str, classes: list[str], crossed: Array) -> dict[str, An
     }
 
 
-def _figure(mean: float, spread: float, places: int, log: bool) -> str:
-    if log:
-        return f"{cluster_table.rounded(math.exp(mean))} (x{math.exp(min(spread, 700)):.2f})"
-    if not -9 < places < 7:
-        return f"{mean:.5g} ({spread:.2g})"
-    return f"{mean:z.{max(places, 0)}f} ({spread:.{max(places, 0)}f})"
-
-
 def _say_clusters(summary: dict[str, Any]) -> None:
     noise = [summary["noise_weight"]] if "noise_weight" in summary else []
     lines = [["cluster", *summary["clusters"]]]
@@ -131,15 +119,12 @@ def _say_clusters(summary: dict[str, Any]) -> None:
     lines.append(["rows", *(f"{size:,}" for size in summary["sizes"])])
     if "dof" in summary and "merged" not in summary:
         lines.append(["dof", *(f"{dof:.3g}" for dof in summary["dof"])])
-    described, meanings = cluster_table.profile_lines(
-        cluster_table.telling(summary.get("profiles", []), _MOST_COLUMNS)
-    )
+    telling = cluster_table.telling(summary.get("profiles", []), _MOST_COLUMNS)
+    described, meanings = cluster_table.profile_lines(telling)
     lines += described
     for j, name in enumerate([] if described else summary["columns"][:_MOST_COLUMNS]):
         means, spreads = summary["means"][:, j], summary["spreads"][:, j]
-        places = 1 - math.floor(math.log10(max(np.median(spreads), 1e-300)))
-        log = j in summary["log_columns"]
-        figures = [_figure(m, s, places, log) for m, s in zip(means, spreads, strict=True)]
+        figures = cluster_table.with_spreads(means, spreads, j in summary["log_columns"])
         lines.append([f"{name:.40}", *figures])
     width = len(lines[0])
     lines = [(line + [""] * width)[:width] for line in lines]

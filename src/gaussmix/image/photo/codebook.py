@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
 from gaussmix.fitting.em import Stop, climb
 from gaussmix.fitting.view import View, one_hot
-from gaussmix.kernels.compile import Array
 from gaussmix.kernels.em_pass import POSTERIORS
 from gaussmix.limits import CODEBOOK_COMPONENTS
 from gaussmix.model import passes

@@ -10,11 +10,11 @@ from scipy.sparse.csgraph import breadth_first_order, connected_components, dijk
 from scipy.sparse.linalg import splu
 from scipy.special import softmax
 
+from gaussmix.checks import Array
 from gaussmix.image.photo.codebook import log_weights
 from gaussmix.image.photo.miniature import EDGE_UNITS
 from gaussmix.image.photo.superpixels import Superpixels
 from gaussmix.image.picture import Region
-from gaussmix.kernels.compile import Array
 
 # Each is against the mean log density of a superpixel's colours.
 _BORDER = 12.0  # to cut one side of a superpixel where there is no edge

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.image.features import Features
 from gaussmix.image.marks import Marks
 from gaussmix.image.photo.miniature import Miniature
 from gaussmix.image.photo.regions import Codebooks, Photograph, RegionEvidence, Regions
 from gaussmix.image.picture import Picture
-from gaussmix.kernels.compile import Array
 
 
 def miniature(picture: Picture, white: float, marks: Marks | None) -> Miniature:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.image.photo.miniature import EDGE_UNITS, blurred, steepness
 from gaussmix.image.photo.superpixels import Superpixels
-from gaussmix.kernels.compile import Array
 
 _SIZE_POWER = 0.8  # a little under Ward's 1, so that a small, distinct object can outlast others
 _BLUR = 2.5  # in cells: enough to even out a texture

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
+from gaussmix.checks import Array
 from gaussmix.image.features import to_lab
 from gaussmix.image.picture import Picture, Region
-from gaussmix.kernels.compile import Array
 
 _CELLS = 40_000  # about so many, whatever the size of the photograph
 _BAND = 1 << 19  # pixels converted at once

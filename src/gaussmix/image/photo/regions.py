@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import rel_entr, softmax
 
+from gaussmix.checks import Array
 from gaussmix.image.marks import Marks
 from gaussmix.image.photo import cutting
 from gaussmix.image.photo.codebook import Codebook, fit_codebook, log_weights
@@ -14,7 +15,6 @@ from gaussmix.image.photo.joining import joins
 from gaussmix.image.photo.miniature import Miniature, blurred, lab_planes
 from gaussmix.image.photo.superpixels import Superpixels
 from gaussmix.image.picture import Picture, Region
-from gaussmix.kernels.compile import Array
 from gaussmix.model.state import State
 
 _COLOURS, _TEXTURES = 24, 8  # components in the codebooks

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.sparse import csr_array
 from skimage.segmentation import slic
 
+from gaussmix.checks import Array
 from gaussmix.image.photo.miniature import EDGE_UNITS, Miniature, blurred
-from gaussmix.kernels.compile import Array
 
 _COMPACTNESS = 15.0  # the difference in Lab that counts as much as a superpixel's width
 

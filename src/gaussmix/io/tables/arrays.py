@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.io.tables.guards import check_unpacked, undamaged
 from gaussmix.io.tables.mat import read_variables
 from gaussmix.io.tables.mat_values import Unread
 from gaussmix.io.tables.table import Cells, FileHints, Matrix, Piece, TableFile, listed, spans
-from gaussmix.kernels.compile import Array
 
 
 def array_table(values: Array, source: str, names: list[str] | None = None) -> TableFile:

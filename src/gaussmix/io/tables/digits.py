@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array
 
 DECIMALS = 8
 _GROUP = 10_000  # digits are looked up four at a time, padded with zero bytes

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, compress, pairwise
 from typing import Any
@@ -17,6 +17,8 @@ HEAD_ROWS = 300  # the layout is judged from these
 _FOOTER_ROWS = 8
 FAR = 100  # a few cells that lie more rows or columns than this from the rest are strays
 
+Body = Callable[[TableFile], Iterator[Piece]]  # reads the rows from the first of data
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -25,6 +27,15 @@ class Layout:
     start: int  # the number of the first row that may hold data
     decimal: str | None
     skipped: list[int]  # the numbers of the other rows above the data
+    top: int  # the number of the last row above the data
+
+    def table(self, source: str, kind: str, hints: FileHints, body: Body) -> TableFile:
+        def pieces() -> Iterator[Piece]:
+            return _without_footer(body(table), table, hints)
+
+        table = TableFile(source, kind, self.header, self.width, pieces, decimal=self.decimal)
+        table.skip("above the data", source, self.skipped)
+        return table
 
 
 def usual_width(rows: list[list[Any]]) -> int:
@@ -188,7 +199,7 @@ def find_layout(head: Piece, hints: FileHints, row_names: bool = False) -> Layou
     skipped = [numbers[i] for i in range(first) if i != header]
     some = zip(*(row[:200] for row in body[:100] if len(row) >= width), strict=False)
     decimal = hints.decimal or cells.decimal_mark(chain.from_iterable(map(_numbers, some)))
-    return Layout(names, width, numbers[first], decimal, skipped)
+    return Layout(names, width, numbers[first], decimal, skipped, max(numbers[:first], default=0))
 
 
 def _footer_length(rows: Piece, table: TableFile) -> int:
@@ -209,7 +220,7 @@ def _footer_length(rows: Piece, table: TableFile) -> int:
     return length
 
 
-def without_footer(pieces: Iterator[Piece], table: TableFile, hints: FileHints) -> Iterator[Piece]:
+def _without_footer(pieces: Iterator[Piece], table: TableFile, hints: FileHints) -> Iterator[Piece]:
     """The pieces, less the remarks at the end of the last."""
     last = None
     for piece in filter(len, pieces):

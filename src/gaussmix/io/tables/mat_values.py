@@ -11,7 +11,7 @@ import numpy as np
 from scipy.io.matlab import MatlabFunction, MatlabObject, MatlabOpaque
 from scipy.sparse import csc_array, issparse
 
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array
 
 _DEEPEST = 8  # structs and cells inside each other
 _MOST_CELLS = 10_000

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gaussmix.checks import Array
 from gaussmix.columns.cells import as_text
 from gaussmix.columns.writing import Filling
 from gaussmix.io.tables.rows import chunk_of
 from gaussmix.io.tables.table import PIECE_CELLS, FileHints, Piece, TableFile
-from gaussmix.kernels.compile import Array
 
 try:
     import pyarrow as pa
@@ -53,9 +53,8 @@ class Batch(Piece):
             found = {j: self.batch.column(j) for j in positions}
             for column in found.values():
                 column.validate(full=True)
-            return pd.DataFrame(
-                {j: own.to_pandas() for j, own in found.items()}, range(len(self)), copy=False
-            )
+            found = {j: own.to_pandas() for j, own in found.items()}
+            return pd.DataFrame(found, range(len(self)), copy=False)
 
     def filled(self, fillings: Mapping[int, Filling]) -> Piece:
         columns = self.batch.columns
@@ -65,10 +64,8 @@ class Batch(Piece):
             kind, plain = (pa.float64(),) * 2 if pa.types.is_integer(kind) else (kind, plain)
             textual = pa.types.is_string(plain) or pa.types.is_large_string(plain)
             new = pa.array([*map(as_text, cells)] if textual else cells).cast(plain, safe=False)
-            filled = (
-                pc.replace_with_mask(columns[j].cast(plain), gaps, new) if cells else columns[j]
-            )
-            columns[j] = filled.cast(kind)
+            own = pc.replace_with_mask(columns[j].cast(plain), gaps, new) if cells else columns[j]
+            columns[j] = own.cast(kind)
         schema = self.batch.schema
         batch = pa.record_batch(columns, schema.names, metadata=schema.metadata)
         return Batch(self.source, self.numbers, batch)
@@ -162,9 +159,8 @@ class ParquetWriter:
         chunk = chunk_of(self.table, names, rows)
         for j, name in zip(self.used, names, strict=True):
             if not (raw := chunk[name]).numeric and (limits := raw.spread(raw.numbers.sides)).any():
-                raise chunk.fault(
-                    name, limits != 0, "holds {}, which is no Parquet number; write csv"
-                )
+                problem = "holds {}, which is no Parquet number; write csv"
+                raise chunk.fault(name, limits != 0, problem)
             own[j] = pa.array(raw.values, from_pandas=True)
         rest = [j for j in range(self.table.width) if j not in own]
         cells = rows.cells() if rest else []

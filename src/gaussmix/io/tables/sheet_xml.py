@@ -16,9 +16,9 @@ from xml.parsers import expat
 import numpy as np
 from xlsxwriter.utility import xl_rowcol_to_cell
 
+from gaussmix.checks import Array
 from gaussmix.io.tables.guards import undamaged
 from gaussmix.io.tables.layout import FAR
-from gaussmix.kernels.compile import Array
 from gaussmix.limits import SHEET_CELLS, SPARSE_SHEET_CELLS
 
 Merge = tuple[tuple[int, int], tuple[int, int]]  # its first and last cell, as row and column from 0

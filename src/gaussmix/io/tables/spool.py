@@ -6,7 +6,7 @@ from typing import IO
 
 import numpy as np
 
-from gaussmix.kernels.compile import Array
+from gaussmix.checks import Array
 
 MEMORY_BYTES = 200_000_000
 

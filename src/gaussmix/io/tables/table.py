@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gaussmix.checks import Array
 from gaussmix.columns.writing import Filling
-from gaussmix.kernels.compile import Array
 from gaussmix.limits import TABLE_COLUMNS
 
 PIECE_CELLS = 500_000
@@ -114,11 +114,8 @@ class Matrix(Piece):
         return (values.astype(str).astype(float) if values.dtype == "f4" else values).tolist()
 
     def frame(self, positions: Sequence[int], decimal: str | None) -> pd.DataFrame:
-        own = (
-            self.values
-            if [*positions] == [*range(self.values.shape[1])]
-            else self.values[:, positions]
-        )
+        whole = [*positions] == [*range(self.values.shape[1])]
+        own = self.values if whole else self.values[:, positions]
         return pd.DataFrame(np.asarray(own, own.dtype.newbyteorder("=")), copy=False)
 
 
@@ -205,12 +202,6 @@ class TableFile:
             for part, j in zip(parts, self.find(parts), strict=True):
                 found += self._numbered(part.strip(), option) if j is None else [j]
         return list(dict.fromkeys(found))
-
-    def position(self, word: str, option: str) -> int:
-        found = self.positions([word], option)
-        if len(found) != 1:
-            raise ValueError(f"{option} takes one column.")
-        return found[0]
 
     def _numbered(self, word: str, option: str) -> list[int]:
         ends = word.split("-")

@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 from gaussmix.io.tables import dialects
-from gaussmix.io.tables.layout import HEAD_ROWS, find_layout, without_footer
+from gaussmix.io.tables.layout import HEAD_ROWS, find_layout
 from gaussmix.io.tables.table import Cells, Dialect, FileHints, Piece, TableFile
 from gaussmix.limits import TABLE_LINE_CHARACTERS
 
@@ -232,16 +232,7 @@ def open_text(path: Path, source: str, hints: FileHints) -> TableFile:
         head, blank, _ = _records(chain(first, rest), dialect, source, 1, len(first) + 1)
     quoted = dialect.delimiter in " \t" or first[0].startswith('"')
     layout = find_layout(head, hints, row_names=quoted)
-    table = TableFile(
-        source,
-        "text",
-        layout.header,
-        layout.width,
-        lambda: without_footer(_pieces(path, table, layout.start), table, hints),
-        dialect,
-        layout.decimal,
-    )
-    top = max(head.numbers[head.numbers < layout.start], default=0)
-    table.skip("above the data", source, layout.skipped)
-    table.skip("blank", source, (number for number in _blank_rows(blank, table) if number > top))
+    table = layout.table(source, "text", hints, lambda own: _pieces(path, own, layout.start))
+    table.dialect = dialect
+    table.skip("blank", source, (i for i in _blank_rows(blank, table) if i > layout.top))
     return table

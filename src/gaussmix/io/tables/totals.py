@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
+from gaussmix.checks import Array
 from gaussmix.columns.chunks import Chunk
 from gaussmix.io.tables.table import Piece
-from gaussmix.kernels.compile import Array
 
 _SUMS = (
     "(?:grand ?|sub|zwischen|gesamt)?(?:totals?|sum|summe|ergebnis)|all|overall|gesamt|insgesamt"

@@ -9,7 +9,7 @@ import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from gaussmix.columns import cells
-from gaussmix.io.tables.layout import FAR, HEAD_ROWS, find_layout, without_footer
+from gaussmix.io.tables.layout import FAR, HEAD_ROWS, find_layout
 from gaussmix.io.tables.sheet_xml import Merge, Survey, survey_workbook
 from gaussmix.io.tables.table import Cells, FileHints, TableFile, listed
 
@@ -103,16 +103,7 @@ def open_workbook(path: Path, source: str, hints: FileHints) -> TableFile:
     layout = find_layout(sheet.part(slice(HEAD_ROWS + max(hints.header_row or 0, 0))), hints)
     start = int(np.searchsorted(sheet.numbers, layout.start))
     body = Cells(source, sheet.numbers[start:], sheet.rows[start:])
-    top = sheet.numbers[start - 1] if start else layout.start
-    table = TableFile(
-        source,
-        "workbook",
-        layout.header,
-        layout.width,
-        lambda: without_footer(iter([body]), table, hints),
-        decimal=layout.decimal,
-        notes=notes,
-    )
-    table.skip("above the data", source, layout.skipped)
-    table.skip("blank", source, (number for number in sheet.blank if number > top))
+    table = layout.table(source, "workbook", hints, lambda _: iter([body]))
+    table.notes += notes
+    table.skip("blank", source, (i for i in sheet.blank if i > (layout.top or layout.start)))
     return table

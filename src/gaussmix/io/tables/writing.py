@@ -13,11 +13,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.columns import cells
 from gaussmix.io.tables import digits
 from gaussmix.io.tables.table import Dialect, Piece, TableFile
 from gaussmix.io.tables.text import Lines
-from gaussmix.kernels.compile import Array
 from gaussmix.limits import SHEET_COLUMNS, SHEET_ROWS
 
 TEXT_FORMATS = ("csv", "tsv", "txt")

@@ -12,10 +12,10 @@ from typing import Any
 import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError
 
+from gaussmix.checks import Array
 from gaussmix.columns.cells import as_text
 from gaussmix.io.tables.digits import rounded
 from gaussmix.io.tables.table import Piece, TableFile
-from gaussmix.kernels.compile import Array
 from gaussmix.limits import SHEET_COLUMNS, SHEET_ROWS
 
 _DATES = {

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
 from gaussmix.kernels.censoring import condition
-from gaussmix.kernels.compile import Array
 from gaussmix.kernels.em_pass import FIRST
 from gaussmix.model.parts.elliptical import Ellipsoids
 from gaussmix.model.parts.gaussian import Gaussian

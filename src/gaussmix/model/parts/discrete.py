@@ -12,9 +12,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
 from gaussmix.kernels import level_step, levels
-from gaussmix.kernels.compile import Array
 from gaussmix.kernels.levels import CATEGORY, COUNT, LANES, RATING
 from gaussmix.model.part import Part
 from gaussmix.model.state import State

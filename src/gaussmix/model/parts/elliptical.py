@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Protocol, Self, TypeVar
 import numpy as np
 from scipy.special import betaln, gammaln
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
-from gaussmix.kernels.compile import Array
 from gaussmix.kernels.em_pass import DISTANCES, FIRST, JOINTS, MASS
 from gaussmix.model import passes
 from gaussmix.model.part import P, Part, PartParams

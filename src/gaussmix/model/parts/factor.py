@@ -11,8 +11,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
-from gaussmix.kernels.compile import Array
 from gaussmix.kernels.em_pass import COUNT, FIRST
 from gaussmix.model import passes
 from gaussmix.model.floor import find_floor, tie_penalty

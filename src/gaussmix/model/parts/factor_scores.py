@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
-from gaussmix.kernels.compile import Array
 
 
 class Factors(NamedTuple):

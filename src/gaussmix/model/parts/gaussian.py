@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 from scipy.special import xlogy
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
 from gaussmix.kernels import gaussian_step
-from gaussmix.kernels.compile import Array
 from gaussmix.kernels.em_pass import COUNT, FIRST, MASS
 from gaussmix.model import passes
 from gaussmix.model.fitted import Fitted

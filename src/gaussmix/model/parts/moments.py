@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
-from gaussmix.kernels.compile import Array
 from gaussmix.kernels.em_pass import GIVEN
 from gaussmix.kernels.parameters import EMPTY, centre
 from gaussmix.model import passes

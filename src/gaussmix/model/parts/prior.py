@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
-from gaussmix.kernels.compile import Array
 from gaussmix.kernels.em_pass import COUNT, FIRST, MASS
 from gaussmix.model.parts.moments import partition_moments, squared
 from gaussmix.model.stats import Components

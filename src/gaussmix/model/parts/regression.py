@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
-from gaussmix.kernels.compile import Array
 from gaussmix.model.floor import find_floor, tie_penalty
 from gaussmix.model.part import Part
 from gaussmix.model.state import State

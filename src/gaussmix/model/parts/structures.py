@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.kernels import covariance
-from gaussmix.kernels.compile import Array
 from gaussmix.kernels.regularise import OWN, regularise
 from gaussmix.limits import COVARIANCE_CELLS
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.special import digamma, zeta
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
-from gaussmix.kernels.compile import Array
 from gaussmix.kernels.em_pass import COUNT, LOG_MASS, MASS
 from gaussmix.model import passes
 from gaussmix.model.part import Part

@@ -8,9 +8,8 @@ import numpy as np
 from scipy import stats
 from scipy.special import digamma, gammaln
 
-from gaussmix.checks import check_positive_definite
+from gaussmix.checks import Array, check_positive_definite
 from gaussmix.data.block import Block
-from gaussmix.kernels.compile import Array
 from gaussmix.kernels.em_pass import COUNT, FIRST
 from gaussmix.model import passes
 from gaussmix.model.floor import find_floor, tie_penalty

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
-from gaussmix.kernels.compile import Array
 from gaussmix.model.transforms.projection import Projection
 
 Layers = tuple[Array, ...]  # each is (inputs + 1, outputs), with the biases last

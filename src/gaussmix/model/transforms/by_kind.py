@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
 from gaussmix.data.schema import NEW, Column, Design, Schema, looked_up
-from gaussmix.kernels.compile import Array
 from gaussmix.kernels.levels import CATEGORY, COUNT, RATING
 from gaussmix.model.logit import TERMS
 from gaussmix.model.parts.censored import SIDES

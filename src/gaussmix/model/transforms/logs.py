@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block, Data
-from gaussmix.kernels.compile import Array
 from gaussmix.model.transform import Transform
 
 

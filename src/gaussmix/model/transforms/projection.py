@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block
 from gaussmix.data.schema import Column, Schema
-from gaussmix.kernels.compile import Array
 from gaussmix.model.transform import Transform
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from gaussmix.checks import Array
 from gaussmix.data.block import Block, Data
 from gaussmix.data.sample import Sample, weighty
-from gaussmix.kernels.compile import Array
 from gaussmix.model.floor import CONSTANT_VARIANCE, local_spread
 from gaussmix.model.model import Model, Params
 from gaussmix.model.noise import Noise
