@@ -210,8 +210,9 @@ def test_the_columns_command_gives_kinds_limits_codes_and_reasons():
     X = SURVEY.assign(size=SURVEY["size"].mask(GONE, -999), user_id=np.arange(N) + 7001)
     X.to_csv("t.csv", index=False)
     lines = printed("columns", "t.csv").splitlines()
-    at = lines.index(f"size: measurement, {SIZES[~GONE].min()} to {SIZES[~GONE].max()}")
-    assert lines[at + 1].startswith("  Why: ") and lines[at + 2] == "  Missing: -999."
+    why, limits, missing = lines[lines.index("size: measurement") + 1 :][:3]
+    assert why.startswith("  Why: ") and missing == "  Missing: -999"
+    assert limits == f"  Limits: {SIZES[~GONE].min()} to {SIZES[~GONE].max()}"
     assert lines[lines.index("user_id: left out (identifier)") + 1].startswith("  Why: ")
     said = summary("columns", "t.csv", "--real=-999", "--kinds", "party=category")
     assert (said["limits"]["size"][0], said["kinds"]["party"]) == (-999, "category")

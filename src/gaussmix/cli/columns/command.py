@@ -16,10 +16,10 @@ def _holds(columns: list["Column"]) -> str:
     from gaussmix.io.tables.table import listed
 
     if (column := columns[0]).source:
-        return listed([each.option for each in columns], 6)
+        return "Options: " + listed([each.option for each in columns])
     if column.coded:
-        return listed([str(level) or "(blank)" for level in column.levels], 6)
-    return f"{column.low:.10g} to {column.high:.10g}" + ", some censored" * column.censored
+        return "Levels: " + listed([str(level) or "(blank)" for level in column.levels])
+    return f"Limits: {column.low:.10g} to {column.high:.10g}" + ", some censored" * column.censored
 
 
 def columns(
@@ -54,11 +54,13 @@ def columns(
         own = [schema.columns[j] for j in schema.by_source.get(name, ())]
         kind = own[0].kind if own else f"left out ({schema.left_out[name]})"
         console.say()
-        console.say(f"{name:.100}: {kind}" + (f", {_holds(own)}" if own else ""))
+        console.say(f"{name:.100}: {kind}")
         if grounds := schema.grounds[name]:
-            console.say(f"  Why: {grounds}.")
+            console.say(f"  Why: {grounds}")
+        if own:
+            console.say(f"  {_holds(own)}")
         if own and (codes := [*(f"{code:.10g}" for code in own[0].codes), *own[0].missing]):
-            console.say(f"  Missing: {', '.join(codes)}.")
+            console.say(f"  Missing: {', '.join(codes)}")
     console.say()
     table_summary.say_notes(said)
     console.say("To correct this, use --kinds, --columns, --exclude, --missing or --real.")
