@@ -29,7 +29,7 @@ def refit(model: Any, rows: Array, counts: Array, labels: Any = None, **options:
 
     It starts from the model's parameters unless `warm_start=False` is among the options.
     """
-    twin = model.holding(model.fitted_, pinned=True)
+    twin = model.holding(model.fitted_, pinned=True).for_resamples()
     options = {"warm_start": True, "labels_init": None, "verbose": 0} | options
     twin.set_params(**{name: options[name] for name in options.keys() & twin.get_params().keys()})
     with warnings.catch_warnings():
@@ -209,9 +209,8 @@ def _drawing(model: Any, block: Block) -> Callable[[int, np.random.Generator], A
 
     def given_others(n: int, rng: np.random.Generator) -> Array:
         """Covariates and predictors have no distribution, so they are those of real rows."""
-        rows = block.rows[
-            rng.choice(len(block), n, p=block.counts / block.total), : len(schema.columns)
-        ]
+        drawn = rng.choice(len(block), n, p=block.counts / block.total)
+        rows = block.rows[drawn, : len(schema.columns)]
         rows[:, schema.positions("modelled", "response")] = np.nan
         return model.completed(model.as_input(rows), rng)
 
@@ -252,12 +251,8 @@ def bootstrap_test(
     template = (GaussianMixture() if estimator is None else clone(estimator)).set_params(**options)
 
     def compare(rows: Any, weights: Any = None) -> tuple[Any, float]:
-        null, richer = (
-            clone(template)
-            .set_params(n_components=count, verbose=0)
-            .fit(rows, sample_weight=weights)
-            for count in (k, k + 1)
-        )
+        pair = (clone(template).set_params(n_components=n, verbose=0) for n in (k, k + 1))
+        null, richer = (each.for_resamples().fit(rows, sample_weight=weights) for each in pair)
         return null, max(2 * (richer.log_likelihood_ - null.log_likelihood_), 0.0)
 
     null, statistic = compare(X, sample_weight)

@@ -209,3 +209,9 @@ def test_covariates_take_part_in_the_choice_of_classes_and_the_bootstrap():
     assert (model.n_components_, model.n_parameters_) == (2, 14)
     errors = gaussmix.bootstrap(model, X, 30).standard_errors.weights
     assert_allclose(errors, np.sqrt(model.weights_.prod() / 600), rtol=0.6)
+
+
+def test_simulated_tables_may_separate_their_classes():
+    X, age, _ = survey(80, sure=0.9, items=4)
+    X, model = X.assign(old=age > 0), TableMixture(covariates=["old"], smoothing=0)
+    assert gaussmix.bootstrap_test(X, 1, 19, estimator=model).p_value == 0.05

@@ -49,6 +49,7 @@ class BaseMixture(PredictingMixin, DensityMixin, Estimator):
     """A subclass builds its `_model`, and turns parameters into attributes and back."""
 
     _PART: ClassVar[str]  # the name in `PARTS`
+    _resampled = False
 
     n_components: Any = 1
     _: KW_ONLY
@@ -241,6 +242,11 @@ class BaseMixture(PredictingMixin, DensityMixin, Estimator):
         """
         twin = type(self)(**self.get_params(deep=False)).with_columns_of(self).adopt(outcome)
         return twin.pinned() if pinned else twin
+
+    def for_resamples(self) -> Self:
+        """Mark it as one whose fits need no standard errors, and are never refused for them."""
+        self._resampled = True
+        return self
 
     def with_columns_of(self, other: Any) -> Self:
         """Take the record of the columns that another estimator was given."""

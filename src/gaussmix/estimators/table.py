@@ -135,7 +135,8 @@ class TableMixture(TableAttributesMixin, BaseMixture, Reader):
 
     def _kept(self, result: Result[Any], inputs: Any) -> Result[Any]:
         result, scale = inputs.builder.kept(result), inputs.builder.scale
-        return with_errors(result, scale, inputs.held) if scale.covariates.terms else result
+        wanted = scale.covariates.terms and not self._resampled
+        return with_errors(result, scale, inputs.held) if wanted else result
 
     def _hold(self, fitted: Fitted[Any]) -> None:
         self._current = fitted
