@@ -80,7 +80,7 @@ def _read(outcomes: Any) -> Table:
         return outcomes
     names = [*(frames := Frames(outcomes)).head.frame]
     schema = read(frames, names, Hints(roles=dict.fromkeys(names, "outcome"), rest="outcome"))
-    return Table(schema, frames.cells(schema, False))
+    return Table(schema, np.asarray(frames.cells(schema, False)))
 
 
 def compare_outcomes(model: Any, X: Any, outcomes: Any, sample_weight: Any = None) -> Outcomes:
@@ -97,8 +97,8 @@ def compare_outcomes(model: Any, X: Any, outcomes: Any, sample_weight: Any = Non
     shares, means, tests = bch_weights(resp, counts), [], []
     for j, column in enumerate(schema.columns):
         name, seen = column.name, ~np.isnan(cells[:, j])
-        # Numbers and truth values get their mean, and words a share for each level.
-        marked = any(isinstance(level, str) for level in column.levels)
+        # Numbers and truth values get their mean, and a category a share for each level.
+        marked = column.kind == "category" or any(isinstance(own, str) for own in column.levels)
         table = np.eye(len(column.levels)) if marked else np.c_[list(column.levels)] * 1.0
         y = Design(schema, {j: table if column.coded else None}).rows(cells[seen])
         own, rows = shares[seen], counts[seen]

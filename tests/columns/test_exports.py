@@ -51,6 +51,33 @@ def test_qualtrics(header_rows, form, tmp_path):
     assert found.left_out == dict.fromkeys(rows[0][:5], "Qualtrics metadata")
 
 
+def test_qualtrics_without_its_dates(tmp_path):
+    rows = [row[3:4] + row[5:] for row in qualtrics(3)]
+    assert_array_equal(measure(saved(tmp_path / "t.csv", rows), plain=False)[1].values, ANSWERS)
+
+
+def test_bars_inside_one_column_are_no_delimiter(tmp_path):
+    rows = [["sex", "rank", "size"], *(["FM"[i % 2], "3|1|4|2", s] for i, s in enumerate(SIZES))]
+    assert_allclose(measure(saved(tmp_path / "t.csv", rows))[1].values[:, 0], SIZES)
+
+
+def test_a_list_of_two_options_is_no_decimal_comma(tmp_path):
+    mass = [f"{size / 10:.3f}" for size in SIZES]
+    rows = zip(mass, np.resize(["1", "2", "3", "1,2", "1,3", "2,3"], N), strict=True)
+    found = measure(saved(tmp_path / "t.csv", [["mass", "pick"], *rows]), plain=False)[1]
+    assert_allclose(found.values[:, 0], SIZES / 10)
+
+
+def test_a_first_sample_with_nothing_detected_is_a_row(tmp_path):
+    rows = [["well", "lead", "zinc"], ["W0", "ND", "ND"], *(["W1", s, s] for s in SIZES)]
+    assert summary("columns", saved(tmp_path / "t.csv", rows))["rows"] == N + 1
+
+
+def test_a_box_may_be_ticked_in_two_ways(tmp_path):
+    found = cells_of(tmp_path, ["x"] * 60 + ["yes"] + [""] * (N - 61))
+    assert_array_equal(found.values[:, 0], np.arange(N) < 61)
+
+
 def test_an_exporters_column_can_be_asked_for(tmp_path):
     path = saved(tmp_path / "t.csv", qualtrics(3))
     said = summary("columns", path, "--kinds", "LocationLatitude=measurement")
@@ -162,6 +189,12 @@ def test_stata_with_labels_and_missing_values():
     assert said["kinds"] == {"size": "measurement", "party": "category", "trust": "rating"}
     assert said["levels"] == {"party": ["Centre", "Left", "Right"], "trust": [1, 2, 3, 4, 5]}
     assert said["missing_cells"] == GONE.sum()
+
+
+def test_a_value_that_is_labelled_as_no_answer_is_missing():
+    X = SURVEY.assign(trust=SURVEY.trust.mask(SURVEY.index < 2, 77))
+    X.to_stata("t.dta", write_index=False, value_labels={"trust": {77: "Refusal"}})
+    assert summary("columns", "t.dta")["levels"]["trust"] == [1, 2, 3, 4, 5]
 
 
 def test_statas_lettered_missing_values():

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from table_helpers import command, printed, summary
+from table_helpers import command, printed, refusal, summary
 
 import gaussmix
 
@@ -52,6 +52,18 @@ REAL = {
     "one wild cell": np.r_[RNG.normal(70, 9, N - 1).round(1), -999],
     "no children": with_some(1 + RNG.poisson(1, N), "none", 0.25),
     "a dash for zero": with_some(RNG.gamma(1, 30, N).round(2) + 0.01, "-", 0.25),
+    "a continent": RNG.choice(["NA", "Europe", "Asia Pacific"], N),
+    "a lost part": RNG.choice(["Missing", "Present", "Damaged"], N),
+    "a null result": RNG.choice(["null", "positive", "negative"], N),
+    "not for me": RNG.choice(["N/A", "Agree", "Disagree"], N),
+    "no change": RNG.choice(["-", "up", "down"], N),
+    "a top plan": RNG.choice([0, 10, 25, 999], N),
+    "a price list": RNG.choice([5, 10, 15, 20, 25, 30, 40, 50, 100, 999], N),
+    "a basement": RNG.choice([-1, 1, 2, 3, 4, 5, 6], N),
+    "a lost bet": with_some(RNG.uniform(0.2, 4, N).round(2), -1, 0.33),
+    "a cold day": with_some(RNG.integers(2, 30, N), -1, 0.02),
+    "no cigarettes": with_some(RNG.integers(30, size=N), "nil"),
+    "no opinion": with_some(RNG.integers(1, 6, N), "Don't know"),
     "not detected": with_some(RNG.lognormal(1, 1, N).round(2), "ND"),
 }
 
@@ -71,7 +83,7 @@ def test_impute_leaves_what_may_be_real(case):
         (RNG.normal(1200, 200, N).round(), -666666666),
         (RNG.normal(70, 9, N).round(1), "NA"),
         (RNG.normal(70, 9, N).round(1), ".b"),
-        (RNG.choice(["north", "south"], N), "N/A"),
+        (RNG.choice(["north", "south"], N), "#N/A"),
     ],
 )
 def test_impute_fills_a_code_that_the_column_cannot_hold(values, code):
@@ -79,6 +91,13 @@ def test_impute_fills_a_code_that_the_column_cannot_hold(values, code):
     coded = np.arange(N) % 10 == 0
     assert before[~coded].tolist() == after[~coded].tolist()
     assert not after[coded].isin([before[0], ""]).any()
+
+
+def test_na_among_words_is_filled_where_the_file_writes_its_blanks_so():
+    X = pd.DataFrame({"side": with_some(RNG.choice(["left", "right"], N), None, 0.25)})
+    X.assign(size=with_some(SIZES, None, 0.04)).to_csv("t.csv", index=False, na_rep="NA")
+    printed("impute", "t.csv", "-k", 1, "-o", "filled.csv")
+    assert {*texts("filled.csv").side} == {"left", "right"}
 
 
 def test_the_users_word_makes_a_doubtful_code_missing():
@@ -177,6 +196,51 @@ def test_a_last_row_called_total_must_add_up():
     said = summary("columns", "t.csv")
     assert (said["rows"], said["skipped_rows"]) == (29, {"totals": 1})
     assert "Skipped 1 row of totals" in printed("fit", "t.csv", *QUICK)
+
+
+@pytest.mark.parametrize("word", ["Average", "All"])
+@pytest.mark.parametrize("n", [20, 40])
+def test_chance_makes_no_totals_in_a_small_survey(word, n):
+    for rng in map(np.random.default_rng, range(40)):
+        X = pd.DataFrame(np.c_[rng.poisson([1, 2], (n, 2)), rng.integers(1, 6, n)]).add_prefix("q")
+        X.assign(health=rng.choice(["Poor", word, "Good"], n)).to_csv("t.csv", index=False)
+        assert summary("columns", "t.csv")["rows"] == n
+
+
+def test_a_last_mean_that_chance_could_give_is_asked_about():
+    X = pd.DataFrame({"plot": [*"abcde", "Mean"], "yield": [12, 40, 31, 25, 52, 32]})
+    X.to_csv("t.csv", index=False)
+    assert "--skip-footer 1" in refusal("columns", "t.csv")
+
+
+def test_a_total_may_have_ratios_and_one_that_is_too_large_is_asked_about():
+    X = pd.DataFrame(SIZES[:120].reshape(24, 5), columns=[*"abcde"]).assign(shop=range(24))
+    X.loc[24] = X.a.sum(), X.b.sum(), 21.37, 18.9, 20.41, np.nan
+    X.assign(shop=[*(f"Shop {i}" for i in range(24)), "Total"]).to_csv("t.csv", index=False)
+    assert summary("columns", "t.csv")["skipped_rows"] == {"totals": 1}
+    X.loc[24, ["a", "b"]] *= 2
+    X.assign(shop=[*(f"Shop {i}" for i in range(24)), "Total"]).to_csv("t.csv", index=False)
+    assert "--skip-footer 1" in refusal("columns", "t.csv")
+
+
+@pytest.mark.parametrize("name", ["Name of patient", "Resident name", "Your name", "Sales rep"])
+def test_people_who_come_back_are_identifiers(name):
+    people = [f"{given} {family}" for given in ("Ann", "Bo", "Cy") for family in ("Oak", "Elm")]
+    X = pd.DataFrame({name: RNG.choice(people, N), "Product name": RNG.choice(people, N)})
+    assert gaussmix.TableMixture(1).fit(X).left_out_ == {name: "identifier"}
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["4 (my secret twins)", *["0", "1", "2", "3 or more"] * 20],
+        [*["ask about my secret pills"] * 2, *[None] * 22],
+    ],
+)
+def test_a_scale_or_a_small_table_keeps_no_ones_own_words(cells):
+    X = pd.DataFrame({"x": cells, "size": SIZES[: len(cells)]})
+    gaussmix.TableMixture(1).fit(X).save("m.json")
+    assert "secret" not in Path("m.json").read_text()
 
 
 def test_a_first_row_of_worded_ends_is_data():

@@ -186,7 +186,7 @@ def test_another_spelling_of_missing(word, tmp_path):
 
 def test_totals_without_a_label_need_the_option(tmp_path):
     path = saved(tmp_path / "t.csv", [*TABLE, ["", *TOTALS]])
-    with pytest.raises(ValueError, match=r"row 346 holds the totals.*--skip-footer"):
+    with pytest.raises(ValueError, match=r"row 346 may hold the totals.*--skip-footer"):
         measure(path)
     assert_array_equal(measure(path, skip_footer=1)[1].values, VALUES)
     assert len(measure(path, skip_footer=0)[1].values) == 345

@@ -4,13 +4,22 @@ import datetime
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from itertools import filterfalse, islice
 from numbers import Real
 from operator import mul
 from typing import Any, NamedTuple
 
-from gaussmix.columns.vocabulary import ANSWERS, FLAGS, MARKERS, NO_NUMBER
+from gaussmix.columns.vocabulary import (
+    AMBIGUOUS,
+    ANSWERS,
+    DASHES,
+    FLAGS,
+    MARKERS,
+    NO_NUMBER,
+    UNDETECTED,
+)
 
 _CURRENCY = "R\\$|US\\$|[$€£¥₹₩₽]"
 _UNIT = r"%|‰|(?!st$|nd$|rd$|th$|[ap]m$)°?[^\W\d_]{1,5}[23]?(?:/\w{1,4})?"
@@ -155,7 +164,9 @@ def is_blank(cell: Any) -> bool:
 
 def form(cell: Any) -> str:
     """One of "number", "missing", "date" and "text". A time counts as a date."""
-    if (text := tidy(as_text(cell))).casefold() in NO_NUMBER:
+    if (word := (text := tidy(as_text(cell))).casefold()) in NO_NUMBER or UNDETECTED.fullmatch(
+        word
+    ):
         return "missing"
     return "date" if _DATE.match(text) else "number" if number(cell) else "text"
 
@@ -166,6 +177,16 @@ def decimal_mark(amounts: Iterable[Amount | None]) -> str | None:
         "," if each.point is None else "." for each in amounts if each and None in each[:2]
     )
     return votes.most_common(1)[0][0] if votes else None
+
+
+def usual_blanks(columns: Iterable[Sequence[Any]]) -> frozenset[str]:
+    """The markers that a file has among its numbers, where they are no levels. A dash may be 0."""
+    found: set[str] = set()
+    for column in map(dict.fromkeys, columns):
+        others = [*islice(filterfalse(is_marker, column), 5)]
+        if len(others) > 1 and all(map(number, others)):
+            found.update(key(cell) for cell in column if str(cell)[-1:] not in "0123456789")
+    return frozenset(found & (AMBIGUOUS - DASHES))
 
 
 def as_text(cell: Any, decimal: str | None = None) -> str:

@@ -14,6 +14,7 @@ import pandas as pd
 from gaussmix.checks import Array
 from gaussmix.columns import cells
 from gaussmix.columns.vocabulary import FLAGS
+from gaussmix.data.cluster import is_dask
 from gaussmix.limits import CATEGORY_LEVELS
 
 MOST_SPELLINGS = 10 * CATEGORY_LEVELS  # that are kept of a column; with more, it is no category
@@ -23,7 +24,7 @@ def is_frame(X: Any) -> bool:
     """Whether X is a frame or a series in memory, of pandas, polars, Arrow or the like."""
     if isinstance(X, np.ndarray | pd.DataFrame | pd.Series):
         return not isinstance(X, np.ndarray)
-    own = nw.from_native(X, pass_through=True, allow_series=True)
+    own = None if is_dask(X) else nw.from_native(X, pass_through=True, allow_series=True)
     return isinstance(own, nw.DataFrame | nw.Series)
 
 

@@ -9,9 +9,9 @@ from gaussmix.checks import LARGEST_VALUE, Array
 from gaussmix.columns import cells
 from gaussmix.columns.chunks import Chunk
 from gaussmix.columns.hints import among
-from gaussmix.columns.levels import options_in
+from gaussmix.columns.levels import leading_number, options_in
 from gaussmix.columns.tally import FEW
-from gaussmix.columns.vocabulary import NO_NUMBER
+from gaussmix.columns.vocabulary import NO_NUMBER, TICKS
 from gaussmix.data.schema import NEW, OTHER, Column, Schema
 
 
@@ -73,7 +73,7 @@ def _read_numbers(chunk: Chunk, column: Column, schema: Schema) -> Read:
 
 def _read_levels(chunk: Chunk, column: Column, schema: Schema) -> Read:
     raw, answers = chunk[column.source or column.name], column.kind == "yes/no"
-    blanks = {*map(cells.key, (*schema.missing, *column.missing))}
+    blanks = {*map(cells.key, (*schema.missing, *column.missing, *column.codes))}
     places = {cells.key(level, answers): place for place, level in enumerate(column.levels)}
     named, unseen = {*map(cells.spelling, column.levels)}, places.get(OTHER, NEW)
     values, doubtful = np.full(len(raw.spelled), np.nan), np.zeros(len(raw.spelled), bool)
@@ -89,6 +89,10 @@ def _read_levels(chunk: Chunk, column: Column, schema: Schema) -> Read:
             doubtful[i] = key in column.doubtful and key not in blanks
         elif column.source:
             values[i] = options(column.option) in options(cell)
+        elif "" in places and cells.key(cell, True) in TICKS:
+            values[i] = 1
+        elif column.kind == "rating" and key not in places:
+            values[i] = places.get(leading_number(cell), unseen)
         else:
             values[i] = places.get(cells.key(cell, answers), unseen)
     return Read(raw.spread(values), None, raw.spread(doubtful))

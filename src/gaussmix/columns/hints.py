@@ -27,6 +27,7 @@ class Hints:
     # What the file says.
     own_missing: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     unnamed: frozenset[str] = frozenset()  # the columns that lead its header without a name
+    blanks: frozenset[str] = frozenset()  # how it writes a missing cell
     # What the model needs.
     rest: str = "modelled"  # the role of the other columns
     plain: bool = False  # only measurements

@@ -1,5 +1,6 @@
 """From what one column holds to its place in the schema."""
 
+import re
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,11 +10,12 @@ from gaussmix.checks import Array
 from gaussmix.columns import cells, codes, kinds, levels, reasons
 from gaussmix.columns.hints import Hints, among
 from gaussmix.columns.tally import Tally
-from gaussmix.columns.vocabulary import NO_NUMBER, UNDETECTED, Name
+from gaussmix.columns.vocabulary import NO_NUMBER, TICKS, UNDETECTED, Name
 from gaussmix.data.schema import Column
 from gaussmix.limits import CATEGORY_LEVELS
 
 _MOST_ANSWERS = 12
+_LETTERED = re.compile(r"\d+(?![UJ])([A-Za-z]{1,2})")
 
 
 class Verdict(NamedTuple):
@@ -44,32 +46,41 @@ class Judge:
             self.kind = "measurement"
 
     def verdict(self, tally: Tally) -> Verdict:
-        blanks, real = ({*map(cells.key, words)} for words in (self.missing, self.hints.real))
+        blanks = {*map(cells.key, self.missing)}
         words = {cells.key(word): size for word, size in levels.merged(tally.words).items()}
         words = {key: size for key, size in words.items() if key not in blanks}
         typed = not (tally.words or tally.numerals or self.role == "label")
         if typed or self.kind not in ("auto", "rating", "category", "yes/no"):
             return self._of_numbers(tally, words)
         spelled = {cell: n for cell, n in tally.spellings.items() if cells.key(cell) not in blanks}
-        draft, sizes = levels.without_markers(self.draft, spelled, tally, real)
+        draft, sizes = levels.without_markers(self.draft, spelled, tally, self.hints)
         if self.role == "label":
             classes = [levels.of_words(draft, sizes, tally, "category")]
             return Verdict(classes, "classes") if sizes else _EMPTY
         if self.kind == "auto" and (options := levels.as_options(draft, sizes, tally)):
             return Verdict(options, "lists of options, which come together in many ways")
-        if (self.kind in ("category", "yes/no") and words) or self._is_worded(tally, words):
+        if (self.kind in ("category", "yes/no") and words) or self._is_worded(tally, words, sizes):
             return self._of_words(draft, sizes, tally) if sizes else _EMPTY
         return self._of_numbers(tally, words)
 
-    def _is_worded(self, tally: Tally, words: dict[str, float]) -> bool:
+    def _is_worded(self, tally: Tally, words: dict[str, float], sizes: dict[Any, float]) -> bool:
         """Whether it holds levels, and not numbers with a stray word that is to be reported."""
         strays = {key: size for key, size in words.items() if key not in NO_NUMBER}
         if not (count := tally.numbers.total + tally.limits):
             return bool(words)
-        if len(tally.numerals) + len(tally.typed) + len(strays) <= _MOST_ANSWERS:
+        few = len(tally.numerals) + len(tally.typed) + len(strays) <= _MOST_ANSWERS
+        # Classes such as 7B and 8D, or terms such as 3m and 14d, have no flags and no units.
+        ends = {cell: m[1] for cell in tally.numerals if (m := _LETTERED.fullmatch(cell))}
+        lettered = (
+            len({*ends.values()}) > 1 and 2 * sum(map(tally.numerals.__getitem__, ends)) > count
+        )
+        if lettered and (few or all(map(str.isupper, ends.values()))):
+            return True
+        if few:
             size = sum(n for key, n in strays.items() if not UNDETECTED.fullmatch(key))
             only_limits = count < 1.001 * tally.limits and len(tally.numerals) > 1
-            if only_limits or (tally.is_repeated(size) and size >= 0.02 * tally.total):
+            scale = strays and levels.scale_of(levels.merged(sizes))
+            if only_limits or scale or (tally.is_repeated(size) and size >= 0.02 * tally.total):
                 return True  # as are `3`, `4`, `5+`, and `<=50K`, `>50K`
         size = sum(n for key, n in strays.items() if not (codes.is_limit(key) or cells.number(key)))
         size += tally.unread - tally.words.total()
@@ -92,6 +103,9 @@ class Judge:
         if reason:
             return left_out(*reason)
         column = levels.of_words(draft, sizes, tally, self.kind)
+        if len(each) > 1 and {cells.key(level, True) for level in each} <= TICKS:
+            each = {max(each, key=each.__getitem__): sum(each.values())}
+            column = replace(column, levels=tuple(each), sizes=tuple(each.values()), rare=())
         if len(each) == 1:
             return self._of_one_value(column, column.levels[0], column.sizes[0], tally)
         return Verdict([column], "words in an order" if column.kind == "rating" else "words")

@@ -11,8 +11,9 @@ from itertools import pairwise
 from typing import Any
 
 from gaussmix.columns import cells
+from gaussmix.columns.hints import Hints
 from gaussmix.columns.tally import Tally
-from gaussmix.columns.vocabulary import ANSWERS
+from gaussmix.columns.vocabulary import AMBIGUOUS
 from gaussmix.data.schema import OTHER, Column
 from gaussmix.limits import CATEGORY_LEVELS
 
@@ -21,25 +22,27 @@ _LEAST_UNTICKED = 0.1  # with fewer blanks, a column of one word is a constant w
 
 def _is_like(marker: str, words: Collection[str]) -> bool:
     """Whether a marker is spelled as the levels are: `NA` among `EU` and `APAC`, or `-` by `+`."""
-    if {cells.key(word, True) for word in words} <= {"yes", "no"}:
-        return False
     shape = {"NA": "[A-Z]{2,5}", "na": "[a-z]{2}"}.get(marker, "" if marker[1:] else r"[^\w\s]+")
     return 2 * sum(bool(re.fullmatch(shape, word)) for word in words) >= len(words)
 
 
 def without_markers(
-    column: Column, sizes: Mapping[Any, float], tally: Tally, real: Collection[str]
+    column: Column, sizes: Mapping[Any, float], tally: Tally, hints: Hints
 ) -> tuple[Column, dict[Any, float]]:
-    """The column, and the rows with each spelling that is no missing cell.
-
-    Where the blanks are empty, a marker says something else, so it is doubtful.
-    """
+    """One that could be a level is doubtful, unless it is how the file writes its blanks."""
+    real = {*map(cells.key, hints.real)}
     markers = {cell for cell in sizes if cells.is_marker(cell) and cells.key(cell) not in real}
-    words = {cells.spelling(cell) for cell in sizes.keys() - markers} if markers else set()
-    markers = {cell for cell in markers if not _is_like(cells.spelling(cell), words)}
-    doubtful = tuple(sorted({*map(cells.key, markers)})) if tally.empty else ()
-    kept = {cell: size for cell, size in sizes.items() if cell not in markers}
-    return replace(column, doubtful=doubtful), kept
+    words = {cells.spelling(cell) for cell in sizes.keys() - markers}
+    answers = {cells.key(word, True) for word in words} <= {"yes", "no"}
+    markers = {cell for cell in markers if answers or not _is_like(cells.spelling(cell), words)}
+    doubtful = {*map(cells.key, markers)}
+    if not tally.empty:
+        doubtful &= set() if answers else AMBIGUOUS - hints.blanks
+    # Among words, a lone negative number such as -99 is a survey's code.
+    codes = {cell for cell in sizes if re.fullmatch(r"-9[5-9]*", str(cell))} - real
+    codes = set() if any(map(cells.number, words - codes)) else codes
+    column = replace(column, doubtful=tuple(sorted(doubtful)), codes=tuple(sorted(map(int, codes))))
+    return column, {cell: size for cell, size in sizes.items() if cell not in markers | codes}
 
 
 def merged(sizes: Mapping[Any, float], answers: bool = False) -> dict[Any, float]:
@@ -52,10 +55,13 @@ def merged(sizes: Mapping[Any, float], answers: bool = False) -> dict[Any, float
     return found
 
 
-def _scale(levels: Collection[Any]) -> dict[Any, int] | None:
+def leading_number(cell: Any) -> str:
+    return start[0] if (start := re.match(r"-?\d+\b(?![-.,])", cells.spelling(cell))) else ""
+
+
+def scale_of(levels: Collection[Any]) -> dict[Any, int] | None:
     """Each level's number, if they are a scale such as `1 (Never)`, `2`, `3` or `3`, `4`, `5+`."""
-    starts = {level: re.match(r"-?\d+\b(?![-.,])", str(level)) for level in levels}
-    numbers = {level: int(start[0]) for level, start in starts.items() if start}
+    numbers = {level: int(start) for level in levels if (start := leading_number(level))}
     bare = any(str(level) == str(number) for level, number in numbers.items())
     return numbers if bare and len({*numbers.values()}) == len(levels) > 2 else None
 
@@ -74,7 +80,7 @@ def of_words(column: Column, sizes: Mapping[Any, float], tally: Tally, kind: str
     answers = {cells.key(cell, True) for cell in sizes} == {"yes", "no"} and kind != "rating"
     sizes = merged(sizes, answers)
     order = {level: i for i, level in enumerate(tally.order)}
-    scale = {level: order.get(cells.key(level), 0) for level in sizes} if order else _scale(sizes)
+    scale = {level: order.get(cells.key(level), 0) for level in sizes} if order else scale_of(sizes)
     if kind == "rating" and scale is None:
         raise ValueError(
             f"Column {column.name!r} has words; as a rating it must be an ordered Categorical."
@@ -82,13 +88,14 @@ def of_words(column: Column, sizes: Mapping[Any, float], tally: Tally, kind: str
     if kind == "yes/no" and len(sizes) > 2:
         raise ValueError(f"Column {column.name!r} has {len(sizes)} levels, and yes/no has two.")
     if scale is not None and kind in ("auto", "rating"):
-        levels = tuple(sorted(sizes, key=scale.__getitem__))
-        column = replace(column, kind="rating", levels=levels)
-        return replace(column, sizes=tuple(sizes[level] for level in levels))
+        # A declared scale's words are no row's own. Of any other rare level, the number is kept.
+        ranked = {level: sizes[level] for level in sorted(sizes, key=scale.__getitem__)}
+        kept = (w if order or tally.may_keep(w, n) else str(scale[w]) for w, n in ranked.items())
+        return replace(column, kind="rating", levels=tuple(kept), sizes=tuple(ranked.values()))
     named = {
         level: sizes[level]
         for level in sorted(sizes, key=lambda level: cells.key(level, answers))
-        if tally.is_repeated(sizes[level]) or cells.key(level) in ANSWERS or column.role == "label"
+        if tally.may_keep(level, sizes[level]) or column.role == "label"
     }
     if len(named) < len(sizes):
         named[OTHER] = named.get(OTHER, 0.0) + sum(sizes[level] for level in sizes.keys() - named)
@@ -138,7 +145,7 @@ def as_options(column: Column, sizes: Mapping[Any, float], tally: Tally) -> list
         lists = {tuple(options_in(text, mark)): sizes[text] for text in texts}
         firsts, later = {p[0] for p in lists if p}, {part for p in lists for part in p[1:]}
         found = _options(lists, separator)
-        options = sorted((o for o in found if tally.is_repeated(found[o])), key=str.casefold)
+        options = sorted((o for o in found if tally.may_keep(o, found[o])), key=str.casefold)
         movable = [o for o in options if options_in(o, mark)[0] in firsts & later]
         if all(option.isdecimal() for option in options):
             options.sort(key=int)

@@ -76,6 +76,10 @@ def _judged(chunks: Chunks, names: list[str], hints: Hints) -> dict[str, Verdict
     many = many if wide or (hints.plain and not chunks.named) else []
     tallies = chunks.total(partial(_tallies, sorted({*names} - {*many}), many, hints), names)
     found |= {name: judges[name].verdict(tally) for name, tally in tallies.columns.items()}
+    for name, tally in tallies.columns.items() if "response" in hints.roles.values() else ():
+        if name in doubted and found[name].columns and found[name].columns[0].levels[:1] != ("",):
+            gappy = left_out("mostly blank", "a regression would lose most rows to it")
+            found[name] = gappy if tally.empty > tally.total / 2 else found[name]
     firsts = [*Chunk(head.frame[:_FIRST_ROWS]).matrix(many).T] if many else []
     for name, values, (low, high, worded) in zip(many, firsts, tallies.ends.T, strict=True):
         coded = any(looks_like_code(end) for end in (low, high) if end < 0 or end > 90)
@@ -111,6 +115,8 @@ def read(chunks: Chunks, names: Sequence[str], hints: Hints) -> Schema:
     found |= _judged(chunks, [name for name in names if name not in found], hints)
     if hints.plain:
         _only_measurements(found)
+    if not {*names} - {*hints.roles} and hints.rest == "modelled":
+        raise ValueError("X needs a column to model, besides those with a role of their own.")
     for name, role in hints.roles.items():
         if not (own := found[name]).columns:
             raise ValueError(f"The {role} {name!r} cannot be used: {own.grounds or own.reason}.")

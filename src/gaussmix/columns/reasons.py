@@ -54,7 +54,9 @@ def in_words(name: Name, sizes: Mapping[Any, float], tally: Tally, doubted: bool
         if many and (name.is_key or _most(sizes, lambda cell: _SERIAL.fullmatch(str(cell)))):
             return "identifier", "it has many levels, which are keys by their form or their name"
         named = len(sizes) >= FEW and _most(sizes, lambda c: re.search(r"\d|\w,? \w", str(c)))
-        if (many or named) and name.is_only("person", "of a person"):
+        full = len(sizes) >= FEW and _most(sizes, lambda c: str(c).istitle() and " " in str(c))
+        plainly = (many or named) and name.is_only("person", "of a person")
+        if plainly or (full and name.is_of_people):
             return "identifier", "its words name people"
     if sum(map(tally.is_repeated, sizes.values())) >= CATEGORY_LEVELS:
         return TOO_MANY
@@ -80,7 +82,8 @@ def _is_date(name: Name, values: Array, low: float, high: float, whole: bool) ->
         return True
     for part, ends in _ROUNDS.items() if whole else ():
         alone = name.is_only(part) and low >= 1 and high <= {"month": 12, "day": 31}.get(part, 0)
-        if alone or (name.is_about(part) and low in (0, 1) and high in ends):
+        even = abs(2 * values.mean() - low - high) < 0.3 * (high - low)  # unlike drinks_day
+        if alone or (name.is_about(part) and low in (0, 1) and high in ends and even):
             return True
     # A spreadsheet's serial numbers, 20240131, or seconds since 1970.
     if name.is_about("date") and low > 10_000:
@@ -122,10 +125,12 @@ def _is_key(name: Name, values: Array, distinct: Array) -> bool:
     if name.is_about("code"):
         repeated = len(distinct) <= min(n / 4, CATEGORY_LEVELS)  # then they are a category
         return not repeated and bool(np.ptp(digits) == 0 or not n / 2 < len(distinct) < n)
+    dense = len(distinct) > 0.8 * width or (len(distinct) == n and n * n > 4 * width)
     # "Number of visits" is a count, where "Visit number" is not. "Price index" is no serial.
     if name.is_about("serial") and name.words == name.all_words and not name.is_key:
-        return bool(long or unique) and (name.words[-1] != "index" or len(name.words) == 1)
-    dense = len(distinct) > 0.8 * width or (len(distinct) == n and n * n > 4 * width)
+        return bool(long or (unique and dense)) and (
+            name.words[-1] != "index" or len(name.words) == 1
+        )
     return name.is_key or (name.is_entity and bool(long or dense))
 
 
@@ -149,6 +154,9 @@ def in_numbers(
     distinct, sizes = np.unique(values, return_counts=True)
     if _is_key(name, values, distinct):
         return "identifier", "many whole numbers, under a name for keys"
+    long = low >= 1e9 and len(f"{low:.0f}") == len(f"{high:.0f}") and high > 2 * low
+    if long and len(distinct) >= _FEWEST and (values % 10 > 0).mean() > 0.5:
+        return "identifier", "whole numbers of ten digits or more, all of one length"
     if not given and _counts_rows(values, distinct, sizes):
         return "identifier", "whole numbers that count the rows, or never repeat where others would"
     return None

@@ -19,8 +19,9 @@ def _about(column: Column, real: tuple[str, ...]) -> Iterator[str]:
     if doubtful := column.doubtful:
         cure = f"--missing={doubtful[0]} says that it is missing"
         yield f"In {{}}, {', '.join(doubtful)} may be real, and is never filled; {cure}."
-    for end in {column.low, column.high} if column.continuous else ():
-        if abs(end) >= 999 and looks_like_code(end) and (text := cells.as_text(end)) not in real:
+    for end in {column.low, column.high} if not column.worded else ():
+        far = end <= -99 or end >= (99 if column.kind == "rating" else 999)
+        if far and looks_like_code(end) and (text := cells.as_text(end)) not in real:
             yield f"Took {text} in {{}} as real; --missing={text} says that it is missing."
     for word, value, side in column.words:
         yield f"Took {word!r} in {{}} as {('', 'above ', 'below ')[side]}{value:g}."

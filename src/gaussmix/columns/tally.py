@@ -12,6 +12,7 @@ from gaussmix.checks import Array
 from gaussmix.columns import cells
 from gaussmix.columns.chunks import MOST_SPELLINGS, Chunk, Raw
 from gaussmix.columns.histogram import Histogram
+from gaussmix.columns.vocabulary import ANSWERS
 
 FEW = 5  # rows
 _FIRST_ROWS = 20_000
@@ -58,6 +59,12 @@ class Tally:
         """Whether that is more than a few rows. Of a small table, a twentieth will do."""
         rows = size / max(self.lightest, 1.0)  # a survey's weights stand for thousands each
         return rows >= FEW or (size >= 2 * self.lightest and size >= 0.05 * self.total)
+
+    def may_keep(self, text: Any, size: float) -> bool:
+        """Whether a model may hold it. A sentence may be someone's own, even in a small table."""
+        if len(str(text).split()) > 3:
+            return size / max(self.lightest, 1.0) >= FEW
+        return self.is_repeated(size) or cells.key(text) in ANSWERS
 
 
 def _commonest(sizes: Counter[Any]) -> Counter[Any]:
@@ -117,6 +124,5 @@ class Tallies:
     def __add__(self, other: "Tallies") -> "Tallies":
         ends = np.fmax(self.ends, other.ends)
         ends[0] = np.fmin(self.ends[0], other.ends[0])
-        return Tallies(
-            {name: own + other.columns[name] for name, own in self.columns.items()}, ends
-        )
+        columns = {name: own + other.columns[name] for name, own in self.columns.items()}
+        return Tallies(columns, ends)

@@ -6,12 +6,14 @@ from itertools import takewhile
 
 # What a column's name can suggest, and the words that suggest it.
 NAMES = {
-    "key": "id uid uuid guid sku 编号 編號 序号 学号 工号 代码 编码 邮编 电话 号码",
+    "key": "id uid uuid guid sku mrn pid hhid subjid usubjid seqn"
+    " 编号 編號 序号 学号 工号 代码 编码 邮编 电话 号码",
     "serial": "number num no nr nummer key rownames index idx",
     "person": "name names surname username fullname firstname lastname nombre nom vorname nachname"
     " 姓名 cust customer user client member patient subject participant respondent student emp"
     " employee person doctor physician nurse teacher owner author manager agent driver donor"
-    " applicant contact email mail address phone",
+    " applicant contact email mail address phone player rep resident child",
+    "no person": "city town county place company brand school hospital course team plan model file",
     "of a person": "first last full given family middle home street e s",
     "thing": "account order invoice receipt ticket transaction product item store serial record"
     " row",
@@ -33,10 +35,12 @@ NAMES = {
     "quarter": "quarter",
     "week": "week",
     "day": "day weekday",
-    "duration": "duration elapsed lap pace length split runtime spent taken sleep wait dauer 时长",
-    "link": "of on in at to by per for from with since until last this next each",
+    "duration": "duration elapsed lap pace length split runtime spent taken sleep wait dauer 时长"
+    " minutes mins hours hrs seconds secs played worked handle",
+    "link": "a of on in at to by per for from with since until last this next each",
 }
 _WORDS = {sense: frozenset(words.split()) for sense, words in NAMES.items()}
+_WORD = re.compile(r"[^\W\d_]+")
 
 # The columns that a program adds to a table: those that only it writes, and its others.
 EXPORTERS = {
@@ -69,19 +73,23 @@ DASHES = frozenset(["-", "--", "---", "\N{EN DASH}", "\N{EM DASH}"])
 MARKERS = DASHES | {"", "na", "n/a", "n.a.", "n.a", "nan", "-nan", "<na>", "nat", "null", "\\n"}
 MARKERS |= {"missing", "(blank)", "?", ".", "..", "...", "#n/a", "#na", "#nv", "#div/0!", "#value!"}
 MARKERS |= {"#ref!", "#num!", "#name?", "#null!", "缺失", "空", "未知"}
+AMBIGUOUS = DASHES | {"na", "n/a", "null", "missing", "空", "未知"}  # these can also be real levels
 MARKERS |= {f".{letter}" for letter in "abcdefghijklmnopqrstuvwxyz_"}  # Stata's and SAS's
 # These are answers among words, but among numbers they are none.
 NONE = frozenset(["none", "nil", "无"])
-NO_ANSWER = {"unknown", "refused", "don't know", "no answer", "not applicable", "prefer not to say"}
-NO_NUMBER = MARKERS | NONE | NO_ANSWER
+NO_ANSWER = {"refused", "refusal", "declined", "no answer", "not applicable", "not sure", "unsure"}
+NO_ANSWER |= {"don't know", "do not know", "dk", "prefer not to say", "prefer not to answer"}
+NO_NUMBER = MARKERS | NONE | NO_ANSWER | {"unknown"}
 UNDETECTED = re.compile(
     r"n\.?d\.?|b[dql]l|blq|(<|below) ?(l?lo[dq]|lor|m?[dr]l|pql|detection( limit)?)"
     "|not detected|non-?detect(ed)?|undetect(ed|able)|未检出"
 )
 # A laboratory's qualifiers. U marks a reading that is below the limit which the cell gives.
-FLAGS = re.compile(r"[UJBDEHLNPQ]{1,2}[-+]?|\*+")
+# B alone may be billions.
+FLAGS = re.compile(r"(?!B$)[UJBDEHLNPQ]{1,2}[-+]?|\*+")
 ANSWERS = dict.fromkeys(["yes", "y", "true", "t", "1"], "yes")
 ANSWERS |= dict.fromkeys(["no", "n", "false", "f", "0"], "no")
+TICKS = frozenset(["yes", "x", "checked", "\N{CHECK MARK}", "\N{HEAVY CHECK MARK}"])
 
 
 def exported(names: Collection[str]) -> dict[str, str]:
@@ -95,12 +103,13 @@ def exported(names: Collection[str]) -> dict[str, str]:
 
 
 class Name:
-    """A name is about its words before any preposition: `Lines of code` is about lines."""
+    """A name is about its words before a preposition or bracket. `Lines of code` are lines."""
 
     def __init__(self, text: str) -> None:
         self.text = text
-        spaced = re.sub(r"([a-z])([A-Z])", r"\1 \2", text).casefold()
-        self.all_words = first, *rest = re.findall(r"[^\W\d_]+", spaced) or [""]
+        spaced = re.sub(r"([a-z])([A-Z])", r"\1 \2", text).casefold().replace("/", " per ")
+        self.all_words = _WORD.findall(spaced) or [""]
+        first, *rest = _WORD.findall(spaced.partition("(")[0]) or self.all_words
         self.words = [first, *takewhile(lambda word: word not in _WORDS["link"], rest)]
 
     def is_about(self, *senses: str) -> bool:
@@ -127,6 +136,12 @@ class Name:
     @property
     def is_entity(self) -> bool:
         return self.is_only("person", "of a person") or self.is_only("thing")
+
+    @property
+    def is_of_people(self) -> bool:
+        """As `Your name` and `Sales rep` are, and `Product name` is not."""
+        others = ("thing", "nominal", "class", "no person")
+        return self.is_about("person") and not any(map(self.mentions, others))
 
     @property
     def is_answer_key(self) -> bool:

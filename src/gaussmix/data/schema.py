@@ -173,7 +173,7 @@ class Schema:
             return np.delete(np.eye(len(column.levels)), reference, axis=1)
 
         each = ((j, self.columns[j]) for j in self.positions(*roles))
-        return Design(self, {j: indicators(own) if own.coded else None for j, own in each})
+        return Design(self, {j: indicators(own) if own.coded else None for j, own in each}, True)
 
     def ranked_design(self, most: int) -> "Design":
         """All columns as Gaussians take them. A rating stays a number, and a category gets so
@@ -195,6 +195,7 @@ class Design:
 
     schema: Schema
     indicators: Mapping[int, Array | None]  # by position; for a category, (levels, terms)
+    blends: bool = False  # whether a new level is the mean of the known ones, or else is NaN
 
     @cached_property
     def sources(self) -> Array:
@@ -211,12 +212,15 @@ class Design:
         return found
 
     def rows(self, cells: Array) -> Array:
-        """A missing cell gives NaN, and so does a level that the fit never saw."""
+        """A missing cell gives NaN."""
         rows = np.asarray(cells[:, self.sources], float)
         for j, own in self.indicators.items():
             if (column := self.schema.columns[j]).coded:
                 table = np.arange(len(column.levels))[:, None] if own is None else own
-                rows[:, self.sources == j] = looked_up(table, cells[:, j])
+                found = looked_up(table, cells[:, j])
+                if self.blends:
+                    found[cells[:, j] == NEW] = np.average(table, 0, column.sizes)
+                rows[:, self.sources == j] = found
         return rows
 
 

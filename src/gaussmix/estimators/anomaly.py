@@ -70,6 +70,8 @@ class MixtureAnomalyDetector(OutlierMixin, FeatureEstimator):
         Rows that score below it are flagged.
     training_scores_ : (n,)
         `score_samples` of the training rows. A model file does not keep it.
+    kinds_, left_out_, missing_codes_ : dict
+        As for `TableMixture`, if the fit read a frame.
     n_features_in_, feature_names_in_
         As in scikit-learn.
 

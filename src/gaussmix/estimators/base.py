@@ -74,6 +74,9 @@ class BaseMixture(PredictingMixin, DensityMixin, Estimator):
     def _given_starts(self, model: Model[Any], inputs: Inputs) -> Iterator[Params[Any]]:
         return iter(())
 
+    def _can_resume(self) -> bool:
+        return self.__sklearn_is_fitted__()
+
     def _warm_params(self) -> Params[Any]:
         return self.fitted_.params
 
@@ -102,7 +105,7 @@ class BaseMixture(PredictingMixin, DensityMixin, Estimator):
             A file that lets an interrupted fit resume. It is deleted when the fit ends.
         """
         counts = self._counts()
-        warm = self.fitted_ if self.warm_start and self.__sklearn_is_fitted__() else None
+        warm = self.fitted_ if self.warm_start and self._can_resume() else None
         with self.opened(X, counts, sample_weight, labels, checkpoint, bool(warm)) as inputs:
             names = self._covariance_types(self.covariance_type, inputs)
             if warm and len(counts) * len(names) > 1:
@@ -216,14 +219,15 @@ class BaseMixture(PredictingMixin, DensityMixin, Estimator):
         chosen = options.fit_options(self)
         candidates, reasons = compare(models, inputs.data, chosen, criterion, earlier)
         skipped = [(called[cell.variant], cell.k, reason) for cell, reason in reasons.items()]
-        for candidate in [candidates.pop(0) for _ in range(len(candidates))]:
+        kept = []
+        for candidate in candidates:
             try:
-                candidates.append(replace(candidate, result=self._kept(candidate.result, inputs)))
+                kept.append(replace(candidate, result=self._kept(candidate.result, inputs)))
             except ValueError as error:
                 skipped.append((called[candidate.cell.variant], candidate.cell.k, str(error)[:-1]))
-        if not candidates:
+        if not kept:
             raise NoModel("No model can be fitted; for {} with K = {}, {}.".format(*skipped[0]))
-        return candidates, skipped
+        return kept, skipped
 
     def compare_models(
         self, X: Any, counts: Any, covariance_types: Any, criterion: str, **inputs: Any

@@ -71,6 +71,8 @@ class MixtureClassifier(ClassifierMixin, FeatureEstimator):
         What each class was fitted with.
     distributions_ : list of Mixture
         Those mixtures.
+    kinds_, left_out_, missing_codes_ : dict
+        As for `TableMixture`, if the fit read a frame.
     n_features_in_, feature_names_in_
         As in scikit-learn.
 

@@ -42,3 +42,15 @@ class Reader(Estimator):
     kinds: Any = None
     missing: Any = None
     real: Any = None
+
+    @property
+    def kinds_(self) -> dict[str, str]:
+        return {column.name: column.kind for column in self.schema_.columns}
+
+    @property
+    def left_out_(self) -> dict[str, str]:
+        return dict(self.schema_.left_out)
+
+    @property
+    def missing_codes_(self) -> dict[str, list[float]]:
+        return {column.name: list(column.codes) for column in self.schema_.columns if column.codes}

@@ -53,11 +53,14 @@ class PredictingMixin(AttributesMixin):
 
         A column that is fitted as a logarithm stays one, and is called `log(name)`.
         """
-        summary, weights, names = self.fitted_.summary, self.fitted_.weights, column_names(self)
+        summary, weights, names = self.fitted_.summary, self.fitted_.weights, self._fitted_names()
         for logs in self._logs:
             names = logs.renamed(map(str, range(self.n_features_in_)) if names is None else names)
         fields = summary.means, summary.along(None), summary.tails, names
         return Mixture(weights / weights.sum(), *fields)
+
+    def _fitted_names(self) -> Any:
+        return column_names(self)
 
     @property
     def _logs(self) -> tuple[Logs, ...]:

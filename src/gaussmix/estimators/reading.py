@@ -1,5 +1,6 @@
 """How an estimator gets from a caller's X to a `Table`, and from that to rows."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
@@ -10,7 +11,7 @@ from scipy.sparse import issparse
 from gaussmix.columns.chunks import is_frame
 from gaussmix.columns.hints import Hints
 from gaussmix.columns.reading import read
-from gaussmix.columns.sources import Frames
+from gaussmix.columns.sources import Frames, as_frame
 from gaussmix.columns.sparse import fullest_columns, in_chunks
 from gaussmix.data.block import Block
 from gaussmix.data.cluster import is_dask
@@ -43,7 +44,12 @@ def read_table(estimator: Any, X: Any, weights: Any, hints: Hints) -> Table:
         schema = read(frames, names := [*frames.head.frame], hints)
         schema, named = replace(schema, header=()) if width else schema, frames.named
         table = Table(schema, frames.cells(schema, schema.censored))
-    estimator.n_features_in_ = width or len(names)
+    return record(estimator, table, range(width) if width else names, named)
+
+
+def record(estimator: Any, table: Table, names: Sequence[Any], named: bool) -> Table:
+    """Note on the estimator the columns that the table was read from."""
+    estimator.n_features_in_ = len(names)
     vars(estimator).pop("feature_names_in_", None)
     if named:
         estimator.feature_names_in_ = np.array(names, object)
@@ -66,6 +72,9 @@ def frames_of(estimator: Any, schema: Schema, X: Any, weights: Any = None) -> Fr
         raise ValueError(f"X has {shape[1]} features, but {expected}.")
     if issparse(X):
         return Frames(in_chunks(X, [*map(int, schema.sources)], weights))
+    if is_frame(X) and column_names(estimator) is None and shape[1:] == [len(names)]:
+        given = as_frame(X)  # the fit had no names to match these with
+        X = given if {*given} == {*names} else given.set_axis(names, axis=1)
     return Frames(X, names=names)
 
 

@@ -29,6 +29,10 @@ from gaussmix.tabular.covariates import refuse_collinear
 from gaussmix.tabular.inputs import Inputs
 
 
+def _responses(y: Any) -> Array:
+    return values * 1.0 if (values := np.asarray(y)).dtype == bool else values
+
+
 def _joined(X: Any, y: Any, place: int) -> Any:
     """The predictors with the response among them."""
     if not reading.in_memory(X):
@@ -39,7 +43,7 @@ def _joined(X: Any, y: Any, place: int) -> Any:
     name = getattr(y, "name", None) or "y"
     while name in frame:
         name = f"{name}_"
-    frame.insert(place % (frame.shape[1] + 1), name, np.asarray(y))
+    frame.insert(place % (frame.shape[1] + 1), name, _responses(y))
     named = is_frame(X) and any(isinstance(own, str) for own in to_pandas(X).columns)
     return frame if named else frame.to_numpy()
 
@@ -78,6 +82,8 @@ class RegressionMixture(BaseMixture, Reader):
         `sigma_` is the residuals' standard deviation.
     coef_ : (K, terms)
         One for each number, and for each level but the reference.
+    kinds_, left_out_, missing_codes_ : dict
+        As for `TableMixture`.
     means_ : (K, terms + 1)
         The middle of each component's rows.
 
@@ -116,12 +122,17 @@ class RegressionMixture(BaseMixture, Reader):
         frames, hints = Frames(X), Hints.of(self, rest="predictor")
         if (d := len(names := [*frames.head.frame])) < 2:
             raise ValueError("A regression needs a response and at least one predictor.")
-        if self.response not in (*names, *range(-d, d)):
+        called = names if frames.named else [f"x{j}" for j in range(d)]
+        if self.response not in (*names, *called, *range(-d, d)):
             raise ValueError(f"response={self.response!r} is not a column of X.")
-        roles = {self.response if self.response in names else names[self.response]: "response"}
+        j = [*names, *called, *range(-d, d)].index(self.response) % d
         if not (frames.named or hints.kinds or hints.missing) and len(frames.head.numeric) == d:
-            hints = replace(hints, plain=True)
-        return reading.read_table(self, X, sample_weight, replace(hints, roles=roles))
+            plain = replace(
+                self._as_numbers(names, j), header=tuple(names)
+            )  # an array gets no guess
+            return reading.record(self, Table(plain, frames.cells(plain, False)), names, False)
+        hints = replace(hints, roles={names[j]: "response"})
+        return reading.read_table(self, X, sample_weight, hints)
 
     @property
     def schema_(self) -> Schema:
@@ -149,7 +160,8 @@ class RegressionMixture(BaseMixture, Reader):
         return np.arange(len(_design(self.schema_).sources))
 
     def _scaled(self, inputs: Inputs, counts: list[int], warm: bool) -> Inputs:
-        refuse_collinear(inputs.held.rows, _design(self.schema_), "predictor")
+        if not self._resampled:
+            refuse_collinear(inputs.held.rows, _design(self.schema_), "predictor")
         return inputs
 
     @property
@@ -157,6 +169,9 @@ class RegressionMixture(BaseMixture, Reader):
         """Those of the terms, with the response in its place."""
         terms = _design(self.schema_).terms
         return [f"x{term}" for term in terms] if column_names(self) is None else terms
+
+    def _fitted_names(self) -> Any:
+        return None if column_names(self) is None else self.names
 
     @property
     def _place(self) -> int:
@@ -194,17 +209,23 @@ class RegressionMixture(BaseMixture, Reader):
             return X
         (name,), names = self.schema_.only("response").names, reading.names_of(self, self.schema_)
         if is_frame(X) and column_names(self) is not None:
-            frame, given = as_frame(X), {name: np.nan if y is None else np.asarray(y)}
+            frame = as_frame(X)
+            if y is None and name not in frame and {*frame} - {*names}:
+                raise ValueError(f"X lacks the model's response, {name!r}; give it as y.")
+            given = {name: np.nan if y is None else _responses(y)}
             return frame if y is None and name in frame else frame.assign(**given)
         if y is None and np.ndim(X) == 2 and np.shape(X)[1] == len(names):
-            return np.asarray(X)
+            return X
         y = np.full(len(X), np.nan) if y is None else y
         return _joined(np.asarray(X), y, names.index(name))
 
     def predict_each(self, X: Any) -> Array:
         """Each component's expected response, of shape (n, K)."""
         fitted = self.fitted_
-        (part,), block = fitted.model.parts, self.block_of(self.whole(X, None))
+        unknown = (
+            np.full(len(X), np.nan) if is_frame(X) and column_names(self) is not None else None
+        )
+        (part,), block = fitted.model.parts, self.block_of(self.whole(X, unknown))
         assert isinstance(part, Regression)
         return part.lines(fitted.params.parts[0], np.asarray(block.on_host().rows, float))
 

@@ -109,12 +109,16 @@ class TableMixture(TableAttributesMixin, BaseMixture, Reader):
         roles = dict.fromkeys(map(str, listed(self.covariates)), "covariate")
         return reading.read_table(self, X, sample_weight, Hints.of(self, roles=roles))
 
+    def _can_resume(self) -> bool:
+        asked = {*map(str, listed(self.covariates))}
+        return super()._can_resume() and asked == {*self.schema_.only("covariate").sources}
+
     def _needed(self) -> Array:
         return np.array(self.schema_.positions("covariate"), np.intp)
 
     def _scaled(self, inputs: Inputs, counts: list[int], warm: bool) -> TableInputs:
         schema, logged = self.schema_, [*map(str, listed(self.log_columns))]
-        if (design := schema.design("covariate")).terms:
+        if (design := schema.design("covariate")).terms and not self._resampled:
             refuse_collinear(design.rows(inputs.held.rows), design, "covariate")
         if warm:
             builder = Builder(self.scale_, self.smoothing)

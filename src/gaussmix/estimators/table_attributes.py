@@ -8,6 +8,7 @@ from scipy.special import ndtr
 from sklearn.utils.validation import check_is_fitted
 
 from gaussmix.checks import Array
+from gaussmix.columns.hints import listed
 from gaussmix.data.schema import Column
 from gaussmix.distribution import Mixture
 from gaussmix.estimators.predicting import PredictingMixin
@@ -61,19 +62,7 @@ class TableAttributesMixin(PredictingMixin):
     def coefficients_(self) -> pd.DataFrame:
         if not self.scale_.covariates.terms:
             raise AttributeError("coefficients_ needs a fit with covariates.")
-        return odds_table(self.fitted_, self.scale_)
-
-    @property
-    def kinds_(self) -> dict[str, str]:
-        return {column.name: column.kind for column in self.schema_.columns}
-
-    @property
-    def left_out_(self) -> dict[str, str]:
-        return dict(self.schema_.left_out)
-
-    @property
-    def missing_codes_(self) -> dict[str, list[float]]:
-        return {column.name: list(column.codes) for column in self.schema_.columns if column.codes}
+        return odds_table(self.fitted_, self.scale_, listed(vars(self)["covariates"]))
 
     @property
     def scale_names_(self) -> list[str]:
@@ -139,7 +128,9 @@ class TableAttributesMixin(PredictingMixin):
     def cdf(self, column: Any, value: float) -> float:
         """The probability that a column of numbers is at most `value`, in its own units."""
         schema = self.scale_.schema
-        if str(column) not in (own.name for own in schema.columns if not own.worded):
+        if str(column) not in (
+            own.name for own in schema.only("modelled").columns if not own.worded
+        ):
             raise ValueError(f"{column!r:.60} is not among the model's columns of numbers.")
         own = schema.columns[j := schema.names.index(str(column))]
         table = self.probabilities_.get(own.name, pd.DataFrame(index=range(self.n_components_)))

@@ -76,7 +76,8 @@ def standard_errors(fitted: Fitted[Any], block: Block, units: Array) -> Errors:
     model, k, counts = fitted.model, len(fitted.weights), block.counts
     resp, cells = model.responsibilities(fitted.params, block), model.split(block)
     design, gate = block.extras.get(TERMS, np.ones((len(block), 1))), fitted.params.gate
-    priors = np.exp(model.gate.log_weights(gate) + model.gate.offsets(gate, block) + 0 * resp)
+    logs = model.gate.log_weights(gate) + model.gate.offsets(gate, block)
+    priors = np.broadcast_to(np.exp(logs), resp.shape)
     scores = [((resp - priors)[:, 1:, None] * design[:, None]).reshape(len(block), -1)]
     slopes = priors[:, :, None] * (np.eye(k)[:, 1:] - priors[:, None, 1:])
     weights = np.einsum("n,nkj,nq->kjq", counts / counts.sum(), slopes, design).reshape(k, -1)

@@ -152,12 +152,10 @@ class Scene:
     @cached_property
     def filled(self) -> Array:
         """The drawn rows on the fitted scale, with the model's estimates in their empty cells."""
-        rows = self.rows[self.drawn]
-        if self.gaps:
-            rows = self.model.impute(self.input(self.drawn))
-        return self.layout.features(
-            np.asarray(rows.cells if isinstance(rows, Table) else rows), jitter=True
-        )
+        rows = self.model.impute(self.input(self.drawn)) if self.gaps else self.rows[self.drawn]
+        rows = np.asarray(rows.cells if isinstance(rows, Table) else rows)
+        own = pd.DataFrame(self.layout.features(rows, jitter=True))
+        return own.fillna(own.mean()).fillna(0.0).to_numpy()  # a covariate has no estimate
 
     @cached_property
     def numbers(self) -> list[int]:

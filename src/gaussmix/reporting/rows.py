@@ -49,11 +49,12 @@ class UnsureRows:
 
 def naming(scene: Scene, row_names: Any) -> pd.Series:
     """What to call each row. The Series's name heads their column."""
-    # An index that has a name, or holds text, may identify people.
-    numbered = (
-        scene.index is not None and scene.index.name is None and scene.index.dtype.kind in "iuM"
-    )
-    n, given = len(scene.rows), scene.index if row_names is None and numbered else row_names
+    n = len(scene.rows)
+    index = pd.RangeIndex(n) if scene.index is None else scene.index
+    kind = index.dtype.kind
+    # Any index but one of times, or of the row numbers that a filter left, may identify people.
+    harmless = kind == "M" or (kind in ("i", "u") and not index.name and index.max() < 10 * n)
+    given = index if row_names is None and harmless else row_names
     names = _one_a_row("row_names", pd.RangeIndex(n) if given is None else given, n)
     by_position = row_names is None and np.array_equal(names, np.arange(n))
     heading = "row (from 0)" if by_position else "row"

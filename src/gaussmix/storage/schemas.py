@@ -63,4 +63,8 @@ def read_schema(given: State) -> Schema:
     if not columns or not all(isinstance(why, str) for why in left_out.values()):
         raise ValueError("the schema is not valid")
     missing, real, header = map(state.words, ("missing", "real", "header"))
+    if not given.has("plain"):  # version 2 took these words as missing, unless they were levels
+        levels = {str(level).casefold() for column in columns for level in column.levels}
+        words = ("na", "nan", "nat") if any(column.worded for column in columns) else ()
+        missing += tuple(word for word in words if word not in levels)
     return Schema(columns, left_out, missing, real, header, state.get("plain", bool))

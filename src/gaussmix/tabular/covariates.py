@@ -1,5 +1,6 @@
 """What covariates and predictors must meet, and a logit's table of odds."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import Any
@@ -18,6 +19,7 @@ from gaussmix.model.logit import TERMS, Logit
 from gaussmix.model.transforms.by_kind import ByKind
 
 _SEPARATED = 12.0  # log odds over one spread of a number, or between two levels
+_FEWEST = 5  # rows
 
 
 def complete_rows(columns: Array, block: Block) -> Block:
@@ -45,9 +47,11 @@ def refuse_collinear(rows: Array, design: Design, role: str) -> None:
         )
 
 
-def _refuse_separation(fitted: Fitted[Any], design: Design, terms: Array) -> None:
+def _refuse_separation(fitted: Fitted[Any], design: Design, terms: Array, counts: Array) -> None:
     marks = [design.schema.columns[j].coded for j in design.sources]
     reach = np.ptp(fitted.params.gate[:, 2:], axis=0) * np.where(marks, 1, terms[:, 1:].std(axis=0))
+    # A level that only a few rows have can do so by chance, and then just has a large error.
+    reach *= ~np.array(marks) | (counts @ (terms[:, 1:] > 0) >= _FEWEST)
     if reach.max() > _SEPARATED:
         raise ValueError(
             f"The covariate {design.terms[reach.argmax()]!r} separates the classes perfectly, so "
@@ -60,13 +64,14 @@ def with_errors(result: Result[Any], scale: ByKind, cells: Block) -> Result[Any]
     """A logit's fit with its standard errors, from the rows that have every covariate."""
     fitted, rows = result.fitted, scale.forward(cells)
     assert isinstance(fitted.model.gate, Logit)
-    _refuse_separation(fitted, scale.covariates, rows.extras[TERMS])
+    _refuse_separation(fitted, scale.covariates, rows.extras[TERMS], rows.counts)
     errors = standard_errors(fitted, rows, scale.term_units).coefficients
     model = replace(fitted.model, gate=replace(fitted.model.gate, errors=errors))
     return replace(result, fitted=replace(fitted, model=model))
 
 
-def odds_table(fitted: Fitted[Any], scale: ByKind) -> pd.DataFrame:
+def odds_table(fitted: Fitted[Any], scale: ByKind, names: Sequence[Any]) -> pd.DataFrame:
+    """The terms are in the order of the covariates' `names`."""
     gate, terms = fitted.model.gate, ["intercept", *scale.covariates.terms]
     assert isinstance(gate, Logit)
     logits = fitted.params.gate[:, 1:] @ scale.term_units.T
@@ -77,4 +82,9 @@ def odds_table(fitted: Fitted[Any], scale: ByKind) -> pd.DataFrame:
     table = {"class": np.arange(1, k).repeat(len(terms)), "term": terms * (k - 1)}
     table |= {"coefficient": values, "standard_error": errors}
     table |= {"p_value": 2 * ndtr(-np.abs(values / errors))}
-    return pd.DataFrame(table | dict(zip(("odds_ratio", "lower", "upper"), odds, strict=True)))
+    table |= dict(zip(("odds_ratio", "lower", "upper"), odds, strict=True))
+    places = {str(name): i for i, name in enumerate(names)}
+    columns = (scale.schema.columns[j] for j in scale.covariates.sources)
+    ranks = [-1, *(places.get(column.source or column.name, 0) for column in columns)]
+    order = np.lexsort([np.tile(ranks, k - 1), np.arange(1, k).repeat(len(terms))])
+    return pd.DataFrame(table).iloc[order].reset_index(drop=True)

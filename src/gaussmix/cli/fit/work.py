@@ -22,7 +22,7 @@ from gaussmix.cli.tables.options import Choosing
 from gaussmix.cli.tables.table_files import ROW_FORMATS, OpenTable
 from gaussmix.data.schema import Table
 from gaussmix.io.tables import writing
-from gaussmix.io.tables.table import Piece
+from gaussmix.io.tables.table import Piece, listed
 from gaussmix.limits import MAT_VARIABLE_BYTES
 from gaussmix.profiles import Grouped, says_something
 from gaussmix.storage import matlab
@@ -291,9 +291,11 @@ class FitCommand:
                 data, model, writer, shown, others, classes
             )
         needed = schema.positions("covariate", "predictor", "response")
-        if lacking := int(np.isnan(data.X.cells[:, needed]).any(axis=1).sum()):
-            what = "a predictor or the response" if self.roles.response else "a covariate"
+        if lacking := int((gaps := np.isnan(data.X.cells[:, needed])).any(axis=1).sum()):
+            what = listed([schema.names[j] for j in np.compress(gaps.any(axis=0), needed)])
             opened.table.note(f"Left {counted(lacking, 'row')} out of the fit, for lack of {what}.")
+        if self.results.format == "mat" and any(column.codes for column in schema.columns):
+            opened.table.note("model.mat has no missing codes; blank them in the rows for it.")
         said = table_summary.about(opened.table, data.X)
         said |= summary.about_model(model, selection, findings)
         if not schema.plain:

@@ -62,8 +62,8 @@ class OpenTable:
         kinds = dict.fromkeys({*chosen} - {*ignored}, "auto") | kinds
         leading = takewhile(table.unnamed.__contains__, range(table.width - 1))
         unnamed = frozenset(table.names[j] for j in leading if table.header)
-        missing = tuple(self.hints.missing)
-        return Hints(kinds, missing, choosing.real, roles, ignored, table.missing, unnamed)
+        missing, own = tuple(self.hints.missing), (table.missing, unnamed, table.blanks)
+        return Hints(kinds, missing, choosing.real, roles, ignored, *own)
 
     def read(
         self, choosing: Choosing, roles: Mapping[str, str] = {}, **needs: Any

@@ -74,6 +74,9 @@ def find_dialect(lines: list[str], given: str | None, encoding: str) -> Dialect:
         return dialect(given)
     splits = {mark: [*_split(lines, dialect(mark))] for mark in "\t;,| "}
     merits = {mark: _merit(rows, mark) for mark, rows in splits.items()}
+    # A mark that parts every line alike beats one that is only inside a column's cells.
+    exact = [m for m in "\t;,|" if merits[m] and len({*map(len, splits[m][:-1])}) == 1]
+    merits |= {mark: 0.0 for mark in "\t;,|" if exact and [*map(len, splits[mark][:1])] == [1]}
     if any(merits[mark] and _settles(splits[mark], mark) for mark in "\t;,|"):
         merits[" "] = 0.0
     best = max(merits, key=lambda mark: merits[mark])

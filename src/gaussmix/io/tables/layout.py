@@ -28,12 +28,14 @@ class Layout:
     decimal: str | None
     skipped: list[int]  # the numbers of the other rows above the data
     top: int  # the number of the last row above the data
+    blanks: frozenset[str]
 
     def table(self, source: str, kind: str, hints: FileHints, body: Body) -> TableFile:
         def pieces() -> Iterator[Piece]:
             return _without_footer(body(table), table, hints)
 
         table = TableFile(source, kind, self.header, self.width, pieces, decimal=self.decimal)
+        table.blanks = self.blanks
         table.skip("above the data", source, self.skipped)
         return table
 
@@ -111,6 +113,8 @@ class _Head:
 
     def export(self) -> tuple[int, int] | None:
         """Under a survey tool's own header, the first row that has a date is the first of data."""
+        if any(str(cell).startswith('{"ImportId"') for row in self.rows[2:3] for cell in row):
+            return 0, 3
         added = exported(names := [*map(cells.as_text, self.rows[0])])
         dated = [name in added and "date" in name.lower() for name in names]
         firsts = ({*compress(forms, dated)} for forms in self.forms[:4])
@@ -165,9 +169,11 @@ def _names(row: list[Any], body: list[list[Any]], row_names: bool) -> list[str]:
 
 
 def _numbers(column: Sequence[Any]) -> list[cells.Amount | None]:
-    """Those that are written as text, unless the column has lists such as 1,2,4 among them."""
+    """Those that are written as text, unless they may be lists of options, such as 1,2."""
     texts = [cell for cell in column if isinstance(cell, str)]
-    lists = any(re.fullmatch(r"\d\d?(,\d\d?){2,}", text) for text in texts)
+    parts = [text.split(",") for text in texts if "," in text]
+    short = all(re.fullmatch(r"\d\d?", part) for own in parts for part in own)
+    lists = parts and short and all(len(own) > 2 or int(own[0]) < int(own[1]) for own in parts)
     return [] if lists else [*map(cells.number, texts)]
 
 
@@ -197,9 +203,10 @@ def find_layout(head: Piece, hints: FileHints, row_names: bool = False) -> Layou
     names = None if header is None else _names(rows[header], body, row_names)
     width = len(names) if names else usual_width(body)
     skipped = [numbers[i] for i in range(first) if i != header]
-    some = zip(*(row[:200] for row in body[:100] if len(row) >= width), strict=False)
-    decimal = hints.decimal or cells.decimal_mark(chain.from_iterable(map(_numbers, some)))
-    return Layout(names, width, numbers[first], decimal, skipped, max(numbers[:first], default=0))
+    some = [*zip(*(row[:200] for row in body if len(row) >= width), strict=False)]
+    amounts = chain.from_iterable(_numbers(column[:100]) for column in some)
+    decimal, above = hints.decimal or cells.decimal_mark(amounts), max(numbers[:first], default=0)
+    return Layout(names, width, numbers[first], decimal, skipped, above, cells.usual_blanks(some))
 
 
 def _footer_length(rows: Piece, table: TableFile) -> int:

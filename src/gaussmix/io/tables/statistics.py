@@ -5,14 +5,15 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from gaussmix.columns.cells import as_text
+from gaussmix.columns.cells import as_text, key
+from gaussmix.columns.vocabulary import NO_ANSWER
 from gaussmix.io.tables.guards import check_unpacked, undamaged
 from gaussmix.io.tables.table import FileHints, Frame, Piece, TableFile, distinct, spans
 
 Labels = Mapping[Any, str]
+Variable = tuple[Labels, list[Any], bool]  # its labels, its missing values, and if it is ordered
 
 
 def _with_labels(series: pd.Series, labels: Labels, missing: list[Any], ordered: bool) -> pd.Series:
@@ -25,9 +26,15 @@ def _with_labels(series: pd.Series, labels: Labels, missing: list[Any], ordered:
     return series.map(texts).astype(pd.CategoricalDtype([*dict.fromkeys(texts.values())], ordered))
 
 
-def _table(
-    source: str, columns: dict[str, pd.Series], missing: dict[str, tuple[str, ...]]
-) -> TableFile:
+def _table(source: str, frame: pd.DataFrame, about: Mapping[str, Variable]) -> TableFile:
+    """A value that is labelled as no answer is missing, though the file may not declare it."""
+    columns, missing = {}, {}
+    for name, series in frame.items():
+        labels, codes, ordered = about[name]
+        codes = [*{*codes, *(value for value in labels if key(labels[value]) in NO_ANSWER)}]
+        columns[name] = _with_labels(series, labels, codes, ordered)
+        shown = {} if columns[name] is series else labels
+        missing[name] = tuple(sorted(shown.get(code, as_text(code)) for code in codes))
     frame = pd.DataFrame(columns)
 
     def pieces() -> Iterator[Piece]:
@@ -44,9 +51,11 @@ def open_stata(path: Path, source: str, hints: FileHints) -> TableFile:
             for labels in file.value_labels().values():  # pandas refuses two that are the same
                 labels.update(zip(labels, distinct([*labels.values()]), strict=True))
             labelled = file.read()
-    worded = labelled.select_dtypes("category")
-    whole = {n: own for n, own in worded.items() if own.cat.categories.inferred_type == "string"}
-    return _table(source, dict(values.items()) | whole, {})
+    about: dict[str, Variable] = dict.fromkeys(values, ({}, [], False))
+    for name, own in labelled.select_dtypes("category").items():
+        pairs = pd.DataFrame({0: values[name], 1: own}).dropna().drop_duplicates().to_numpy()
+        about[name] = {value: text for value, text in pairs if isinstance(text, str)}, [], False
+    return _table(source, values, about)
 
 
 def _by_readstat(path: Path, source: str, reader: str, **options: Any) -> TableFile:
@@ -67,19 +76,13 @@ def _by_readstat(path: Path, source: str, reader: str, **options: Any) -> TableF
         sets = about.value_labels
         if reader == "read_sas7bdat" and catalog.exists():
             sets = pyreadstat.read_sas7bcat(catalog)[1].value_labels
-    columns, missing = {}, {}
+    found: dict[str, Variable] = {}
     for name, series in frame.items():
-        codes = [
-            value
-            for each in about.missing_ranges.get(name, ())
-            for value in np.unique(series[series.between(each["lo"], each["hi"])]).tolist()
-        ]
+        ranges = (series.between(r["lo"], r["hi"]) for r in about.missing_ranges.get(name, ()))
+        codes = [value for inside in ranges for value in series[inside].unique().tolist()]
         labels = sets.get(about.variable_to_label.get(name), {})
-        ordered = about.variable_measure.get(name) == "ordinal"
-        columns[name] = _with_labels(series, labels, codes, ordered)
-        shown = {} if columns[name] is series else labels
-        missing[name] = tuple(shown.get(code, as_text(code)) for code in codes)
-    return _table(source, columns, missing)
+        found[name] = labels, codes, about.variable_measure.get(name) == "ordinal"
+    return _table(source, frame, found)
 
 
 def open_spss(path: Path, source: str, hints: FileHints) -> TableFile:

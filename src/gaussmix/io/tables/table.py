@@ -153,6 +153,7 @@ class TableFile:
     matrix: Array | None = None  # the whole table, if it is one array
     row_index: Sequence[int] = ()  # the columns that the file itself says are its index
     missing: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # its own, by column
+    blanks: frozenset[str] = frozenset()  # the words that it plainly uses for a missing cell
     # For each of `SKIPPED` and each file, the numbers of such rows, as far as they have been read.
     skipped: dict[str, dict[str, set[int]]] = field(default_factory=lambda: defaultdict(dict))
 

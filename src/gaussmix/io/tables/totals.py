@@ -1,5 +1,6 @@
 """Rows that sum up other rows. A label only raises the question, and the numbers answer it."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -28,7 +29,8 @@ TOTAL = re.compile(f"{_WORD.format(_SUMS)}|{_UNSPACED}|{MEAN.pattern}", re.IGNOR
 STATISTIC = re.compile(_WORD.format(_STATISTICS), re.IGNORECASE)
 _MOST_VOTES = 200  # after this many misses, and no total, the labels are just words in the data
 _MOST_ROWS = 12  # of totals and statistics together
-_PROOF = np.log(10)  # the further odds that chance must be against
+_TRIES = 4  # for each row: a sum or a mean, of its own run or of all
+_PROOF = np.log(300)  # the odds that chance must be against, and ten times more for each miss
 
 
 def _run(values: Array) -> Array:
@@ -37,24 +39,27 @@ def _run(values: Array) -> Array:
     return np.array([present.sum(0), values.sum(0), np.einsum("ij,ij->j", values, values)])
 
 
-def _evidence(row: Array, run: Array) -> float | None:
-    """None, unless most of a row's numbers are a run's sums or means, to the digits that are
-    shown. Then it is the log of the odds against an ordinary row of the run doing the same."""
+def _evidence(row: Array, run: Array, usual: Array) -> float | None:
+    """None, unless a row's numbers are a run's sums or means, to the digits that are shown. Then
+    it is the log of the odds against the same in a row like those whose `_run` is `usual`."""
     shown = ~np.isnan(row) & (row != 0) & (run[0] > 0)
-    row, (count, total, squares) = row[shown], run[:, shown]
+    row, (count, total, _), (n, first, second) = row[shown], run[:, shown], usual[:, shown]
     steps = 10.0 ** -np.arange(7)[:, None]
     exact = np.isclose(np.rint(row / steps) * steps, row, rtol=1e-7, atol=0)
     step, size, mean = np.where(exact, steps, 1e-6).max(axis=0), np.abs(row), total / count
     # The rounding errors of a run's cells add up, and a total may be of the unrounded values.
     slack = np.clip(0.51 * step, 0.005 * size, 0.02 * size)
     sums, means = np.abs(row - total) <= slack, np.abs(row - mean) < 0.51 * step + 1e-6 * size
-    if 2 * (sums | means).sum() + sums.any() <= len(row):
-        return None
     # A sum is told from a row by its size. In a column that hardly varies, any row is the mean.
-    spread = np.sqrt(np.maximum(squares / count - mean**2, 0.0)) + step * (0.5 * sums + 1e-9)
-    reach, target = np.where(sums, slack, 0.51 * step), np.where(sums, total - mean, 0.0)
+    spread = np.sqrt(np.maximum(second / n - (first / n) ** 2, 0.0)) + step * (0.5 * sums + 1e-9)
+    reach, target = np.maximum(slack * sums, 0.51 * step), np.where(sums, total, mean) - first / n
     chances = (ndtr((target + reach) / spread) - ndtr((target - reach) / spread)).clip(1e-4, 1.0)
-    return float(-np.log(chances[(sums | means) & (count > 1)]).sum())
+    # Most must fit. But beside a sum that no row could be, the other cells may be ratios.
+    certain = (sums & (count > 8) & (chances <= 1e-4) & (np.abs(row - total) <= step)).any()
+    if not certain and 2 * (sums | means).sum() + sums.any() <= len(row):
+        return None
+    ways = math.comb(len(row), int((sums | means).sum()))
+    return float(-np.log(chances[sums | means]).sum()) - math.log(ways)
 
 
 def _blocks(rows: Piece) -> Iterator[tuple[int, Sequence[Any], list[range]]]:
@@ -101,21 +106,21 @@ class Totals:
             if j not in self.proven and min(self.votes[j, 0][1], self.votes[j, 1][1]) > _MOST_VOTES:
                 return []
             rows, adds_up = values[block if len(block) <= _MOST_ROWS else []], False
-            for side, own in enumerate([(above, whole), (below,)]):
-                each = [e for run in own for row in rows if (e := _evidence(row, run)) is not None]
-                # Odds of ten to one are what a row needs to say anything at all.
-                evidence = max(each, default=0.0) - np.log(10 * len(block))
-                missed = own[0][0].any() and not each
-                self.votes[j, side] += [evidence > 0, missed, max(evidence, 0)]
-                adds_up |= bool(each)
             labels = [cells[i] for i in block]
+            for side, own in enumerate([(above, whole), (below,)]):
+                odds = (_evidence(row, run, wholes[-1]) for run in own for row in rows)
+                # A label that comes twice in a row is an answer.
+                each = [e for e in odds if e is not None and len({*labels}) == len(labels)]
+                evidence = max(each, default=0.0) - np.log(_TRIES * len(block))
+                self.votes[j, side] += [1, 0, evidence] if each else [0, own[0][0].any(), 0]
+                adds_up |= bool(each)
             self.labels.update(labels if adds_up else ())
             # One that is out of date still counts, if its label is one of theirs or its group's.
             group = TOTAL.sub("", labels[0]).strip(" :-") in ("", str(cells[block.start - 1]))
             if adds_up or (len(block) <= 2 and (group or labels[0] in self.labels)):
                 found += block
         for hits, misses, evidence in self.votes[j, 0], self.votes[j, 1]:
-            if hits >= 2 * misses and evidence >= _PROOF * (1 + misses):
+            if hits >= 2 * misses and evidence >= _PROOF + misses * np.log(10):
                 self.proven.add(j)
         return found if j in self.proven else []
 
@@ -149,13 +154,20 @@ class Totals:
                 "--skip-footer 0."
             )
         rows, place, last = self.last[0], self.last[1], self.last[2][kept]
-        (count, total, _), shown = np.asarray(self.whole)[:, kept], ~np.isnan(last) & (last != 0)
-        # With a label, it is enough that it is about their size, as a total that is out of date is.
+        (count, total, squares), shown = (
+            np.asarray(self.whole)[:, kept],
+            ~np.isnan(last) & (last != 0),
+        )
+        # With a label, it is enough that it is near their size or past it, as when it is stale.
         labelled = any(TOTAL.search(str(cell)) for cell in rows.cells(slice(place, place + 1))[0])
-        sums = np.isclose(2 * last, total, rtol=0.3 if labelled else 1e-6, atol=0) & (count > 8)
-        if footer and shown.any() and sums[shown].all():
+        large = (np.abs(last) >= 0.5 * np.abs(total - last)) & (last * last >= 0.75 * squares)
+        sums = (large if labelled else np.isclose(2 * last, total, 1e-6, 0)) & (count > 8)
+        # Or that it is the only labelled row, and adds up, though chance might have that.
+        lone = not self.proven and [1, 0] in (own[:2].tolist() for own in self.votes.values())
+        likely = (lone or sums[shown].any()) if labelled else sums[shown].all()
+        if footer and shown.any() and likely:
             raise ValueError(
-                f"{rows.where(place)} holds the totals of the rows above, or nearly; leave it out "
+                f"{rows.where(place)} may hold the totals of the rows above; leave it out "
                 "with --skip-footer 1, or keep it with --skip-footer 0."
             )
 

@@ -158,7 +158,8 @@ class ByKind(Transform):
         extras = dict(block.extras) | ({} if sides is None else {SIDES: sides.astype(np.int8)})
         if len(self.covariates.sources):
             terms = (self.covariates.rows(cells) - self._term_ranges[0]) / self._term_ranges[1]
-            extras[TERMS] = np.c_[np.ones(len(terms)), terms] + 0 * terms.sum(axis=1, keepdims=True)
+            whole = ~np.isnan(terms).any(axis=1, keepdims=True)
+            extras[TERMS] = np.where(whole, np.c_[np.ones(len(terms)), terms], np.nan)
         return replace(block, rows=rows.T, gaps=bool(np.isnan(rows[:m]).any()), extras=extras)
 
     def log_jacobian(self, block: Block) -> Array:
