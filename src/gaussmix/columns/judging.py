@@ -120,6 +120,8 @@ class Judge:
         (unit, decimal), _ = (tally.styles.most_common(1) or [(("", "."), 0)])[0]
         column = replace(self.draft, unit=unit, decimal=decimal, censored=tally.limits > 0)
         if not len(numbers := (numbers := tally.numbers)[~among(numbers.values, self.missing)]):
+            if words.keys() - NO_NUMBER == {"true", "false"}:
+                column = replace(column, high=1.0, words=(("false", 0.0, 0), ("true", 1.0, 0)))
             # A word where numbers were asked for is reported later, with its row.
             return Verdict([column], "") if words.keys() - NO_NUMBER or self.forced else _EMPTY
         if self.role != "weight":

@@ -29,10 +29,6 @@ from gaussmix.tabular.covariates import refuse_collinear
 from gaussmix.tabular.inputs import Inputs
 
 
-def _responses(y: Any) -> Array:
-    return values * 1.0 if (values := np.asarray(y)).dtype == bool else values
-
-
 def _joined(X: Any, y: Any, place: int) -> Any:
     """The predictors with the response among them."""
     if not reading.in_memory(X):
@@ -43,7 +39,7 @@ def _joined(X: Any, y: Any, place: int) -> Any:
     name = getattr(y, "name", None) or "y"
     while name in frame:
         name = f"{name}_"
-    frame.insert(place % (frame.shape[1] + 1), name, _responses(y))
+    frame.insert(place % (frame.shape[1] + 1), name, np.asarray(y))
     named = is_frame(X) and any(isinstance(own, str) for own in to_pandas(X).columns)
     return frame if named else frame.to_numpy()
 
@@ -212,7 +208,7 @@ class RegressionMixture(BaseMixture, Reader):
             frame = as_frame(X)
             if y is None and name not in frame and {*frame} - {*names}:
                 raise ValueError(f"X lacks the model's response, {name!r}; give it as y.")
-            given = {name: np.nan if y is None else _responses(y)}
+            given = {name: np.nan if y is None else np.asarray(y)}
             return frame if y is None and name in frame else frame.assign(**given)
         if y is None and np.ndim(X) == 2 and np.shape(X)[1] == len(names):
             return X
