@@ -197,6 +197,13 @@ def test_a_value_that_is_labelled_as_no_answer_is_missing():
     assert summary("columns", "t.dta")["levels"]["trust"] == [1, 2, 3, 4, 5]
 
 
+def test_statas_short_floats_are_written_as_they_were_typed():
+    X = SURVEY.assign(size=SURVEY["size"].mask(GONE))
+    X.astype({"size": "float32"}).to_stata("t.dta", write_index=False)
+    printed("fit", "t.dta", "-k", 1, "-o", "out", "--no-report")
+    assert_array_equal(pd.read_csv("out/labels.csv")[[*X]], X)
+
+
 def test_statas_lettered_missing_values():
     X = SURVEY.assign(trust=[("a" if gone else 3.0 + i % 2) for i, gone in enumerate(GONE)])
     pytest.importorskip("pyreadstat").write_dta(X, "t.dta", missing_user_values={"trust": ["a"]})

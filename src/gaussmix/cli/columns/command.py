@@ -19,7 +19,8 @@ def _holds(columns: list["Column"]) -> str:
         return "Options: " + listed([each.option for each in columns])
     if column.coded:
         return "Levels: " + listed([str(level) or "(blank)" for level in column.levels])
-    return f"Limits: {column.low:.10g} to {column.high:.10g}" + ", some censored" * column.censored
+    low, high = (f"{end:.7g}" if end % 1 else f"{end:.15g}" for end in (column.low, column.high))
+    return f"Limits: {low} to {high}" + ", some censored" * column.censored
 
 
 def columns(

@@ -104,14 +104,17 @@ class Cells(Piece):
         return self.rows[part]
 
 
+def _as_typed(values: Any) -> Any:
+    """Through text, so that the float32 nearest to 0.1 is not written as 0.10000000149."""
+    return values.astype(str).astype(float) if values.dtype == "float32" else values
+
+
 @dataclass
 class Matrix(Piece):
     values: Array
 
     def cells(self, part: slice = slice(None)) -> list[list[Any]]:
-        values = self.values[part]
-        # Through text, so that the float32 nearest to 0.1 is not written as 0.10000000149.
-        return (values.astype(str).astype(float) if values.dtype == "f4" else values).tolist()
+        return _as_typed(self.values[part]).tolist()
 
     def frame(self, positions: Sequence[int], decimal: str | None) -> pd.DataFrame:
         whole = [*positions] == [*range(self.values.shape[1])]
@@ -124,7 +127,7 @@ class Frame(Piece):
     values: pd.DataFrame
 
     def cells(self, part: slice = slice(None)) -> list[list[Any]]:
-        own = self.values.iloc[part]
+        own = self.values.iloc[part].apply(_as_typed)
         return own.astype(object).where(own.notna(), None).to_numpy().tolist()
 
     def frame(self, positions: Sequence[int], decimal: str | None) -> pd.DataFrame:
