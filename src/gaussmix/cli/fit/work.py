@@ -112,9 +112,7 @@ class _Others:
         places = np.arange(self.done, self.done + len(own))
         self.done, some = self.done + len(own), places % self.step == 0
         if self.names and some.any():
-            few = self.step > 1 or not isinstance(shown, slice)
-            cells = [rows.cells(slice(i, i + 1))[0] for i in own[some]] if few else rows.cells()
-            cells = [[row[j] for j in self.positions] for row in cells]
+            cells = [[row[j] for j in self.positions] for row in rows.take(own[some]).cells()]
             self.parts.append(pd.DataFrame(cells, places[some], self.names, dtype=object))
 
     def frame(self) -> pd.DataFrame:
@@ -285,11 +283,12 @@ class FitCommand:
             count = "auto" if self.kind.merge_to is None else self.kind.merge_to
             model = gaussmix.merge(model, shown.X, n_clusters=count)
         model.save(draft / "model.json")
-        others = _Others(opened, schema.left_out, len(shown.X.cells))
+        gathering = _Others(opened, schema.left_out, len(shown.X.cells))
         with self._writer(opened, data.X, model, draft) as writer:
             sizes, crossed, row_names, places = self._label(
-                data, model, writer, shown, others, classes
+                data, model, writer, shown, gathering, classes
             )
+        others = gathering.frame()
         needed = schema.positions("covariate", "predictor", "response")
         if lacking := int((gaps := np.isnan(data.X.cells[:, needed])).any(axis=1).sum()):
             what = listed([schema.names[j] for j in np.compress(gaps.any(axis=0), needed)])
@@ -302,7 +301,7 @@ class FitCommand:
             weights = np.ones(len(places)) if shown.weights is None else shown.weights
             numbers = [-1 if name == "noise" else int(name) for name in said["clusters"]]
             rows = Grouped(np.array([*numbers, -1])[places], weights, numbers)
-            unused = rows.of_others(others.frame(), schema.left_out)
+            unused = rows.of_others(others, schema.left_out)
             said |= summary.about_rows(rows.of_cells(*shown.X), unused)
         said |= {"sizes": sizes[:-1], "strays": sizes[-1]}
         said |= {"cluster_names": classes} if classes else {}
@@ -331,7 +330,7 @@ class FitCommand:
                 sample_weight=shown.weights,
                 title=title,
                 command=command,
-                others=others.frame(),
+                others=others,
                 truth=true_classes,
                 row_names=row_names,
                 tables=tables,

@@ -14,7 +14,7 @@ from gaussmix.checks import Array
 from gaussmix.columns.cells import as_text
 from gaussmix.columns.writing import Filling
 from gaussmix.io.tables.rows import chunk_of
-from gaussmix.io.tables.table import PIECE_CELLS, FileHints, Piece, TableFile
+from gaussmix.io.tables.table import PIECE_CELLS, Cells, FileHints, Piece, TableFile
 
 try:
     import pyarrow as pa
@@ -47,6 +47,13 @@ class Batch(Piece):
 
     def part(self, part: slice) -> Piece:
         return Batch(self.source, self.numbers[part], self.batch[part])
+
+    def take(self, places: Array) -> Piece:
+        """By slices, since Arrow's own `take` fails on string views."""
+        if len(places) == len(self):
+            return self
+        rows = [self.cells(slice(i, i + 1))[0] for i in places]
+        return Cells(self.source, self.numbers[places], rows)
 
     def frame(self, positions: Sequence[int], decimal: str | None) -> pd.DataFrame:
         with _readable(self.source):

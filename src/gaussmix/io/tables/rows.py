@@ -55,7 +55,7 @@ class Rows:
             for rows, chunk in zip(group, threads.run(work, group, count), strict=True):
                 if self.totals and (places := self.totals.find(rows, chunk)):
                     self.table.skip("totals", rows.source, rows.numbers[places])
-                    if not len(rows := rows.without(places)):
+                    if not len(rows := rows.take(np.delete(np.arange(len(rows)), places))):
                         continue
                     chunk = work(rows)
                 found = True
@@ -120,7 +120,7 @@ class Rows:
         done, skipped = 0, self.table.skipped["totals"]
         for rows in self.table.pieces():
             if (totals := np.isin(rows.numbers, [*skipped.get(rows.source, ())])).any():
-                rows = rows.without(np.flatnonzero(totals).tolist())
+                rows = rows.take(np.flatnonzero(~totals))
             if (done := done + len(rows)) > n:
                 break
             if len(rows):

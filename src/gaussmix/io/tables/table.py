@@ -67,9 +67,10 @@ class Piece:
     def part(self, part: slice) -> "Piece":
         return Cells(self.source, self.numbers[part], self.cells(part))
 
-    def without(self, places: Sequence[int]) -> "Piece":
-        rows, kept = self.cells(), np.delete(np.arange(len(self)), places)
-        return Cells(self.source, self.numbers[kept], [rows[i] for i in kept])
+    def take(self, places: Array) -> "Piece":
+        """The rows at these places, which rise."""
+        rows = self.cells()
+        return Cells(self.source, self.numbers[places], [rows[i] for i in places])
 
     def words(self) -> set[str]:
         """The text in the cells, without repeats. It may be split into its words."""
@@ -116,6 +117,9 @@ class Matrix(Piece):
     def cells(self, part: slice = slice(None)) -> list[list[Any]]:
         return _as_typed(self.values[part]).tolist()
 
+    def take(self, places: Array) -> Piece:
+        return Matrix(self.source, self.numbers[places], self.values[places])
+
     def frame(self, positions: Sequence[int], decimal: str | None) -> pd.DataFrame:
         whole = [*positions] == [*range(self.values.shape[1])]
         own = self.values if whole else self.values[:, positions]
@@ -129,6 +133,9 @@ class Frame(Piece):
     def cells(self, part: slice = slice(None)) -> list[list[Any]]:
         own = self.values.iloc[part].apply(_as_typed)
         return own.astype(object).where(own.notna(), None).to_numpy().tolist()
+
+    def take(self, places: Array) -> Piece:
+        return Frame(self.source, self.numbers[places], self.values.iloc[places])
 
     def frame(self, positions: Sequence[int], decimal: str | None) -> pd.DataFrame:
         return self.values.iloc[:, positions]

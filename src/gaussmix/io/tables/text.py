@@ -17,6 +17,7 @@ from typing import Any, TextIO
 import numpy as np
 import pandas as pd
 
+from gaussmix.checks import Array
 from gaussmix.io.tables import dialects
 from gaussmix.io.tables.layout import HEAD_ROWS, find_layout
 from gaussmix.io.tables.table import Cells, Dialect, FileHints, Piece, TableFile
@@ -62,10 +63,9 @@ class Lines(Piece):
             **options,
         )
 
-    def without(self, places: Sequence[int]) -> Piece:
-        kept = np.delete(np.arange(len(self)), places)
-        text = "\n".join([*(self.lines[i] for i in kept), ""])
-        return Lines(self.source, self.numbers[kept], text, self.dialect)
+    def take(self, places: Array) -> Piece:
+        text = "\n".join([*(self.lines[i] for i in places), ""])
+        return Lines(self.source, self.numbers[places], text, self.dialect)
 
     def frame(self, positions: Sequence[int], decimal: str | None) -> pd.DataFrame:
         """A few rows show which columns may be plain numbers. 007 and 1,234 are not."""
