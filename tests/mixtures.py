@@ -1,5 +1,9 @@
 """Synthetic tables, and slow but plain answers to compare with."""
 
+import json
+import random
+from itertools import product
+
 import numpy as np
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal, multivariate_t
@@ -47,12 +51,25 @@ def log_densities(X, *parameters):
 
 
 # What a field of a model file is replaced with, to damage it.
-DAMAGE = [None, True, -1, 0, 10**400, 1e308, float("nan"), "x", [], [[]], {}, [1, [2]], {"a": 1}]
+_DAMAGE = [None, True, -1, 0, 10**400, 1e308, float("nan"), "x", [], [[]], {}, [1, [2]], {"a": 1}]
 
 
-def places(node, path=()):
+def _places(node, path=()):
     """The paths to a document's fields, and to the first item of each list."""
     yield path
     if isinstance(node, dict | list):
         for key in node if isinstance(node, dict) else range(min(len(node), 1)):
-            yield from places(node[key], (*path, key))
+            yield from _places(node[key], (*path, key))
+
+
+def damaged_copies(source, path):
+    """Write a model file to `path` 60 times, each with one field damaged, and yield the damage."""
+    text = source.read_text()
+    cases = list(product(list(_places(json.loads(text)))[1:], _DAMAGE))
+    for (*parents, last), value in random.Random(0).sample(cases, 60):
+        document = node = json.loads(text)
+        for key in parents:
+            node = node[key]
+        node[last] = value
+        path.write_text(json.dumps(document))
+        yield f"{parents}, {last}: {value}"

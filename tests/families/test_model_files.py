@@ -1,11 +1,9 @@
 import json
-import random
-from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
-from mixtures import DAMAGE, groups, places
+from mixtures import damaged_copies, groups
 
 import gaussmix
 from gaussmix.model.stats import Stats
@@ -83,21 +81,14 @@ def test_a_checkpoint_never_returns_a_damaged_pass(tmp_path):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", RECORD["scores"])
 def test_any_damaged_field_is_refused_or_harmless(name, tmp_path):
-    text, path, rng = (SAVED / name).read_text(), tmp_path / "damaged.json", random.Random(0)
-    cases = list(product(list(places(json.loads(text)))[1:], DAMAGE))
-    for (*parents, last), value in rng.sample(cases, 60):
-        document = node = json.loads(text)
-        for key in parents:
-            node = node[key]
-        node[last] = value
-        path.write_text(json.dumps(document))
+    for damage in damaged_copies(SAVED / name, path := tmp_path / "damaged.json"):
         try:
             model = gaussmix.load(path)
             shares = model.predict_proba(RECORD["rows"])
             model.sample(2)
         except ValueError:
             continue
-        np.testing.assert_allclose(shares.sum(axis=1), 1, err_msg=f"{parents}, {last}: {value}")
+        np.testing.assert_allclose(shares.sum(axis=1), 1, err_msg=damage)
 
 
 def test_a_failed_save_leaves_the_earlier_file(tmp_path):

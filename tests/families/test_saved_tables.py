@@ -1,13 +1,11 @@
 """Models that hold a schema, as each format saved them, with the answers that they gave then."""
 
 import json
-import random
-from itertools import product
 
 import numpy as np
 import pandas as pd
 import pytest
-from mixtures import DAMAGE, places
+from mixtures import damaged_copies
 from numpy.testing import assert_allclose
 from table_helpers import ROOT, printed
 
@@ -46,16 +44,9 @@ def test_a_gaussian_model_keeps_its_missing_code(name, tmp_path):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", EXPECTED)
 def test_any_damaged_field_is_refused_or_harmless(name, tmp_path):
-    text, path = (SAVED / name).read_text(), tmp_path / "damaged.json"
-    cases = list(product(list(places(json.loads(text)))[1:], DAMAGE))
-    for (*parents, last), value in random.Random(0).sample(cases, 60):
-        document = node = json.loads(text)
-        for key in parents:
-            node = node[key]
-        node[last] = value
-        path.write_text(json.dumps(document))
+    for damage in damaged_copies(SAVED / name, path := tmp_path / "damaged.json"):
         try:
             found = answers(gaussmix.load(path))
         except ValueError:
             continue
-        assert len(found) >= len(ROWS)
+        assert len(found) >= len(ROWS), damage

@@ -164,9 +164,8 @@ def is_blank(cell: Any) -> bool:
 
 def form(cell: Any) -> str:
     """One of "number", "missing", "date" and "text". A time counts as a date."""
-    if (word := (text := tidy(as_text(cell))).casefold()) in NO_NUMBER or UNDETECTED.fullmatch(
-        word
-    ):
+    text = tidy(as_text(cell))
+    if (word := text.casefold()) in NO_NUMBER or UNDETECTED.fullmatch(word):
         return "missing"
     return "date" if _DATE.match(text) else "number" if number(cell) else "text"
 

@@ -49,8 +49,8 @@ def to_pandas(X: Any) -> Any:
     return pd.DataFrame({series.name: _from_narwhals(series) for series in each}, copy=False)
 
 
-def is_numeric(series: pd.Series) -> bool:
-    return series.dtype.kind in "fiu"
+def _is_numeric(dtype: Any) -> bool:
+    return dtype.kind in "fiu"
 
 
 class Numbers(NamedTuple):
@@ -89,7 +89,7 @@ class Raw:
 
     def __init__(self, series: pd.Series, decimal: str | None) -> None:
         """`decimal` is the mark of the table's other numbers."""
-        self.series, self.decimal, self.numeric = series, decimal, is_numeric(series)
+        self.series, self.decimal, self.numeric = series, decimal, _is_numeric(series.dtype)
 
     @cached_property
     def _factorized(self) -> tuple[Array, list[Any]]:
@@ -183,7 +183,7 @@ class Chunk:
     def numeric(self) -> set[str]:
         """The columns that hold nothing but plain numbers."""
         each = zip(self.frame.columns.tolist(), self.frame.dtypes.tolist(), strict=True)
-        return {name for name, dtype in each if dtype.kind in "fiu"}
+        return {name for name, dtype in each if _is_numeric(dtype)}
 
     def matrix(self, names: Sequence[str]) -> Array:
         """These columns' numbers, with no copy if they are one array already."""

@@ -71,25 +71,28 @@ def _read_numbers(chunk: Chunk, column: Column, schema: Schema) -> Read:
     return Read(values, sides, doubtful)
 
 
+def _keyed_options(cell: Any, column: Column) -> str:
+    """A line for each part, so that an option of several parts is found as a substring."""
+    return "\n".join(["", *map(cells.key, options_in(cell, column.separator)), ""])
+
+
 def _read_levels(chunk: Chunk, column: Column, schema: Schema) -> Read:
-    raw, answers = chunk[column.source or column.name], column.kind == "yes/no"
+    raw, answers = chunk[column.heading], column.kind == "yes/no"
     blanks = {*map(cells.key, (*schema.missing, *column.missing, *column.codes))}
     places = {cells.key(level, answers): place for place, level in enumerate(column.levels)}
     named, unseen = {*map(cells.spelling, column.levels)}, places.get(OTHER, NEW)
     values, doubtful = np.full(len(raw.spelled), np.nan), np.zeros(len(raw.spelled), bool)
 
-    def options(cell: Any) -> str:
-        return "\n".join(["", *map(cells.key, options_in(cell, column.separator)), ""])
-
+    option = _keyed_options(column.option, column) if column.source else ""
     for i, cell in enumerate(raw.spelled):
         key, marker = cells.key(cell), cells.is_marker(cell) and cells.spelling(cell) not in named
-        if "" in places and (marker or cells.key(cell, True) == "no") and key not in places:
+        if column.is_tick_box and (marker or cells.key(cell, True) == "no") and key not in places:
             values[i] = 0  # a box that was not ticked
         elif marker or key in blanks:
             doubtful[i] = key in column.doubtful and key not in blanks
         elif column.source:
-            values[i] = options(column.option) in options(cell)
-        elif "" in places and cells.key(cell, True) in TICKS:
+            values[i] = option in _keyed_options(cell, column)
+        elif column.is_tick_box and cells.key(cell, True) in TICKS:
             values[i] = 1
         elif column.kind == "rating" and key not in places:
             values[i] = places.get(leading_number(cell), unseen)

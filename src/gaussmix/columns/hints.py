@@ -11,9 +11,14 @@ from gaussmix.columns import cells
 from gaussmix.data.schema import KINDS
 
 
-def listed(given: Any) -> list[Any]:
+def as_list(given: Any) -> list[Any]:
     """An option that takes one value or several."""
     return [] if given is None else [given] if np.isscalar(given) else list(given)
+
+
+def as_names(given: Any) -> list[str]:
+    """An option that names one column or several."""
+    return [*map(str, as_list(given))]
 
 
 @dataclass(frozen=True)
@@ -39,12 +44,12 @@ class Hints:
         """From the options `kinds`, `missing`, `real` and `log_columns`."""
         if not isinstance(estimator.kinds, Mapping | None):
             raise ValueError("kinds must be a dict, such as {'region': 'category'}.")
-        kinds = dict.fromkeys(map(str, listed(getattr(estimator, "log_columns", None))), "amount")
+        kinds = dict.fromkeys(as_names(getattr(estimator, "log_columns", None)), "amount")
         for name, kind in (estimator.kinds or {}).items():
             check_choice(f"kinds[{name!r}]", kind, (*KINDS, "auto", "ignore"))
             kinds[str(name)] = kind
-        missing = tuple(map(cells.as_text, listed(estimator.missing)))
-        return Hints(kinds, missing, tuple(map(cells.as_text, listed(estimator.real))), **needs)
+        missing = tuple(map(cells.as_text, as_list(estimator.missing)))
+        return Hints(kinds, missing, tuple(map(cells.as_text, as_list(estimator.real))), **needs)
 
 
 def among(values: Array, words: tuple[Any, ...]) -> Array:

@@ -13,8 +13,8 @@ from gaussmix.columns.codes import looks_like_code
 from gaussmix.columns.encoding import weights_in
 from gaussmix.columns.hints import Hints
 from gaussmix.columns.judging import Judge, Verdict, left_out
-from gaussmix.columns.tally import Tallies
-from gaussmix.columns.vocabulary import exported
+from gaussmix.columns.tally import Tallies, Tally
+from gaussmix.columns.vocabulary import IMPORT_ID, exported
 from gaussmix.data.schema import WIDE, Schema
 
 _FIRST_ROWS = 1000  # that are looked at, of each of many measurements
@@ -50,12 +50,17 @@ def _tallies(names: list[str], many: list[str], hints: Hints, chunk: Chunk) -> T
 
 def _ignored(head: Chunk, names: Sequence[str], hints: Hints) -> dict[str, Verdict]:
     added = exported(names)
-    if any('{"ImportId"' in str(cell) for cell in head.frame.filter(added)[:2].to_numpy().flat):
+    if any(IMPORT_ID in str(cell) for cell in head.frame.filter(added)[:2].to_numpy().flat):
         raise ValueError("X has Qualtrics' header rows; read its file with skiprows=[1, 2].")
     unasked = added.keys() - {*hints.kinds, *hints.roles}
     found = {name: left_out(added[name], "a program added it") for name in unasked}
     found |= {name: left_out("ignored") for name, kind in hints.kinds.items() if kind == "ignore"}
     return found | {name: left_out(why) for name, why in hints.ignored.items()}
+
+
+def _is_mostly_blank(verdict: Verdict, tally: Tally) -> bool:
+    """A tick box's blanks are answers."""
+    return tally.empty > tally.total / 2 and any(not own.is_tick_box for own in verdict.columns)
 
 
 def _judged(chunks: Chunks, names: list[str], hints: Hints) -> dict[str, Verdict]:
@@ -76,10 +81,10 @@ def _judged(chunks: Chunks, names: list[str], hints: Hints) -> dict[str, Verdict
     many = many if wide or (hints.plain and not chunks.named) else []
     tallies = chunks.total(partial(_tallies, sorted({*names} - {*many}), many, hints), names)
     found |= {name: judges[name].verdict(tally) for name, tally in tallies.columns.items()}
-    for name, tally in tallies.columns.items() if "response" in hints.roles.values() else ():
-        if name in doubted and found[name].columns and found[name].columns[0].levels[:1] != ("",):
-            gappy = left_out("mostly blank", "a regression would lose most rows to it")
-            found[name] = gappy if tally.empty > tally.total / 2 else found[name]
+    if "response" in hints.roles.values():
+        for name in doubted & tallies.columns.keys():
+            if _is_mostly_blank(found[name], tallies.columns[name]):
+                found[name] = left_out("mostly blank", "a regression would lose most rows to it")
     firsts = [*Chunk(head.frame[:_FIRST_ROWS]).matrix(many).T] if many else []
     for name, values, (low, high, worded) in zip(many, firsts, tallies.ends.T, strict=True):
         coded = any(looks_like_code(end) for end in (low, high) if end < 0 or end > 90)

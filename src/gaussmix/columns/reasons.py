@@ -69,20 +69,21 @@ def as_answer_key(name: Name, levels: int, rows: float) -> Reason | None:
 
 def as_time_of_day(name: Name, unit: str, numbers: Histogram) -> Reason | None:
     """Times such as 17:30 are on the clock if they lie in waking hours, and else durations."""
+    if unit not in (cells.MINUTES, cells.HOURS):
+        return None
     hour = 60 if unit == cells.MINUTES else 3600
     daytime = numbers.values[-1] < 24 * hour and numbers.quantile(0.5) >= 6 * hour
     timed = name.mentions("duration") or (unit == cells.MINUTES and (numbers.values % 1).any())
-    clock = unit in (cells.MINUTES, cells.HOURS) and daytime and not timed
-    return ("date", "its times are those of a day") if clock else None
+    return ("date", "its times are those of a day") if daytime and not timed else None
 
 
 def _is_date(name: Name, values: Array, low: float, high: float, whole: bool) -> bool:
     """A year that is a property of its row, as a year of birth is, is a number."""
     if name.is_only("year", "of a year") and low >= 1800 and high <= 2200:
         return True
+    even = abs(2 * values.mean() - low - high) < 0.3 * (high - low)  # unlike drinks_day
     for part, ends in _ROUNDS.items() if whole else ():
         alone = name.is_only(part) and low >= 1 and high <= {"month": 12, "day": 31}.get(part, 0)
-        even = abs(2 * values.mean() - low - high) < 0.3 * (high - low)  # unlike drinks_day
         if alone or (name.is_about(part) and low in (0, 1) and high in ends and even):
             return True
     # A spreadsheet's serial numbers, 20240131, or seconds since 1970.

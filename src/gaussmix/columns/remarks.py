@@ -29,7 +29,7 @@ def _about(column: Column, real: tuple[str, ...]) -> Iterator[str]:
         yield "Censored cells count by their limits in {}."
     if column.unit in cells.CLOCKS:
         yield "Durations are in seconds in {}."
-    if column.levels[:1] == ("",):
+    if column.is_tick_box:
         yield "A blank is a box that was not ticked in {}."
     if column.source:
         yield "Each option has a column of its own in {}."
@@ -45,5 +45,5 @@ def remarks(schema: Schema) -> list[str]:
     found: dict[str, dict[str, None]] = defaultdict(dict)
     for column in schema.columns:
         for remark in _about(column, schema.real):
-            found[remark][f"{column.source or column.name:.60}"] = None
+            found[remark][f"{column.heading:.60}"] = None
     return [remark.replace("{}", _listed([*names]), 1) for remark, names in found.items()][:_MOST]

@@ -63,6 +63,7 @@ EXPORTERS = {
         r"(cluster(_name)?|p_\d+|p_noise|uncertainty|rank|outlier|p_value|reason)(_\d+)?",
     ),
 }
+IMPORT_ID = '{"ImportId"'  # starts each cell of Qualtrics' third header row
 # What pandas, Dask and readr call the row numbers that they have saved or read back.
 ROW_INDEX = re.compile(
     r"Unnamed: 0(\.\d+)*|\.\.\.1|level_\d|__index_level_\d+__|__null_dask_index__"

@@ -59,6 +59,15 @@ class Column:
         return self.kind in CONTINUOUS
 
     @property
+    def heading(self) -> str:
+        """The name of the table's column that it comes from."""
+        return self.source or self.name
+
+    @property
+    def is_tick_box(self) -> bool:
+        return self.levels[:1] == ("",)
+
+    @property
     def option(self) -> str:
         """Of a select-all list."""
         return self.name.removeprefix(f"{self.source}: ")
@@ -128,7 +137,7 @@ class Schema:
         """The table's columns that these come from, each with the positions of its own."""
         found: dict[str, list[int]] = {}
         for j, column in enumerate(self.columns):
-            found.setdefault(column.source or column.name, []).append(j)
+            found.setdefault(column.heading, []).append(j)
         return found
 
     @cached_property
@@ -142,9 +151,9 @@ class Schema:
         """For a table in which each of `sources` has another name."""
 
         def own(column: Column) -> Column:
-            old = column.source or column.name
-            name = names[old] + column.name.removeprefix(old)
-            return replace(column, name=name, source=column.source and names[old])
+            new = names[column.heading]
+            name = new + column.name.removeprefix(column.heading)
+            return replace(column, name=name, source=column.source and new)
 
         return replace(self, columns=tuple(map(own, self.columns)))
 

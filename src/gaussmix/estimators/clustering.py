@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gaussmix import progress
 from gaussmix.checks import Array, check_number
-from gaussmix.columns.hints import Hints, listed
+from gaussmix.columns.hints import Hints, as_names
 from gaussmix.data.block import Block
 from gaussmix.data.sample import take_sample
 from gaussmix.data.schema import Schema
@@ -149,7 +149,7 @@ class MixtureClustering(ClusterMixin, JoinedMixture, Reader):
             projection, data, mapped = _projected(schema, data)
             builder = Builder.on_axes(projection, self.smoothing)
         else:
-            logged = [*map(str, listed(self.log_columns))]
+            logged = as_names(self.log_columns)
             builder = Builder.of(schema, data, options.DEFAULT_COUNTS, logged, self.smoothing)
         scale, sample = builder.scale, data.sample
         given = take_sample(sample.block, size, data.seed).block

@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gaussmix.checks import Array
 from gaussmix.columns.chunks import is_frame, to_pandas
-from gaussmix.columns.hints import Hints, listed
+from gaussmix.columns.hints import Hints, as_names
 from gaussmix.data.block import Block
 from gaussmix.data.schema import Schema, Table
 from gaussmix.estimators import reading
@@ -48,7 +48,7 @@ class FeatureEstimator(Reader):
         hints = Hints.of(self, rest=self._ROLE, constants=self._ROLE == "modelled")
         schema, cells = reading.read_table(self, X, sample_weight, hints)
         block = reading.gathered(reading.open_cells(self, cells, X, sample_weight))
-        self.features_ = Features.of(schema, block, [*map(str, listed(self.log_columns))])
+        self.features_ = Features.of(schema, block, as_names(self.log_columns))
         return self.features_.block(block)
 
     def _block(self, X: Any) -> Block:
@@ -68,7 +68,7 @@ class FeatureEstimator(Reader):
         names = reading.names_of(self, features.schema)
         whole = np.full((len(scores), len(names)), np.nan)
         for column, own in zip(features.schema.columns, scores.T, strict=True):
-            j = names.index(column.source or column.name)
+            j = names.index(column.heading)
             whole[:, j] = np.fmax(whole[:, j], own)
         return whole
 

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from gaussmix.checks import Array, check_labels, column_name
-from gaussmix.columns.hints import listed
+from gaussmix.columns.hints import as_list
 from gaussmix.data.block import Block, Data
 from gaussmix.data.memory import Memory
 from gaussmix.data.sample import by_pattern
 from gaussmix.data.source import Source, after
+from gaussmix.estimators.common import Reader
 from gaussmix.estimators.saving import column_names
 from gaussmix.estimators.validation import draw_seed, refuse_empty_columns
 from gaussmix.fitting.dataset import Dataset, arranged
@@ -28,7 +29,7 @@ from gaussmix.tabular.inputs import Inputs
 def _log_positions(estimator: Any) -> Array:
     names, columns = column_names(estimator), estimator.log_columns
     names, positions = [] if names is None else list(names), set()
-    for column in listed(columns):
+    for column in as_list(columns):
         placed = isinstance(column, Integral) and 0 <= int(column) < estimator.n_features_in_
         if not (column in names or placed):
             raise ValueError(f"log_columns has {column!r}, which is not a column of X.")
@@ -76,7 +77,7 @@ def open_inputs(
         most_components, draw_seed(estimator.random_state), thread_count(estimator.n_jobs),
         single=bool(single), gaps=bool(gaps), labelled=bool(labelled),
     )  # fmt: skip
-    if gaps and not hasattr(estimator, "kinds"):  # a schema has no empty column
+    if gaps and not isinstance(estimator, Reader):  # a schema has no empty column
         refuse_empty_columns(estimator, ~(data.sample.low <= data.sample.high))
     store = None if checkpoint is None else Checkpoint(checkpoint, digest(data.sample))
     if store:

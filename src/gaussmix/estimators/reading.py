@@ -31,20 +31,18 @@ def in_memory(X: Any) -> bool:
 
 def read_table(estimator: Any, X: Any, weights: Any, hints: Hints) -> Table:
     """Read X for a fit, and record its columns on the estimator."""
-    width, frames = X.shape[1] if issparse(X) else 0, Frames(X, weights)
-    if isinstance(X, Table) and X.schema == getattr(estimator, "_schema", None):
-        return X  # a refit, of the same columns
     if isinstance(X, Table):
-        table, names, named = X, X.schema.sources, True
-    else:
-        if width:
-            frames = Frames(in_chunks(X, fullest_columns(X), weights))
-        elif in_memory(X):
-            frames.head.weights = check_weights(weights, len(frames.head))
-        schema = read(frames, names := [*frames.head.frame], hints)
-        schema, named = replace(schema, header=()) if width else schema, frames.named
-        table = Table(schema, frames.cells(schema, schema.censored))
-    return record(estimator, table, range(width) if width else names, named)
+        refit = X.schema == getattr(estimator, "_schema", None)
+        return X if refit else record(estimator, X, X.schema.sources, True)
+    width, frames = X.shape[1] if issparse(X) else 0, Frames(X, weights)
+    if width:
+        frames = Frames(in_chunks(X, fullest_columns(X), weights))
+    elif in_memory(X):
+        frames.head.weights = check_weights(weights, len(frames.head))
+    schema = read(frames, names := [*frames.head.frame], hints)
+    schema = replace(schema, header=()) if width else schema
+    table = Table(schema, frames.cells(schema, schema.censored))
+    return record(estimator, table, range(width) if width else names, frames.named)
 
 
 def record(estimator: Any, table: Table, names: Sequence[Any], named: bool) -> Table:

@@ -40,8 +40,7 @@ def _joined(X: Any, y: Any, place: int) -> Any:
     while name in frame:
         name = f"{name}_"
     frame.insert(place % (frame.shape[1] + 1), name, np.asarray(y))
-    named = is_frame(X) and any(isinstance(own, str) for own in to_pandas(X).columns)
-    return frame if named else frame.to_numpy()
+    return frame if Frames(X).named else frame.to_numpy()
 
 
 def _design(schema: Schema) -> Design:
@@ -123,9 +122,8 @@ class RegressionMixture(BaseMixture, Reader):
             raise ValueError(f"response={self.response!r} is not a column of X.")
         j = [*names, *called, *range(-d, d)].index(self.response) % d
         if not (frames.named or hints.kinds or hints.missing) and len(frames.head.numeric) == d:
-            plain = replace(
-                self._as_numbers(names, j), header=tuple(names)
-            )  # an array gets no guess
+            # An array gets no guess.
+            plain = replace(self._as_numbers(names, j), header=tuple(names))
             return reading.record(self, Table(plain, frames.cells(plain, False)), names, False)
         hints = replace(hints, roles={names[j]: "response"})
         return reading.read_table(self, X, sample_weight, hints)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from gaussmix.checks import Array, check_number
 from gaussmix.columns import writing
-from gaussmix.columns.hints import Hints, listed
+from gaussmix.columns.hints import Hints, as_names
 from gaussmix.data.schema import OTHER, Table
 from gaussmix.estimators import knowledge, options, reading
 from gaussmix.estimators.base import BaseMixture
@@ -106,18 +106,18 @@ class TableMixture(TableAttributesMixin, BaseMixture, Reader):
         if warm and not isinstance(X, Table):
             frames = reading.frames_of(self, self.schema_, X, sample_weight)
             return Table(self.schema_, frames.cells(self.schema_, self.schema_.censored))
-        roles = dict.fromkeys(map(str, listed(self.covariates)), "covariate")
+        roles = dict.fromkeys(as_names(self.covariates), "covariate")
         return reading.read_table(self, X, sample_weight, Hints.of(self, roles=roles))
 
     def _can_resume(self) -> bool:
-        asked = {*map(str, listed(self.covariates))}
+        asked = {*as_names(self.covariates)}
         return super()._can_resume() and asked == {*self.schema_.only("covariate").sources}
 
     def _needed(self) -> Array:
         return np.array(self.schema_.positions("covariate"), np.intp)
 
     def _scaled(self, inputs: Inputs, counts: list[int], warm: bool) -> TableInputs:
-        schema, logged = self.schema_, [*map(str, listed(self.log_columns))]
+        schema, logged = self.schema_, as_names(self.log_columns)
         if (design := schema.design("covariate")).terms and not self._resampled:
             refuse_collinear(design.rows(inputs.held.rows), design, "covariate")
         if warm:

@@ -8,7 +8,7 @@ from scipy.special import ndtr
 from sklearn.utils.validation import check_is_fitted
 
 from gaussmix.checks import Array
-from gaussmix.columns.hints import listed
+from gaussmix.columns.hints import as_names
 from gaussmix.data.schema import Column
 from gaussmix.distribution import Mixture
 from gaussmix.estimators.predicting import PredictingMixin
@@ -62,7 +62,7 @@ class TableAttributesMixin(PredictingMixin):
     def coefficients_(self) -> pd.DataFrame:
         if not self.scale_.covariates.terms:
             raise AttributeError("coefficients_ needs a fit with covariates.")
-        return odds_table(self.fitted_, self.scale_, listed(vars(self)["covariates"]))
+        return odds_table(self.fitted_, self.scale_, as_names(vars(self)["covariates"]))
 
     @property
     def scale_names_(self) -> list[str]:
@@ -128,9 +128,8 @@ class TableAttributesMixin(PredictingMixin):
     def cdf(self, column: Any, value: float) -> float:
         """The probability that a column of numbers is at most `value`, in its own units."""
         schema = self.scale_.schema
-        if str(column) not in (
-            own.name for own in schema.only("modelled").columns if not own.worded
-        ):
+        numbers = [own.name for own in schema.only("modelled").columns if not own.worded]
+        if str(column) not in numbers:
             raise ValueError(f"{column!r:.60} is not among the model's columns of numbers.")
         own = schema.columns[j := schema.names.index(str(column))]
         table = self.probabilities_.get(own.name, pd.DataFrame(index=range(self.n_components_)))

@@ -219,7 +219,7 @@ def gather(
     if wide is None or len(block) < 10:
         dips, hills, nodes = _ridges(rows[:, :m], len(scale.discrete), weights, seed, workers)
     else:
-        (dips, hills) = find_dips(wide.places, weights, seed, workers, mapped=True)
+        dips, hills = find_dips(wide.places, weights, seed, workers, mapped=True)
         nodes = np.arange(len(block))
     points = scale.coordinates(rows)
     if wide:

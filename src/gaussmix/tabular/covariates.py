@@ -70,7 +70,7 @@ def with_errors(result: Result[Any], scale: ByKind, cells: Block) -> Result[Any]
     return replace(result, fitted=replace(fitted, model=model))
 
 
-def odds_table(fitted: Fitted[Any], scale: ByKind, names: Sequence[Any]) -> pd.DataFrame:
+def odds_table(fitted: Fitted[Any], scale: ByKind, names: Sequence[str]) -> pd.DataFrame:
     """The terms are in the order of the covariates' `names`."""
     gate, terms = fitted.model.gate, ["intercept", *scale.covariates.terms]
     assert isinstance(gate, Logit)
@@ -83,8 +83,8 @@ def odds_table(fitted: Fitted[Any], scale: ByKind, names: Sequence[Any]) -> pd.D
     table |= {"coefficient": values, "standard_error": errors}
     table |= {"p_value": 2 * ndtr(-np.abs(values / errors))}
     table |= dict(zip(("odds_ratio", "lower", "upper"), odds, strict=True))
-    places = {str(name): i for i, name in enumerate(names)}
+    places = {name: i for i, name in enumerate(names)}
     columns = (scale.schema.columns[j] for j in scale.covariates.sources)
-    ranks = [-1, *(places.get(column.source or column.name, 0) for column in columns)]
+    ranks = [-1, *(places.get(column.heading, 0) for column in columns)]
     order = np.lexsort([np.tile(ranks, k - 1), np.arange(1, k).repeat(len(terms))])
     return pd.DataFrame(table).iloc[order].reset_index(drop=True)

@@ -8,7 +8,7 @@ import numpy as np
 from gaussmix.checks import Array
 from gaussmix.cli.tables.options import Choosing
 from gaussmix.cli.tables.table_files import OpenTable
-from gaussmix.columns.hints import listed
+from gaussmix.columns.hints import as_list
 from gaussmix.data.schema import Table
 from gaussmix.io.tables.rows import Rows
 from gaussmix.limits import TABLE_COMPONENTS
@@ -50,7 +50,7 @@ def read(
 ) -> Parted:
     flags, roles, named = vars(given) | {"known": known}, dict[str, str](), dict[str, list[str]]()
     for flag, role in _ROLES.items():
-        named[flag] = opened.names(listed(flags[flag]), f"--{flag}")
+        named[flag] = opened.names(as_list(flags[flag]), f"--{flag}")
         if isinstance(flags[flag], str) and len(named[flag]) != 1:
             raise ValueError(f"--{flag} takes one column.")
         for name in (name for name in named[flag] if roles.setdefault(name, role) != role):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gaussmix.columns import cells
-from gaussmix.columns.vocabulary import exported
+from gaussmix.columns.vocabulary import IMPORT_ID, exported
 from gaussmix.io.tables.table import Cells, FileHints, Piece, TableFile
 
 HEAD_ROWS = 300  # the layout is judged from these
@@ -113,7 +113,7 @@ class _Head:
 
     def export(self) -> tuple[int, int] | None:
         """Under a survey tool's own header, the first row that has a date is the first of data."""
-        if any(str(cell).startswith('{"ImportId"') for row in self.rows[2:3] for cell in row):
+        if any(str(cell).startswith(IMPORT_ID) for row in self.rows[2:3] for cell in row):
             return 0, 3
         added = exported(names := [*map(cells.as_text, self.rows[0])])
         dated = [name in added and "date" in name.lower() for name in names]

@@ -105,7 +105,8 @@ class Rows:
                 advance(len(chunk))
 
     def total(self, task: Callable[[Chunk], Any], names: Sequence[str]) -> Any:
-        self.names = list(names) if self.head else []
+        _ = self.head  # it is read with all the columns, and later chunks with only these
+        self.names = list(names)
         return reduce(add, map(task, self.chunks()))
 
     def release(self) -> None:

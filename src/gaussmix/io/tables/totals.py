@@ -154,10 +154,8 @@ class Totals:
                 "--skip-footer 0."
             )
         rows, place, last = self.last[0], self.last[1], self.last[2][kept]
-        (count, total, squares), shown = (
-            np.asarray(self.whole)[:, kept],
-            ~np.isnan(last) & (last != 0),
-        )
+        count, total, squares = np.asarray(self.whole)[:, kept]
+        shown = ~np.isnan(last) & (last != 0)
         # With a label, it is enough that it is near their size or past it, as when it is stale.
         labelled = any(TOTAL.search(str(cell)) for cell in rows.cells(slice(place, place + 1))[0])
         large = (np.abs(last) >= 0.5 * np.abs(total - last)) & (last * last >= 0.75 * squares)

@@ -77,9 +77,8 @@ class ByKind(Transform):
     def discrete(self) -> list[Discretised]:
         found = []
         for j in self.schema.positions("modelled"):
-            if (
-                column := self.schema.columns[j]
-            ).kind == "count":  # its last level is all that lies above the rows' range
+            column = self.schema.columns[j]
+            if column.kind == "count":  # its last level is all that lies above the rows' range
                 found.append(Discretised(j, COUNT, int(column.high) + 2))
             elif column.masses:
                 found.append(Discretised(j, CATEGORY, len(column.masses) + 1))
