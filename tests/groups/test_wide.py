@@ -10,14 +10,18 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import logsumexp
 from scipy.stats import norm
+from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits
 from sklearn.metrics import adjusted_rand_score as ari
 from table_helpers import ROOT, printed, refusal
 
 import gaussmix
 from gaussmix import AutoencoderMixture, MixtureClustering
+from gaussmix.columns.sparse import telling_columns
 from gaussmix.data.block import Block
-from gaussmix.grouping.projecting import find_projection
+from gaussmix.data.schema import Column, Schema
+from gaussmix.grouping.projecting import comparable, find_projection
+from gaussmix.limits import SPARSE_COLUMNS
 from gaussmix.model.transforms.autoencoder import through
 
 
@@ -51,6 +55,65 @@ def test_sparse_counts_are_grouped_by_their_mix_and_not_their_total():
     counts = rng.poisson((rates + rates.mean(axis=0))[truth] * rng.lognormal(0, 0.6, (600, 1)))
     model = MixtureClustering().fit(sparse.csr_array(counts))
     assert ari(truth, model.labels_) > 0.95
+
+
+def projected(X):
+    schema = Schema(tuple(Column(f"x{j}", "measurement") for j in range(X.shape[1])))
+    projection = find_projection(schema, block := Block(X.astype(float)), 0)
+    return projection, comparable(projection, projection.forward(block).rows)
+
+
+def k_means_agreement(truth, axes):
+    return ari(truth, KMeans(len({*truth}), n_init=5, random_state=0).fit_predict(axes))
+
+
+@pytest.mark.parametrize("batches", [2, 4])
+def test_a_batch_that_lacks_columns_lies_with_its_own_kind(batches):
+    X, truth = wide(240, 200, 200, shift=1.0)
+    rng, batch = np.random.default_rng(1), np.arange(240) % batches
+    for each in range(1, batches):
+        X[np.ix_(batch == each, rng.random(200) < 0.5)] = np.nan
+    axes = pd.DataFrame(projected(X)[1])
+    shifts = axes.groupby([truth, batch]).transform("mean") - axes.groupby(truth).transform("mean")
+    assert shifts.var().sum() < 0.02 * axes.var().sum()
+
+
+def test_blanks_do_not_make_measurements_look_like_counts():
+    X = (wide(200, 60, 20)[0] + 20) * np.geomspace(1, 1e4, 60)
+    X[np.random.default_rng(1).random(X.shape) < 0.6] = np.nan
+    assert not projected(X)[0].knees.any()
+
+
+@pytest.mark.parametrize("spread", [0, 0.5])
+def test_short_texts_show_their_topics(spread):
+    rng, truth, zipf = np.random.default_rng(0), np.arange(800) % 4, 1 / np.arange(8, 1508)
+    topics = np.array([zipf + rng.permutation(zipf) for _ in range(4)]) / (2 * zipf.sum())
+    X = rng.multinomial(rng.poisson(25 * rng.lognormal(0, spread, 800)), topics[truth])
+    projection, axes = projected(X)
+    assert k_means_agreement(truth, axes) > 0.8
+    assert projection.n_axes < 20
+
+
+@pytest.mark.parametrize("blank", [0, 0.2])
+@pytest.mark.parametrize("share", [0.03, 0.2, 0.5])
+def test_a_lone_column_with_two_modes_of_any_balance_is_kept(share, blank):
+    rng = np.random.default_rng(0)
+    X, truth = rng.normal(size=(500, 80)), rng.random(500) < share
+    X[:, 1:7] += rng.normal(size=(500, 1))
+    X[:, 0] += 10 * truth
+    X[rng.random(500) < blank, 0] = np.nan
+    basis = projected(X)[0].basis
+    assert (basis[0] ** 2).sum() > 0.9 and basis.any(axis=1).sum() < 15
+
+
+def test_a_sparse_matrix_keeps_rare_columns_that_tell_over_full_ones_that_do_not():
+    rng, truth = np.random.default_rng(0), np.arange(400) % 4
+    telling = rng.random((400, 400)) < 0.25 * (truth[:, None] == truth)
+    X = np.hstack([rng.random((400, SPARSE_COLUMNS + 1000)) < 0.12, telling])
+    kept = telling_columns(sparse.csr_array(X))
+    assert len(kept) == SPARSE_COLUMNS and sum(j >= X.shape[1] - 400 for j in kept) > 380
+    units = rng.choice([-1, 1], X.shape[1]) * 2.0 ** rng.integers(-20, 20, X.shape[1])
+    assert len({*kept} & {*telling_columns(sparse.coo_matrix(X * units))}) > 0.9 * len(kept)
 
 
 def test_a_wide_model_fills_gaps_and_is_saved(tmp_path):

@@ -12,7 +12,7 @@ from gaussmix.columns.chunks import is_frame
 from gaussmix.columns.hints import Hints
 from gaussmix.columns.reading import read
 from gaussmix.columns.sources import Frames, as_frame
-from gaussmix.columns.sparse import fullest_columns, in_chunks
+from gaussmix.columns.sparse import in_chunks, telling_columns
 from gaussmix.data.block import Block
 from gaussmix.data.cluster import is_dask
 from gaussmix.data.memory import Memory
@@ -36,7 +36,7 @@ def read_table(estimator: Any, X: Any, weights: Any, hints: Hints) -> Table:
         return X if refit else record(estimator, X, X.schema.sources, True)
     width, frames = X.shape[1] if issparse(X) else 0, Frames(X, weights)
     if width:
-        frames = Frames(in_chunks(X, fullest_columns(X), weights))
+        frames = Frames(in_chunks(X, telling_columns(X), weights))
     elif in_memory(X):
         frames.head.weights = check_weights(weights, len(frames.head))
     schema = read(frames, names := [*frames.head.frame], hints)
