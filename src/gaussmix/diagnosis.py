@@ -20,13 +20,14 @@ from gaussmix.estimators.table import TableMixture
 from gaussmix.fitting.agreement import rand_index
 from gaussmix.fitting.dataset import Dataset
 from gaussmix.fitting.result import Result
+from gaussmix.grouping.choice import STEADY
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.floor import find_floor
 from gaussmix.model.transforms.set_aside import without_collinear
 from gaussmix.resampling import refit, resample
 
 _OVERLAP = 0.55  # the share of a component that lies where another is likelier
-_STEADY_SEEDS, _STEADY_RESAMPLES, _STEADY_PANEL = 0.9, 0.75, 0.7  # adjusted Rand indices
+_STEADY_SEEDS, _STEADY_RESAMPLES = 0.9, 0.75  # adjusted Rand indices
 _NEARLY_AS_GOOD = 5.0  # in log-likelihood, or in score
 _TAIL = 0.002  # the chance that makes a row part of the tail
 _CHEAP_PASS = 2e7  # multiply-adds, below which the search is run again with other seeds
@@ -273,15 +274,15 @@ class _Examination:
 def _of_groups(model: MixtureClustering, exam: _Examination) -> Iterator[Finding]:
     """The components are only pieces of the groups, so the groups themselves are checked."""
     k, total = model.n_clusters_, exam.sample.total
-    taken = model.tree_.splits[: k - 1]
     if k > 1 and not model.has_groups_:
         evidence = f"The rows look like one group, which was cut into {k} because you asked."
         yield Finding("no_groups", evidence, "Take the clusters as handy slices, and not as kinds.")
-    elif not all(split.clear for split in taken) and taken[-1].agreement < _STEADY_PANEL:
+    elif shaky := np.flatnonzero(model.stability_ < STEADY).tolist():
+        subject = _components(shaky, "comes", "come").replace("Component", "Cluster")
+        figures = _listed(f"{own:.0%}" for own in model.stability_[shaky])
         yield Finding(
             "unstable",
-            f"No gap parts some of the clusters, and models of other kinds draw them differently: "
-            f"adjusted Rand index {taken[-1].agreement:.2f}, where 1 is no change.",
+            f"{subject} out differently on resampled rows, with a stability of {figures}.",
             "Rely on the broad pattern, not on each row's label. Fewer clusters may be steadier.",
         )
     sizes = model.weights_ * total

@@ -108,7 +108,7 @@ class Selection:
         return "\n".join([title, self.table.head().to_string(index=False), *self.notes])
 
 
-def of_panel(clustering: Any) -> Selection:
+def of_ensemble(clustering: Any) -> Selection:
     """The scores of the mixtures that a `MixtureClustering` consulted. It keeps no models."""
     skipped = pd.DataFrame(columns=["covariance_type", "n_components", "reason"])
     return Selection(clustering.criteria_, [], skipped, "bic")

@@ -97,6 +97,13 @@ def of_numbers(column: Column, numbers: Histogram, kind: str) -> Column:
     return replace(column, whole=whole, margin=margin, masses=masses)
 
 
+def full_turn(column: Column) -> float:
+    """The value that is the same as 0, for a direction in degrees or an hour of the day; or 0."""
+    name, span = Name(column.name), column.high - column.low
+    turn = 360.0 if name.mentions("angle") else 24.0 if name.is_about("hour") else 0.0
+    return turn if 0.9 * turn < span <= turn and column.high <= turn else 0.0
+
+
 def _plain(number: float) -> float:
     """A Python number, which is an integer if it can be."""
     return int(number) if number % 1 == 0 and abs(number) < 2**53 else float(number)

@@ -37,6 +37,8 @@ NAMES = {
     "day": "day weekday",
     "duration": "duration elapsed lap pace length split runtime spent taken sleep wait dauer 时长"
     " minutes mins hours hrs seconds secs played worked handle",
+    "angle": "direction dir bearing heading azimuth angle wd winddir hue 风向",
+    "hour": "hour",
     "link": "a of on in at to by per for from with since until last this next each",
 }
 _WORDS = {sense: frozenset(words.split()) for sense, words in NAMES.items()}

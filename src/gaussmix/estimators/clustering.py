@@ -1,6 +1,7 @@
 """`MixtureClustering`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from copy import copy
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cache, partial
 from typing import Any, Self
@@ -14,27 +15,28 @@ from gaussmix import progress
 from gaussmix.checks import Array, check_number
 from gaussmix.columns.hints import Hints, as_names
 from gaussmix.data.block import Block
-from gaussmix.data.sample import take_sample
 from gaussmix.data.schema import Schema
 from gaussmix.estimators import options, reading
 from gaussmix.estimators.common import Reader
+from gaussmix.estimators.cuts import Cut, read_tree
 from gaussmix.estimators.inputs import open_inputs
 from gaussmix.estimators.joined import JoinedMixture, likeliest
 from gaussmix.estimators.table import TableMixture
-from gaussmix.fitting.dataset import Dataset, arranged
+from gaussmix.fitting.dataset import Dataset
+from gaussmix.fitting.em import expect
 from gaussmix.fitting.result import Result
-from gaussmix.grouping import components, rows, strays
-from gaussmix.grouping.evidence import Evidence, Wide, gather
-from gaussmix.grouping.neighbours import neighbour_map
-from gaussmix.grouping.projecting import comparable, find_projection
-from gaussmix.grouping.tree import Split, Tree, grow
+from gaussmix.fitting.view import one_hot
+from gaussmix.grouping import components, strays
+from gaussmix.grouping.choice import Choice, choose
+from gaussmix.grouping.evidence import Evidence
+from gaussmix.grouping.measures import Field
+from gaussmix.grouping.sampling import weight_of_a_row
+from gaussmix.grouping.search import Scene
+from gaussmix.grouping.tree import Split, Tree
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.state import State
-from gaussmix.model.transforms.projection import Projection
 from gaussmix.tabular.building import Builder
 
-_SAMPLE_ROWS, _ROWS_A_GROUP = 5000, 50
-_MAPPED_ROWS, _MAP_AXES, _HELD_CELLS = 40_000, 10, 20_000_000  # for a wide table
 _CRITERIA = ["n_components", "log_likelihood", "n_parameters", "bic", "aic", "icl"]
 
 
@@ -51,8 +53,8 @@ def _labels(limit: float, fitted: Fitted[Any], clusters: Array, block: Block) ->
 class MixtureClustering(ClusterMixin, JoinedMixture, Reader):
     """Finds the groups in a table with columns of any kind. A group is one component or several.
 
-    Rows are parted where their density dips, and where a panel of mixtures agrees that groups
-    overlap. The splits form a tree, and a `TableMixture` gives each group's density.
+    Mixtures of several families and the modes of the density propose partitions, and one score
+    chooses among them. A `TableMixture` gives each group's density.
 
     Parameters
     ----------
@@ -73,15 +75,23 @@ class MixtureClustering(ClusterMixin, JoinedMixture, Reader):
     n_clusters_ : int
     weights_, means_ : array
         Each cluster's, the largest first. The means are as `mixture_` has its own.
+    stability_ : array
+        Each cluster's mean Jaccard index with its best match on resampled rows. From 0.75, a
+        cluster can be relied on. NaN after `cut`, and in a file that does not hold it.
     splits_ : DataFrame
         The tree. A row for each `n_clusters` from 2, with the support for the split that makes
-        it: the depth of its `dip`, whether that is `clear`, and the panel's `agreement`.
+        it: the depth of its `dip`, whether that is `clear`, and the mixtures' `agreement`.
     defensible_ : list of int
         The other numbers of clusters that the rows support about as well.
     has_groups_ : bool
         False if the rows look like one group, whatever number was asked for.
+    steadiest_ : int or None
+        If there are no groups, the number of clusters that would vary least on resampled rows.
+    unused_columns_ : dict
+        The columns that took no part in finding the groups, each with the reason. They are
+        still in the model.
     criteria_ : DataFrame
-        BIC, AIC and ICL of the panel's mixtures, on the rows that it saw.
+        BIC, AIC and ICL of some of the proposed mixtures, on the sample's standardised columns.
     mixture_ : TableMixture
     clusters_ : (K,)
         The cluster of each of its components.
@@ -143,63 +153,73 @@ class MixtureClustering(ClusterMixin, JoinedMixture, Reader):
     def _find(
         self, mixture: TableMixture, schema: Schema, data: Dataset, allowed: list[int] | None
     ) -> None:
-        wanted, whole = allowed[0] if allowed else 1, data
-        size, mapped = max(_SAMPLE_ROWS, _ROWS_A_GROUP * wanted), None
-        if schema.wide:
-            projection, data, mapped = _projected(schema, data)
-            builder = Builder.on_axes(projection, self.smoothing)
-        else:
-            logged = as_names(self.log_columns)
-            builder = Builder.of(schema, data, options.DEFAULT_COUNTS, logged, self.smoothing)
-        scale, sample = builder.scale, data.sample
-        given = take_sample(sample.block, size, data.seed).block
-        wild = rows.wild_rows(scale.forward(given).rows[:, : len(scale.powers)])
-        wild |= np.isnan(given.rows[:, : len(scale.schema.columns)]).all(axis=1)
-        given = given[~wild] if len(given) - wild.sum() >= wanted else given
-        block = rows.as_observed(given)
+        scene, seed = Scene.of(schema, data, allowed[-1] if allowed else 1), data.seed
 
-        wide = None if mapped is None else mapped(block)
-        evidence = gather(block, scale, builder.models_of, wanted, data.seed, data.threads, wide)
-        tree, leaves = grow(evidence, allowed, data.seed)
-        count = tree.nearest(allowed)
-        if count > tree.n_leaves:
-            raise ValueError(f"n_clusters={count} is more than the rows can be split into.")
+        def look(wanted: int | None) -> tuple[Evidence, Choice]:
+            evidence = Evidence.of(scene.points, wanted or 1, seed, data.threads)
+            return evidence, choose(Field(evidence, wanted or 1, seed, data.threads), wanted, seed)
 
-        own = Dataset(block, data.n_columns, block.total, tree.n_leaves, data.seed, gaps=block.gaps)
-        codes = ["EEE", "VVI", "VVV"] if 0 < len(scale.powers) <= 60 else ["VVI"]
-        block = replace(block, weights=given.counts * block.total / given.total)
-        models, groups = cache(builder.models_of(own)), tree.groups(count)
+        evidence, choice = look(allowed[0] if allowed and len(allowed) == 1 else None)
+        if allowed and choice.count not in allowed:
+            evidence, choice = look(min(allowed, key=lambda count: abs(count - choice.count)))
         with progress.track("Fitting groups"):
-            model, end, owners = components.fit_components(
-                models, codes, block, evidence.points, leaves, groups, data.seed
-            )
-        if not sample.whole or len(sample.block) > size:
-            unit = rows.weight_of_a_row(sample.block)[0] if sample.whole else 1.0
-            end = components.refined(model, end.params, groups[owners], data.rows, unit)
-        model = replace(model, transforms=(*filter(None, [builder.projection]), *model.transforms))
-        result = Result.of(model, whole, replace(end, converged=True), renumber=False, sampled=True)
-        mixture.adopt(builder.kept(result)).pinned()
-        self.stray_limit_ = strays.stray_limit(mixture.fitted_, whole.sample.block)
-        self.criteria_ = _criteria(evidence)
-        self.adopt(mixture, tree, owners, count)
+            self._model(mixture, scene, data, choice)
+        self.criteria_, self.unused_columns_ = _criteria(evidence), scene.points.unused
 
-    def adopt(self, mixture: TableMixture, tree: Tree, leaves: Array, count: int) -> Self:
-        """`leaves` are the components'. Clusters are numbered from the largest."""
-        self.tree_, self.leaves_, groups = tree, leaves, tree.groups(count)[leaves]
-        order = np.argsort(-np.bincount(groups, mixture.weights_).round(9), kind="stable")
-        return self._hold(mixture, np.argsort(order)[groups])
+    def _model(self, mixture: TableMixture, scene: Scene, whole: Dataset, choice: Choice) -> None:
+        """Fit the mixture that gives these groups, and a finer one for the rest of the tree."""
+        data, block, (tree, count, leaves, stability) = scene.data, scene.block, choice
+        groups = tree.groups(count)
+        if scene.projection:
+            builder = Builder.on_axes(scene.projection, self.smoothing)
+        else:
+            logged, resp = as_names(self.log_columns), one_hot(groups[leaves], count)
+            builder = Builder.for_groups(scene.schema, block, resp, logged, self.smoothing)
+        own = Dataset(block, data.n_columns, block.total, tree.n_leaves, data.seed, gaps=block.gaps)
+        codes = ["EEE", "VVI", "VVV"] if 0 < len(builder.scale.powers) <= 60 else ["VVI"]
+        models = cache(builder.models_of(own))
+        fit = components.fit_components(models, codes, block, groups[leaves], data.seed)
+        if block.total != data.total or not (data.sample.block.counts % 1 == 0).all():
+            unit = weight_of_a_row(data.sample.block)[0] if data.sample.whole else 1.0
+            fit = components.refined(fit, data.rows, unit, data.total)
+
+        def kept(found: components.Grouped, into: TableMixture) -> Cut:
+            transforms = (*filter(None, [builder.projection]), *found.model.transforms)
+            model, end = replace(found.model, transforms=transforms), found.end
+            result = Result.of(model, whole, replace(end, converged=True), False, sampled=True)
+            into.adopt(builder.kept(result)).pinned()
+            return Cut(into, found.owners, strays.stray_limit(into.fitted_, whole.sample.block))
+
+        finer = kept(components.subdivided(models, fit, block, leaves, groups), copy(mixture))
+        self.adopt(tree, count, kept(fit, mixture), finer, stability)
+
+    def adopt(
+        self, tree: Tree, count: int, cut: Cut, finer: Cut, stability: Array | None = None
+    ) -> Self:
+        """`finer` reaches all the tree's leaves. Clusters are numbered from the largest."""
+        self.tree_, self.leaves_, self.stray_limit_ = tree, cut.leaves, cut.stray_limit
+        self._finer, groups = finer, tree.groups(count)[cut.leaves]
+        order = np.argsort(-np.bincount(groups, cut.mixture.weights_).round(9), kind="stable")
+        self.stability_ = np.full(count, np.nan) if stability is None else stability[order]
+        return self._hold(cut.mixture, np.argsort(order)[groups])
+
+    @property
+    def _cut(self) -> Cut:
+        return Cut(self.mixture_, self.leaves_, self.stray_limit_)
 
     def cut(self, n_clusters: int) -> Self:
         """A copy with another number of clusters, from the same tree and with no refit.
 
-        The tree reaches a few splits past the number that was fitted. The copy has no `labels_`.
+        The tree reaches a few splits past the number that was fitted. The copy has no `labels_`,
+        and its `stability_` is not known.
         """
         check_is_fitted(self)
         if (count := check_number("n_clusters", n_clusters, 1, whole=True)) > self.tree_.n_leaves:
             raise ValueError(f"The tree has {self.tree_.n_leaves} leaves; fit again for {count}.")
         twin = type(self)(**self.get_params() | {"n_clusters": count})
-        twin.stray_limit_, twin.criteria_ = self.stray_limit_, self.criteria_
-        return twin.adopt(self.mixture_, self.tree_, self.leaves_, count)
+        twin.criteria_, twin.unused_columns_ = self.criteria_, self.unused_columns_
+        enough = count <= self.leaves_.max() + 1
+        return twin.adopt(self.tree_, count, self._cut if enough else self._finer, self._finer)
 
     def predict(self, X: Any) -> Array:
         """Each row's likeliest cluster, or -1 if no cluster could have produced it."""
@@ -224,67 +244,55 @@ class MixtureClustering(ClusterMixin, JoinedMixture, Reader):
     def has_groups_(self) -> bool:
         return self.tree_.count > 1
 
+    @property
+    def steadiest_(self) -> int | None:
+        return self.tree_.steadiest
+
     def to_state(self) -> dict[str, Any]:
-        splits = [split._asdict() for split in self.tree_.splits]
-        return super().to_state() | {
-            "leaves": self.leaves_,
-            "splits": splits,
-            "found": self.tree_.count,
-            "n_clusters": self.n_clusters_,
-            "stray_limit": self.stray_limit_,
-            "criteria": self.criteria_.to_dict("list"),
-        }
+        tree, finer, known = self.tree_, self._finer, not np.isnan(self.stability_).any()
+        return (
+            super().to_state()
+            | self._cut.document()
+            | {
+                "finer": None if finer.mixture is self.mixture_ else finer.document(),
+                "splits": [split._asdict() for split in tree.splits],
+                "found": tree.count,
+                "defensible": tree.defensible,
+                "steadiest": tree.steadiest,
+                "n_clusters": self.n_clusters_,
+                "stability": self.stability_ if known else None,
+                "criteria": self.criteria_.to_dict("list"),
+                "unused_columns": self.unused_columns_,
+            }
+        )
 
     def restore(self, state: State) -> Self:
-        mixture = TableMixture.from_document(state.group("mixture"))
-        splits = tuple(
-            Split(s.count("parent"), s.number("dip"), s.number("agreement"), s.get("clear", bool))
-            for s in state.groups("splits")
-        )
-        tree, count = Tree(splits, state.count("found")), state.count("n_clusters")
-        leaves = state.positions("leaves", mixture.n_components_, tree.n_leaves)
-        rooted = all(split.parent <= i for i, split in enumerate(splits))
-        within = all(1 <= each <= tree.n_leaves for each in (count, tree.count))
-        if not (rooted and within) or len({*leaves}) < tree.n_leaves:
+        tree, count = read_tree(state), state.count("n_clusters")
+        cut = Cut.read(state, tree)
+        finer = Cut.read(state.group("finer"), tree) if state.has("finer") else cut
+        if not 1 <= count <= cut.leaves.max() + 1 or finer.leaves.max() + 1 < tree.n_leaves:
             raise ValueError("the tree is not valid")
         saved = state.group("criteria")
         names = saved.words("covariance_type")
         table = {"covariance_type": names} | {c: saved.array(c, len(names)) for c in _CRITERIA}
         self.criteria_ = pd.DataFrame(table).astype({"n_components": int, "n_parameters": int})
-        self.stray_limit_ = state.number("stray_limit")
-        return self.adopt(mixture, tree, leaves, count)
-
-
-def _projected(
-    schema: Schema, data: Dataset
-) -> tuple[Projection, Dataset, Callable[[Block], Wide]]:
-    """A wide table's rows on a few axes, and what places some of those rows on a map."""
-    rng = np.random.default_rng(data.seed)
-    some = data.sample.block[rng.permutation(len(data.sample.block))]
-    projection = find_projection(schema, some, data.seed)
-    narrow = arranged(data.rows, projection.forward)
-    if data.total * len(projection.narrow.columns) <= _HELD_CELLS:
-        narrow = Block.concat(narrow.map(lambda block: [block], data.n_columns * 50.0))
-    own = replace(data, rows=narrow, n_columns=len(projection.narrow.columns), transformed={})
-    own.sample = take_sample(narrow, _MAPPED_ROWS, data.seed)
-    axes = comparable(projection, own.sample.block.rows[:, : projection.n_axes])
-    placed = neighbour_map(axes, _MAP_AXES, data.seed)
-    places = {row.tobytes(): i for i, row in enumerate(own.sample.block.rows)}
-
-    def mapped(block: Block) -> Wide:
-        which = [places[row.tobytes()] for row in block.rows]
-        return Wide(axes[which], placed[which])
-
-    return projection, own, mapped
+        unused = state.group("unused_columns") if state.has("unused_columns") else State({})
+        self.unused_columns_ = {name: unused.get(name, str) for name in unused.fields}
+        self.adopt(tree, count, cut, finer)
+        if state.has("stability"):
+            self.stability_ = state.array("stability", count)
+        return self
 
 
 def _criteria(evidence: Evidence) -> pd.DataFrame:
-    """As `Selection.table`."""
-    panel = evidence.panel
-    lines = [
-        (family.code, o.k, o.log_likelihood, o.n_parameters, o.bic, o.aic, o.bic - 2 * o.certainty)
-        for o in panel.opinions
-        if (family := panel.families[o.family]).of_cells
-    ]
-    table = pd.DataFrame(lines, columns=["covariance_type", *_CRITERIA])
-    return table.sort_values("bic", ignore_index=True)
+    """As `Selection.table`, for the families that model the same columns as the first."""
+    first, lines = evidence.families[0], []
+    for place, (model, end, size, _), resp in evidence.members:
+        family = evidence.families[place]
+        if family.numbers is first.numbers and family.block.rows.shape == first.block.rows.shape:
+            fit = expect(model, family.block, end.params).log_likelihood
+            bic, doubt = size * np.log(len(resp)) - 2 * fit, -2 * np.log(resp.max(axis=1)).sum()
+            code = family.code * bool(first.numbers.size)
+            lines.append((code, model.n_components, fit, size, bic, 2 * (size - fit), bic + doubt))
+    table = pd.DataFrame(lines, columns=["covariance_type", *_CRITERIA]).sort_values("bic")
+    return table.drop_duplicates(["covariance_type", "n_components"], ignore_index=True)

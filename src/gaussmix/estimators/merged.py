@@ -72,7 +72,7 @@ class MergedMixture(JoinedMixture):
                 fitted.distances(Block(means))[:, used],
                 lambda points: fitted.log_density(Block(points)),
             )
-            groups = dips.hills(wanted or 1 + int((dips.depths > CLEAR_DIP).sum()))
+            groups = dips.modes(wanted or 1 + int((dips.depths > CLEAR_DIP).sum()))
         else:
             shares, weights = fitted.posteriors(sample.block)[:, used], sample.block.counts
             steps = list(joining.by_entropy(shares, weights))

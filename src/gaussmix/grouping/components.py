@@ -1,49 +1,54 @@
-"""From a partition to a mixture: each leaf of the tree gets the components that its shape needs."""
+"""From a partition to a mixture, in which each group has the components that its shape needs."""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import chdtri
 
 from gaussmix.checks import Array
 from gaussmix.data.block import Block, Data
+from gaussmix.fitting.agreement import rand_index
 from gaussmix.fitting.dataset import arranged, by_columns
 from gaussmix.fitting.em import Climb, Stop, climb, converge
-from gaussmix.fitting.view import View, one_hot
+from gaussmix.fitting.quick import Quick, quick_fit
+from gaussmix.fitting.starts import Starts
+from gaussmix.fitting.view import one_hot
 from gaussmix.model.gates import Weights
 from gaussmix.model.model import Model, Params
 
-_SIZES = (1, 2, 3, 5, 8, 12, 18, 27)  # of a leaf's mixture
+_SIZES = (1, 2, 3, 5, 8, 12, 18, 27)  # of a group's mixture
 _ROWS_EACH = 12
-_STEPS, _PASSES = Stop(12, 0.5, plain=True), Stop(2, 0.0, plain=True)
+_STEPS, _PASSES, _TO_THE_END = Stop(12, 0.5, plain=True), Stop(2, 0.0, plain=True), Stop(200, 1e-3)
+_SAME_GROUPS, _FAITHFUL = 0.8, 0.93  # adjusted Rand indices
+_LOWER_CHARGES = (1.0, 0.25)  # for a parameter, in log-likelihood
 
 Models = Callable[[int, str], Model[Any]]  # from K and a covariance type
 
 
-def _bic(model: Model[Any], block: Block, end: Climb[Any], rows: float) -> float:
-    return (
-        model.n_parameters(model.n_components, block.rows.shape[1]) * math.log(rows) - 2 * end.score
-    )
+class Grouped(NamedTuple):
+    model: Model[Any]
+    end: Climb[Params[Any]]
+    owners: Array  # each component's group
+    plain: bool = False  # whether it is a plain EM fit, with one component to a group
 
 
-def _pieces(
-    models: Models, code: str, block: Block, points: Array, rng: np.random.Generator
-) -> Array:
-    """One leaf's responsibilities under its best mixture by BIC."""
-    view, best, lowest, misses = View(points, block.counts), np.ones((len(block), 1)), math.inf, 0
+def _pieces(models: Models, code: str, block: Block, charge: float, seed: int) -> Array:
+    """One group's responsibilities under its best mixture, at this charge for a parameter."""
+    best, lowest, misses = np.ones((len(block), 1)), math.inf, 0
+    rows, scale = by_columns(models(1, code).forward(block)), models(1, code).transforms
+    view = Starts(rows, scale[0].coordinates if scale and scale[0].rearranges else None).standard
     for k in _SIZES:
-        if misses == 2 or k > min(block.total / _ROWS_EACH, len(block)):
+        if misses == 2 or k > len(block) / _ROWS_EACH:
             break
-        model, labels = models(k, code), view.kmeans(k, rng, 10)
-        rows = by_columns(model.forward(block))
-        end = climb(model, rows, model.start(rows, one_hot(labels, k)), _STEPS)
-        misses += 1
-        if (bic := _bic(model, rows, end, block.total)) < lowest:
-            best, lowest, misses = model.responsibilities(end.params, rows), bic, 0
-    return best[:, (sizes := block.counts @ best) >= min(1.0, sizes.max())]
+        start = one_hot(view.thorough(k, np.random.default_rng(seed), 1, 10).labels, k)
+        fit, misses = quick_fit(models(k, code), rows, [start], _STEPS), misses + 1
+        if fit and (cost := charge * fit.n_parameters - fit.end.score) < lowest:
+            best, lowest, misses = fit.model.responsibilities(fit.end.params, rows), cost, 0
+    return best[:, (sizes := best.sum(axis=0)) >= min(1.0, sizes.max())]
 
 
 def _barred(groups: Array, owners: Array, block: Block) -> Block:
@@ -51,58 +56,89 @@ def _barred(groups: Array, owners: Array, block: Block) -> Block:
     return replace(block, offsets=np.where(groups[:, None] == owners, 0.0, -np.inf))
 
 
-def fit_components(
-    models: Models,
-    codes: Sequence[str],
-    block: Block,
-    points: Array,
-    leaves: Array,
-    groups: Array,
-    seed: int,
-) -> tuple[Model[Any], Climb[Params[Any]], Array]:
-    """The best mixture of these covariance types, and each component's leaf.
+def _within(model: Model[Any], block: Block, groups: Array, owners: Array, resp: Array) -> Grouped:
+    rows, barred = model.forward(block), replace(model, gate=Weights(labelled=True))
+    end = climb(barred, _barred(groups, owners, rows), model.start(rows, resp), _STEPS)
+    return Grouped(model, end, owners)
 
-    `groups` gives each leaf's group. Within one, the components may trade rows, so that they
-    are not cut off at a boundary that parts no real groups.
-    """
-    rng, shares = np.random.default_rng(seed), []
-    for own in (leaves == leaf for leaf in range(len(groups))):
-        pieces = _pieces(models, codes[-1], block[own], points[own], rng)
+
+def _in_pieces(
+    models: Models, codes: Sequence[str], block: Block, groups: Array, charge: float, seed: int
+) -> tuple[Quick, Grouped]:
+    """The best mixture whose rows stay in their groups, and how it fits once they are let go."""
+    shares, found = [], []
+    for own in (groups == group for group in range(groups.max() + 1)):
+        pieces = _pieces(models, codes[-1], block[own], charge, seed)
         shares.append(np.zeros((len(block), pieces.shape[1])))
         shares[-1][own] = pieces
-    resp, found = np.hstack(shares), []
-    owners = np.repeat(np.arange(len(groups)), [each.shape[1] for each in shares])
-    for code in codes:
-        free = models(len(owners), code)
-        rows, model = free.forward(block), replace(free, gate=Weights(labelled=True))
-        end = climb(
-            model, _barred(groups[leaves], groups[owners], rows), free.start(rows, resp), _STEPS
-        )
-        if math.isfinite(end.score):
-            found.append((_bic(free, rows, end, block.total), free, end))
-    _, model, end = min(found, key=lambda each: each[0])
-    return model, end, owners
+    owners = np.arange(len(shares)).repeat([each.shape[1] for each in shares])
+    for model in (models(len(owners), code) for code in codes):
+        fit, rows = _within(model, block, groups, owners, np.hstack(shares)), model.forward(block)
+        free = climb(model, by_columns(rows), fit.end.params, Stop(1, 0.0, plain=True))
+        size = model.n_parameters(len(owners), rows.rows.shape[1])
+        found.append((Quick(model, free, size, block.total), fit))
+    return min(found, key=lambda each: charge * each[0].n_parameters - each[0].end.score)
 
 
-def _as_predicted(
-    model: Model[Any], params: Params[Any], owners: Array, unit: float, block: Block
-) -> Block:
-    block = model.forward(block.on_host())
-    groups = (model.responsibilities(params, block) @ one_hot(owners, owners.max() + 1)).argmax(
-        axis=1
-    )
+def _predicted(fit: Grouped, rows: Block) -> Array:
+    shares = fit.model.responsibilities(fit.end.params, rows)
+    return (shares @ one_hot(fit.owners, fit.owners.max() + 1)).argmax(axis=1)
+
+
+def fit_components(
+    models: Models, codes: Sequence[str], block: Block, groups: Array, seed: int
+) -> Grouped:
+    """The simplest mixture of these covariance types that reproduces the groups.
+
+    It is the plain EM fit if BIC takes each group for one component, and AIC then picks the type,
+    since the aim is accurate posteriors. Otherwise groups get the components that BIC asks for,
+    or more if those draw other boundaries.
+    """
+    k, plain = groups.max() + 1, []
+
+    def faithful(fit: Grouped) -> float:
+        labels = _predicted(fit, fit.model.forward(block))
+        return rand_index(labels, groups, block.counts) * (len(np.unique(labels)) == k)
+
+    for model in (models(k, code) for code in codes):
+        rows = by_columns(model.forward(block))
+        if free := quick_fit(model, rows, [one_hot(groups, k)], _TO_THE_END):
+            fit = Grouped(model, free.end, np.arange(k), True)
+            plain += [(free, fit)] if faithful(fit) >= _SAME_GROUPS else []
+    by_bic, fit = _in_pieces(models, codes, block, groups, math.log(len(block)) / 2, seed)
+    if any(free.bic < by_bic.bic + 1 for free, _ in plain):
+        return min(plain, key=lambda each: each[0].n_parameters - each[0].end.score)[1]
+    for charge in _LOWER_CHARGES:
+        if faithful(fit) < _FAITHFUL:
+            finer = _in_pieces(models, codes[-1:], block, groups, charge, seed)[1]
+            fit = max(fit, finer, key=faithful)
+    return fit
+
+
+def subdivided(models: Models, fit: Grouped, block: Block, leaves: Array, groups: Array) -> Grouped:
+    """The mixture with its components cut between `leaves`, whose groups are `groups`."""
+    resp = fit.model.responsibilities(fit.end.params, fit.model.forward(block)) + 1e-9
+    resp *= groups[leaves, None] == fit.owners
+    sizes = one_hot(leaves, len(groups)).T @ (resp / resp.sum(axis=1, keepdims=True))
+    owners, sources = np.nonzero(sizes >= np.minimum(sizes.max(axis=1, keepdims=True), _ROWS_EACH))
+    resp = resp[:, sources] * (leaves[:, None] == owners)
+    model = models(len(owners), fit.model.parts[0].code or "VVI")
+    return _within(model, block, leaves, owners, resp / resp.sum(axis=1, keepdims=True))
+
+
+def _as_predicted(fit: Grouped, unit: float, block: Block) -> Block:
+    model, params, block = fit.model, fit.end.params, fit.model.forward(block.on_host())
     # A row that is far from every component would stretch the nearest.
     nearest = model.parts[0].distances(params.parts[0], model.split(block)[0]).min(axis=1)
-    usual = nearest < 100 + 10 * block.rows.shape[1]
-    return _barred(groups, owners, replace(block, weights=block.counts * usual / unit))
+    usual = nearest < 2 * chdtri(block.rows.shape[1], 1e-9)
+    block = replace(block, weights=block.counts * usual / unit)
+    return block if fit.plain else _barred(_predicted(fit, block), fit.owners, block)
 
 
-def refined(
-    model: Model[Any], params: Params[Any], owners: Array, rows: Data, unit: float
-) -> Climb[Params[Any]]:
-    """The fit after a few steps on all the rows, each in the group that the sample's fit gives it.
-
-    `owners` are the components' groups, and `unit` the weight of one row.
-    """
-    barred = arranged(rows, partial(_as_predicted, model, params, owners, unit), copy=False)
-    return converge(replace(model, gate=Weights(labelled=True)), barred, params, _PASSES)
+def refined(fit: Grouped, rows: Data, unit: float, total: float) -> Grouped:
+    """The fit, carried on with all the rows. `unit` is the weight of one, and `total` of all."""
+    seen = arranged(rows, partial(_as_predicted, fit, unit), copy=fit.plain)
+    model = fit.model if fit.plain else replace(fit.model, gate=Weights(labelled=True))
+    stop = Stop(50, 1e-3 + 1e-6 * total / unit) if fit.plain else _PASSES
+    end = converge(model, seen, fit.end.params, stop)
+    return fit._replace(end=end) if math.isfinite(end.score) else fit

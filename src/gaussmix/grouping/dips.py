@@ -14,7 +14,7 @@ _NEARBY_ROWS = 150.0
 
 
 def depth(rows: float, rise: float) -> float:
-    """The dip below a hill of so many rows, whose log density is on average `rise` above it.
+    """The dip below a mode of so many rows, whose log density is on average `rise` above it.
 
     The square root steadies the variance of a count, so this is roughly a z-score.
     """
@@ -27,7 +27,7 @@ class Dips:
 
     ends: Array  # (2, n - 1)
     depths: Array
-    sizes: Array  # the rows of the smaller hill
+    sizes: Array  # the rows of the smaller mode
     saddles: Array  # the log density at each edge's lowest
     heights: Array  # and at each point
 
@@ -35,28 +35,28 @@ class Dips:
     def of(heights: Array, sizes: Array, ends: Array, saddles: Array) -> "Dips":
         """Join points along a connected graph from its highest edge down; the deepest dip is first.
 
-        `heights` and `saddles` are log densities. Where two hills meet, the dip is that of the
+        `heights` and `saddles` are log densities. Where two modes meet, the dip is that of the
         lesser, as in the persistence clustering of Chazal, Guibas, Oudot and Skraba (2013).
         """
         n, order = len(heights), np.argsort(-saddles, kind="stable")
         ranks = coo_matrix((np.arange(1.0, len(order) + 1), tuple(ends[:, order])), (n, n))
         kept = order[np.sort(csgraph.minimum_spanning_tree(ranks).data).astype(np.intp) - 1]
-        hills, rows, totals = list(range(n)), sizes.tolist(), (sizes * heights).tolist()
+        modes, rows, totals = list(range(n)), sizes.tolist(), (sizes * heights).tolist()
 
-        def hill(point: int) -> int:
-            while hills[point] != point:
-                hills[point] = hills[hills[point]]
-                point = hills[point]
+        def mode(point: int) -> int:
+            while modes[point] != point:
+                modes[point] = modes[modes[point]]
+                point = modes[point]
             return point
 
         depths, smaller = np.empty((2, len(kept)))
         for i, (a, b, saddle) in enumerate(
             zip(*ends[:, kept].tolist(), saddles[kept], strict=True)
         ):
-            a, b = hill(a), hill(b)
+            a, b = mode(a), mode(b)
             depths[i] = min(depth(rows[h], totals[h] / rows[h] - saddle) for h in (a, b))
             smaller[i] = min(rows[a], rows[b])
-            hills[b], rows[a], totals[a] = a, rows[a] + rows[b], totals[a] + totals[b]
+            modes[b], rows[a], totals[a] = a, rows[a] + rows[b], totals[a] + totals[b]
         found = Dips(ends[:, kept], depths, smaller, saddles[kept], heights)
         return found.reordered(np.lexsort((saddles[kept], -depths)))
 
@@ -68,33 +68,30 @@ class Dips:
     def n_points(self) -> int:
         return len(self.depths) + 1
 
-    def hills(self, count: int) -> Array:
-        """Each point's hill, when the tree is cut at its first `count - 1` edges."""
+    def modes(self, count: int) -> Array:
+        """Each point's mode, when the tree is cut at its first `count - 1` edges."""
         ends, n = self.ends[:, count - 1 :], self.n_points
         graph = coo_matrix((np.ones(ends.shape[1]), tuple(ends)), (n, n))
         return csgraph.connected_components(graph, directed=False)[1]
 
-    def rise_between(self, first: Array, second: Array) -> float:
-        """How far the lower of two sets' summits stands above the highest pass between them."""
-        sides = np.zeros(self.n_points, np.int8)
-        sides[first], sides[second] = 1, -1
-        crossing = sides[self.ends].prod(axis=0) < 0
-        summit = min(np.quantile(self.heights[own], 0.8) for own in (first, second))
-        return float(summit - self.saddles[crossing].max(initial=-np.inf))
+    def around(self, labels: Array) -> Array:
+        """Each group's dip, at its highest pass to any other group."""
+        sizes, sides = np.bincount(labels), labels[self.ends]
+        passes = np.full(len(sizes), np.inf if len(sizes) == 1 else -np.inf)
+        np.maximum.at(passes, sides, np.where(sides != sides[::-1], self.saddles, -np.inf))
+        return np.array([*map(depth, sizes, np.bincount(labels, self.heights) / sizes - passes)])
 
 
-def along_line(places: Array, weights: Array, second: Array) -> float:
-    """The depth of the dip between two sets of rows on a line. `second` marks one of them."""
-    sides = (~second, second)
-    means = [np.average(places[own], weights=weights[own]) for own in sides]
-    width = np.sqrt(np.average((places - np.where(second, *means[::-1])) ** 2, weights=weights))
-    if width <= 1e-9 * abs(means[1] - means[0]):
-        return depth(min(weights[own].sum() for own in sides), math.inf)
-    grid = np.linspace(means[0], means[1], 33)
-    density = np.exp(-0.5 * ((grid[:, None] - places) / (0.4 * width)) ** 2) @ weights + 1e-300
-    peaks = np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1]
-    saddle = int((density / np.minimum(*peaks)).argmin())
-    each = zip(sides, peaks, strict=True)
-    return min(
-        depth(weights[own].sum(), np.log(top[saddle] / density[saddle])) for own, top in each
-    )
+def deepest(counts: Array, widths: tuple[int, ...]) -> Array:
+    """Each histogram's deepest valley: a window's count against the fullest ones on both sides.
+
+    It is roughly a z-score, at the best of these widths in bins.
+    """
+    below, found = np.pad(counts.cumsum(axis=1), [(0, 0), (1, 0)]), np.zeros(len(counts))
+    for width in widths:
+        roots = np.sqrt(below[:, width:] - below[:, :-width] + 0.375)
+        left, right = (np.maximum.accumulate(own, axis=1) for own in (roots, roots[:, ::-1]))
+        valleys = (np.minimum(left, right[:, ::-1]) - roots).max(axis=1) * math.sqrt(2)
+        # Narrow windows are many, so chance finds a deeper valley among them.
+        found = np.maximum(found, valleys - 0.3 * math.log(widths[-1] / width))
+    return found

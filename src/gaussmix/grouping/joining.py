@@ -46,7 +46,7 @@ def by_dip(
     }
     ends = np.array(sorted(pair for pair in pairs if pair[0] != pair[1]), np.intp).reshape(-1, 2)
     saddles = [log_density(_ridgeline(means[pair], covariances[pair])).min() for pair in ends]
-    # A hill's height is that of its rows, which lie somewhat below the peaks.
+    # A mode's height is that of its rows, which lie somewhat below the peaks.
     return Dips.of(log_density(means) - _BELOW_PEAK, sizes, ends.T, np.array(saddles))
 
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 from scipy.sparse import coo_matrix, csgraph
-from scipy.spatial import KDTree
+from sklearn.metrics import pairwise_distances_argmin_min
+from sklearn.neighbors import NearestNeighbors
 
 from gaussmix.checks import Array
 from gaussmix.data.block import Block
@@ -17,7 +18,7 @@ from gaussmix.model.parts.gaussian import Gaussian, gaussian_mixture
 
 CLEAR_DIP, FAINT_DIP = 2.0, 0.6
 _SHARE_OF_DEEPEST = 0.35
-_MAPPED_DIP = 2.2  # its depth, times its hill's size over the mean size
+_MAPPED_DIP = 2.2  # its depth, times its mode's size over the mean size
 _NEIGHBOURS = 10
 _ROWS_EACH = 0.5, 1.2  # the range of a component's rows, in roots of all the rows
 _MIXTURES = 16  # that are averaged in up to three columns; more columns cost more, and get half
@@ -29,7 +30,8 @@ _WIDER, _ROUNDER = 1.3, 0.025
 def neighbour_graph(points: Array) -> Array:
     """The ends (2, edges) of a connected graph: near neighbours, and the shortest bridges."""
     n, count = len(points), min(_NEIGHBOURS, len(points) - 1)
-    near = KDTree(points).query(points, range(1, count + 2))[1]
+    search = NearestNeighbors(algorithm="kd_tree" if points.shape[1] < 6 else "brute")
+    near = search.fit(points).kneighbors(points, count + 1, return_distance=False)
     ends = np.array([np.arange(n).repeat(count + 1), near.ravel()])
     while True:
         graph = coo_matrix((np.ones(ends.shape[1]), tuple(ends)), (n, n))
@@ -38,8 +40,7 @@ def neighbour_graph(points: Array) -> Array:
             break
         for c in np.argsort(np.bincount(piece))[:-1]:
             own, others = np.flatnonzero(piece == c), np.flatnonzero(piece != c)
-            tree = KDTree(points[others], balanced_tree=False, compact_nodes=False)
-            lengths, nearest = tree.query(points[own])
+            nearest, lengths = pairwise_distances_argmin_min(points[own], points[others])
             ends = np.c_[ends, [own[lengths.argmin()], others[nearest[lengths.argmin()]]]]
     pairs = np.unique(ends.min(axis=0) * n + ends.max(axis=0))
     return np.array(np.divmod(pairs[pairs // n != pairs % n], n))
@@ -54,35 +55,31 @@ def _log_density(block: Block, floor: Array, labels: Array, at: Array) -> Array:
     return gaussian_mixture(weights, own.means, covariances).log_density(Block(at))
 
 
-def find_dips(
-    points: Array, weights: Array, seed: int, workers: int, mapped: bool = False, unseen: int = 0
-) -> tuple[Dips, int]:
-    """For complete rows in comparable units. Also returns how many hills the clear dips part.
-
-    The table has so many `unseen` columns besides.
-    """
-    n, ends = len(points), neighbour_graph(points)
-    block, view = by_columns(Block(points, weights)), View(points, weights)
+def find_dips(points: Array, seed: int, workers: int, mapped: bool) -> tuple[Dips, int]:
+    """For complete rows in comparable units. Also returns how many modes the clear dips part."""
+    (n, d), ends, weights = points.shape, neighbour_graph(points), np.ones(len(points))
+    block, view = by_columns(Block(points)), View(points, weights)
     at, floor = np.vstack([points, points[ends].mean(axis=0)]), find_floor(block).variances
 
-    rows_each = np.geomspace(*_ROWS_EACH, _MIXTURES // (1 + (points.shape[1] > 3)))
+    rows_each = np.geomspace(*_ROWS_EACH, _MIXTURES // (1 + (d > 3)))
 
     def estimate(turn: int) -> Array:
-        k = int(np.clip(np.sqrt(weights.sum()) / rows_each[turn], 1, min(n, 160)))
+        # On a line, any chance gap breaks the ridge, so the components must be larger.
+        k = int(np.clip(n ** (1 / 3 if d == 1 else 1 / 2) / rows_each[turn], 1, min(n, 160)))
         labels = view.kmeans(k, np.random.default_rng([seed, turn]), 5, trials=2)
         return _log_density(block, floor, np.unique(labels, return_inverse=True)[1], at)
 
     logs = np.logaddexp.reduce(threads.run(estimate, range(len(rows_each)), workers))
     # An edge is as high as its ends and its middle.
     dips = Dips.of(logs[:n], weights, ends, np.minimum(logs[ends].min(axis=0), logs[n:]))
-    return _by_size(dips, weights.sum()) if mapped else _by_width(dips, points, unseen)
+    return _by_size(dips) if mapped else _by_width(dips, points)
 
 
-def _by_width(dips: Dips, points: Array, unseen: int) -> tuple[Dips, int]:
-    """Clear dips come first. Among them and among the rest, a wide gap by a large hill leads."""
-    # Chance makes deeper dips in more columns, and a dip in a few of many must not overrule the
-    # rest lightly. A thin curve has small breaks, which do not count beside far deeper dips.
-    least = CLEAR_DIP * (1 + 0.1 * np.clip(points.shape[1] + unseen - 3, 0, 7))
+def _by_width(dips: Dips, points: Array) -> tuple[Dips, int]:
+    """Clear dips come first. Among them and among the rest, a wide gap by a large mode leads."""
+    # Chance makes deeper dips in more columns. A thin curve has small breaks, which do not count
+    # beside far deeper dips.
+    least = CLEAR_DIP * (1 + 0.1 * np.clip(points.shape[1] - 3, 0, 7))
     clear = dips.depths > max(least, _SHARE_OF_DEEPEST * dips.depths[0])
     widths = np.linalg.norm(np.subtract(*points[dips.ends]), axis=1)
     merits = dips.depths * np.sqrt(widths * np.sqrt(dips.sizes))
@@ -90,9 +87,11 @@ def _by_width(dips: Dips, points: Array, unseen: int) -> tuple[Dips, int]:
     return dips.reordered(order), 1 + int(clear.sum())
 
 
-def _by_size(dips: Dips, rows: float) -> tuple[Dips, int]:
+def _by_size(dips: Dips) -> tuple[Dips, int]:
     """A map's gaps have no true width, and it sets small variants of a group apart."""
     dips = dips.reordered(np.lexsort((-dips.depths * dips.sizes, dips.depths < CLEAR_DIP)))
     counts = np.arange(2, dips.n_points + 1)
-    clear = (dips.depths > CLEAR_DIP) & (dips.depths * dips.sizes * counts / rows > _MAPPED_DIP)
+    clear = (dips.depths > CLEAR_DIP) & (
+        dips.depths * dips.sizes * counts / counts[-1] > _MAPPED_DIP
+    )
     return dips, int(counts[clear].max(initial=1))

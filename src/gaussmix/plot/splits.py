@@ -24,9 +24,9 @@ def draw_tree(ax: Axes, model: Any) -> list[Any]:
     """Returns the lines for a key."""
     splits, count, n = model.tree_.splits, model.n_clusters_, model.tree_.n_leaves
     places, few = _places([split.parent for split in splits]), n <= _LABELLED
-    clusters = dict(zip(model.leaves_.tolist(), model.clusters_.tolist(), strict=True))
-    shares = np.bincount(model.leaves_, model.mixture_.weights_)
-    shares = np.bincount(model.tree_.groups(count), shares)
+    groups = model.tree_.groups(count)
+    clusters = model.clusters_[np.unique(groups[model.leaves_], return_index=True)[1]][groups]
+    shares, clusters = model.weights_[clusters], clusters.tolist()
     style.plain(ax)
     ax.axvspan(count + 0.5, n + 1, color=style.PALE, alpha=0.45, lw=0)
     for leaf in range(n):

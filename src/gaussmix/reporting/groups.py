@@ -30,11 +30,11 @@ def _support(model: Any) -> str:
 def choice(model: Any, best: int | None) -> Choice:
     """`best` is BIC's number of components."""
     k, found, others = model.n_clusters_, model.tree_.count, model.defensible_
-    paragraphs = ["The rows were split in two, again and again, and each split was tested."]
+    paragraphs = ["Many ways to group the rows were scored, and a single group was one of them."]
     if found == 1:
         paragraphs[0] += (
-            " None held: the rows thin out nowhere, and models of several kinds either see one "
-            "group or disagree on where to cut it. The data has no clear groups."
+            " It scored best: no gap stands out from chance, and models of several kinds either "
+            "see one group or disagree on where to cut it. The data has no clear groups."
         )
     elif k == found:
         paragraphs[0] += f" {_support(model)}"

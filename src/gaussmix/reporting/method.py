@@ -176,6 +176,11 @@ def facts(scene: Scene) -> list[tuple[str, str]]:
         typical = f" Typical values come from a sample of {count(len(scene.sample))}."
         text = f"Counts are of all rows. The dots are a sample of {count(len(scene.drawn))}."
         found.append(("Sampling", text + typical * scene.sampled))
+    unused = getattr(scene.model, "unused_columns_", {})
+    for reason in dict.fromkeys(unused.values()):
+        names = [quoted(name) for name in unused if unused[name] == reason]
+        named = listing([*names[:10], *[f"{len(names) - 10} more"] * (len(names) > 10)])
+        found.append(("No part in finding the groups", f"{named}: {reason}."))
     pieces = "Each cluster is described by a few simple pieces, which give each row's chances."
     found.append(("Model", pieces if scene.has_tree else f"{_family(scene)} {_shape(scene)}"))
     return found

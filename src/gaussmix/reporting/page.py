@@ -17,7 +17,7 @@ from gaussmix.plot.colours import colour
 from gaussmix.plot.dots import present
 from gaussmix.plot.scene import Scene
 from gaussmix.reporting import checks, columns, groups, method, pictures, portraits, rows, words
-from gaussmix.selection import of_panel
+from gaussmix.selection import of_ensemble
 from gaussmix.storage.atomic import replacing
 
 _MOST_OTHERS = 24
@@ -129,7 +129,7 @@ def report(
     if findings is None:
         findings = gaussmix.diagnose(model, scene.input(), sample_weight=sample_weight)
     ranges = portraits.Ranges(scene)
-    selection = of_panel(model) if scene.has_tree else selection
+    selection = of_ensemble(model) if scene.has_tree else selection
     left_out = left_out or scene.mixture.schema_.left_out
     if others is None and isinstance(X, pd.DataFrame) and hasattr(model, "feature_names_in_"):
         others = X.loc[:, ~X.columns.isin(scene.mixture.schema_.sources)].reset_index(drop=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gaussmix.checks import Array
+from gaussmix.grouping.choice import STEADY
 from gaussmix.plot import style
 from gaussmix.plot.dots import present
 from gaussmix.plot.scene import Scene
@@ -105,13 +106,27 @@ def _clarity(scene: Scene, findings: set[str]) -> str:
     return f"The clusters overlap heavily, so take them as tendencies: only {placed}."
 
 
+def stabilities(scene: Scene) -> Array:
+    """Each cluster's, or NaN if the model does not know it."""
+    return getattr(scene.model, "stability_", np.full(scene.n_clusters, np.nan))
+
+
+def _steadiness(scene: Scene) -> list[str]:
+    if np.isnan(each := stabilities(scene)).any():
+        return []
+    low, high = percent(each.min()), percent(each.max())
+    span = low if low == high else f"{low} to {high}"
+    least = f" Cluster {each.argmin()} is the least stable." if each.min() < STEADY else ""
+    return [f"When the rows are resampled, {span} of each cluster stays together.{least}"]
+
+
 def overview(scene: Scene, findings: set[str]) -> Overview:
     """`findings` are the kinds that the checks found, which the overview must not contradict."""
     n, k, points = len(scene.rows), len(scene.clusters), []
     rows = f"The {count(n)} rows fall" if n > 1 else "The one row falls"
     headline = f"{rows} into {count(k, 'cluster')}."
     if k > 1:
-        points.append(_clarity(scene, findings))
+        points += [*_steadiness(scene), _clarity(scene, findings)]
         contrast = scene.contrast
         best = contrast.importance[contrast.ranked[0]]
         strong = scene.layout.sources[contrast.importance >= best / 2]
@@ -120,6 +135,8 @@ def overview(scene: Scene, findings: set[str]) -> Overview:
     elif scene.has_tree and not scene.model.has_groups_:
         headline = f"The {count(n, 'row')} show no clear groups."
         points.append("They vary, but smoothly, with no separate kinds of row.")
+        if steadiest := scene.model.steadiest_:
+            points.append(f"If you need segments all the same, {steadiest} would be the steadiest.")
     elif scene.n_clusters == 1:
         points.append("The model treats them as one group, with no separate kinds of row.")
     if noise := int(np.count_nonzero(scene.labels < 0)):
@@ -128,6 +145,9 @@ def overview(scene: Scene, findings: set[str]) -> Overview:
         if k > 1 or not scene.has_tree:
             headline = f"Of {count(n, 'row')}, {count(n - noise)} fall into {count(k, 'cluster')}."
         points.append(f"{count(noise, 'row')} ({share}) {lie} far from every cluster.")
+    if k > 1 and not np.isnan(least := stabilities(scene).min()):
+        steady = "all of them stable" if least >= STEADY else "not all of them stable"
+        headline = f"{headline.removesuffix('.')}, {steady}."
     if not scene.weighted and (fitted := getattr(scene.mixture, "n_rows_", n)) != n:
         points.append(
             f"The model was fitted to {count(fitted, 'row')}; this page is about {count(n)}."
@@ -150,6 +170,7 @@ class Portrait:
     rows: int
     share: float
     traits: list[Trait]
+    stability: float | None
 
 
 def _level_trait(scene: Scene, label: int, j: int) -> Trait:
@@ -192,7 +213,9 @@ def portraits(scene: Scene, ranges: Ranges) -> list[Portrait]:
         traits = [_trait(scene, ranges, label, j, marked[j]) for j in chosen]
         traits.sort(key=lambda trait: trait.word == "mid-range")  # extremes say more
         share = scene.sizes[label + 1] / scene.sizes.sum()
-        found.append(Portrait(label, int(rows[label + 1]), share, traits))
+        stability = stabilities(scene)[label] if label >= 0 else np.nan
+        known = None if np.isnan(stability) else stability
+        found.append(Portrait(label, int(rows[label + 1]), share, traits, known))
     return found
 
 

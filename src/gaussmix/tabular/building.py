@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.checks import check_number
+from gaussmix.checks import Array, check_number
+from gaussmix.data.block import Block
 from gaussmix.data.schema import Schema
 from gaussmix.fitting.dataset import Dataset
 from gaussmix.fitting.result import Result
@@ -22,7 +23,7 @@ from gaussmix.model.parts.structures import check_size, structure
 from gaussmix.model.transforms.by_kind import ByKind
 from gaussmix.model.transforms.projection import Projection
 from gaussmix.tabular.inputs import Inputs
-from gaussmix.tabular.powers import choose_powers
+from gaussmix.tabular.powers import best_powers, choose_powers, ladder
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,18 @@ class Builder:
         unlabelled = replace(data, labelled=False)
         unlabelled.sample = replace(data.sample, block=replace(data.sample.block, offsets=None))
         return Builder(choose_powers(schema, logged, unlabelled, counts, pilot), smoothing)
+
+    @staticmethod
+    def for_groups(
+        schema: Schema, block: Block, resp: Array, logged: Collection[str], smoothing: float
+    ) -> "Builder":
+        """With the scales that suit rows whose groups are known."""
+        scale = ByKind(
+            schema, tuple(ladder(schema.columns[j], logged)[0] for j in schema.continuous)
+        )
+        for _ in range(2):
+            scale = ByKind(schema, best_powers(scale, logged, block, resp))
+        return Builder(scale, smoothing)
 
     @staticmethod
     def on_axes(projection: Projection, smoothing: float = 1.0) -> "Builder":

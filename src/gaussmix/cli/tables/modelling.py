@@ -16,7 +16,7 @@ from gaussmix.cli.tables.table_files import OpenTable
 from gaussmix.data.schema import Schema
 from gaussmix.limits import TABLE_COMPONENTS
 from gaussmix.model.parts.structures import CODES, NAMES, UNIT_FREE
-from gaussmix.selection import of_panel
+from gaussmix.selection import of_ensemble
 
 _BAYESIAN_COMPONENTS = 20
 # The flag behind each option that only some estimators take.
@@ -162,7 +162,9 @@ class Plan:
         if self.finds_groups:
             asked: list[Any] = self.counts or ["auto"]
             self.estimator.set_params(n_clusters=asked if len(asked) > 1 else asked[0])
-            return self.estimator.fit(X, sample_weight=weights, **extra), of_panel(self.estimator)
+            return self.estimator.fit(X, sample_weight=weights, **extra), of_ensemble(
+                self.estimator
+            )
         if labels is not None:
             least = int(labels.max()) + 1
             usual = max(least, _BAYESIAN_COMPONENTS) if self.flag == "--bayesian" else least

@@ -14,6 +14,7 @@ from gaussmix.cli.tables.mixtures import cluster_names
 from gaussmix.estimates import as_texts
 from gaussmix.estimators.joined import mixture_of
 from gaussmix.fitting.agreement import rand_index
+from gaussmix.io.tables.table import listed
 from gaussmix.model.parts.structures import NAMES
 from gaussmix.profiles import Profile
 
@@ -72,6 +73,8 @@ def about_model(model: Any, selection: Any, findings: Sequence[Any]) -> dict[str
     if hasattr(model, "tree_"):
         splits = model.splits_.reset_index().to_dict("records")
         found = {"found": model.tree_.count, "defensible": model.defensible_, "splits": splits}
+        found |= {"stability": model.stability_, "steadiest": model.steadiest_}
+        found |= {"unused_columns": model.unused_columns_}
         summary |= {"model": type(model).__name__, "n_clusters": model.n_clusters_, "groups": found}
     elif hasattr(model, "n_latent"):
         summary |= {"model": type(model).__name__, "title": "Variational autoencoder"}
@@ -117,6 +120,8 @@ def _say_clusters(summary: dict[str, Any]) -> None:
         lines.append(["class", *summary["cluster_names"]])
     lines.append(["weight", *(f"{weight:.3f}" for weight in [*summary["weights"], *noise])])
     lines.append(["rows", *(f"{size:,}" for size in summary["sizes"])])
+    if "groups" in summary and summary["n_clusters"] > 1:
+        lines.append(["stability", *(f"{own:.0%}" for own in summary["groups"]["stability"])])
     if "dof" in summary and "merged" not in summary:
         lines.append(["dof", *(f"{dof:.3g}" for dof in summary["dof"])])
     telling = cluster_table.telling(summary.get("profiles", []), _MOST_COLUMNS)
@@ -190,11 +195,18 @@ def _say_tables(tables: dict[str, list[dict[str, Any]]]) -> None:
 
 
 def _say_groups(groups: dict[str, Any], k: int) -> None:
+    if k > 1:
+        say("  Stability is how much of a cluster stays together when the rows are resampled.")
     say()
+    for reason in dict.fromkeys((unused := groups["unused_columns"]).values()):
+        names = [name for name in unused if unused[name] == reason]
+        say(f"No part in finding the groups ({reason}): {listed(names)}")
     if groups["found"] == 1:
-        say("The data has no clear groups: none of these splits holds up.")
-    else:
-        say("Each number of clusters, with the support for its last split:")
+        say("The data has no clear groups.")
+        if (steadiest := groups["steadiest"]) and steadiest != k:
+            say(f"If you need segments all the same, -k {steadiest} gives the steadiest.")
+        return
+    say("Each number of clusters, with the support for its last split:")
     lines = [
         [
             f"{s['n_clusters']}{' *' * (s['n_clusters'] == k)}",

@@ -1,0 +1,90 @@
+"""The partitions to choose from: the mixtures', their consensus, the ridges', and joins of those."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+from scipy.sparse import coo_matrix, csgraph
+
+from gaussmix.checks import Array
+from gaussmix.fitting.view import View, one_hot
+from gaussmix.grouping.boundaries import Boundaries, boundaries, whitened
+from gaussmix.grouping.evidence import Evidence
+
+_COMPARED_ROWS = 2000
+_CUTS, _JOINED = 7, (8, 13)  # that are made in a row; the sizes from which groups are joined
+_FAINT = 0.3  # a dip's depth
+
+
+def numbered(labels: Array) -> Array:
+    """The same groups, numbered from 0 with none empty."""
+    return (np.cumsum(np.bincount(labels) > 0) - 1)[labels]
+
+
+def coarser(labels: Array, between: Boundaries) -> Iterator[Array]:
+    """From two groups up to all of them, parted at the strongest boundaries first."""
+    k = labels.max() + 1
+    for ends in (between.ends[:, count:] for count in range(1, k)):
+        links = coo_matrix((np.ones(ends.shape[1]), tuple(ends)), (k, k))
+        yield csgraph.connected_components(links, directed=False)[1][labels]
+
+
+def of_ridges(evidence: Evidence, wanted: int) -> Iterator[Array]:
+    if dips := evidence.dips:
+        near = range(evidence.n_modes - 3, evidence.n_modes + 6)
+        counts = sorted({2, 3, 4, wanted, *near, *evidence.counts})
+        yield from (dips.modes(k) for k in counts if 1 < k <= 1 + (dips.depths > _FAINT).sum())
+
+
+def of_consensus(evidence: Evidence, wanted: int, seed: int) -> Iterator[Array]:
+    """k-means on the rows' profiles, and the modes cut in two again and again."""
+    n, rng = len(evidence.points), np.random.default_rng(seed)
+    view = View(evidence.profiles, np.ones(n))
+    for k in evidence.counts[1:]:
+        tries = (view.thorough(k, rng, k // 5, 15) for _ in range(3))
+        yield numbered(min(tries, key=lambda found: found.cost).labels)
+    for count in {1, evidence.n_modes}:
+        start = evidence.dips.modes(count) if evidence.dips else np.zeros(n, np.intp)
+        cuts = islice(evidence.finer(start, seed), max(_CUTS, wanted - count))
+        yield from (own for i, own in enumerate(cuts, 1) if i <= _CUTS or count + i == wanted)
+
+
+def between_sizes(evidence: Evidence, seed: int) -> Iterator[Array]:
+    """For the counts that the ensemble skips: joins of its mixtures, and k-means if many."""
+    points, last = evidence.points, len(evidence.families) - 1
+    for family, _, resp in evidence.members:
+        if resp.shape[1] in _JOINED and family in (1, last):
+            labels = numbered(resp.argmax(axis=1))
+            joins = coarser(labels, boundaries(points, labels))
+            yield from islice(joins, (_JOINED[0] - 1) * (resp.shape[1] > _JOINED[0]), None)
+    if _JOINED[1] < evidence.most:
+        labels = numbered(evidence.members[-1].resp.argmax(axis=1))
+        view = View(whitened(points.weighted, labels), np.ones(len(points)))
+        for k in range(max(evidence.n_modes, _JOINED[1]), evidence.most):
+            yield numbered(view.thorough(k, np.random.default_rng(seed), k // 5, 10).labels)
+
+
+class Overlaps:
+    """How many rows each group of some partitions shares with each other group."""
+
+    def __init__(self, partitions: list[Array]) -> None:
+        self.counts = np.array([labels.max() + 1 for labels in partitions])
+        self.firsts = np.cumsum([0, *self.counts[:-1]])
+        self.owners = np.arange(len(partitions)).repeat(self.counts)
+        each = zip(partitions, self.counts, strict=True)
+        marks = np.hstack([one_hot(own[:_COMPARED_ROWS], k) for own, k in each], dtype=np.float32)
+        self.shared, n = marks.T @ marks, len(marks)
+        self.sizes = self.shared.diagonal().clip(1)
+        pairs = np.add.reduceat(self.shared * (self.shared - 1), self.firsts, axis=1, dtype=float)
+        pairs = np.add.reduceat(pairs, self.firsts)
+        chance = np.outer(own := pairs.diagonal(), own) / max(n * (n - 1), 1)
+        room = (own[:, None] + own) / 2 - chance
+        # The adjusted Rand index of each pair of partitions.
+        self.rand = np.where(room > 0, (pairs - chance) / room.clip(1e-9), 1.0)
+        # For each group, its best Jaccard index with a group of each partition.
+        jaccard = self.shared / (self.sizes[:, None] + self.sizes - self.shared)
+        self.matches = np.maximum.reduceat(jaccard, self.firsts, axis=1)
+        self.worst = np.minimum(worst := np.minimum.reduceat(self.matches, self.firsts), worst.T)
+
+    def groups(self, partition: int) -> slice:
+        return slice(self.firsts[partition], self.firsts[partition] + self.counts[partition])

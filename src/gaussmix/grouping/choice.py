@@ -1,0 +1,50 @@
+"""The groups that the score chooses, and how far to trust them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gaussmix.checks import Array
+from gaussmix.grouping import score
+from gaussmix.grouping.measures import Field
+from gaussmix.grouping.tree import Tree, grow
+
+STEADY = 0.75  # the stability from which a cluster can be relied on (Hennig 2007)
+_DEFENSIBLE = 0.25  # of the odds of the chosen count
+# With odds this flat, a group's mean match among the candidates is about that in fresh fits to
+# resampled rows, at a fraction of their cost. benchmarks/stability.py compares the two.
+_AS_RESAMPLED = 0.3
+_SEGMENTS = 6  # that are suggested at most
+
+
+class Choice(NamedTuple):
+    tree: Tree
+    count: int
+    leaves: Array  # of the rows
+    stability: Array  # of the groups
+
+
+def choose(field: Field, wanted: int | None, seed: int) -> Choice:
+    """With this many groups, or with as many as there are."""
+    table, scores = field.table, score.scores(field.table)
+    counts, likeness = table.k.to_numpy(), field.likeness
+
+    def best(among: Array) -> int:
+        own = np.flatnonzero(among)
+        return own[score.safest(scores[own], likeness[np.ix_(own, own)])]
+
+    among = counts == wanted if wanted else counts > 0
+    if not among.any():
+        raise ValueError(f"n_clusters={wanted} is more than the rows can be split into.")
+    found, chosen = int(counts[best(counts > 0)]), best(among)
+    odds = np.bincount(counts, score.odds(scores))
+    others = tuple(int(k) for k in np.flatnonzero(odds >= _DEFENSIBLE * odds[found]) if k != found)
+    few = [best(counts == k) for k in range(2, _SEGMENTS + 1) if found == 1 and k in counts]
+    steadiest = int(counts[table.repeats[few].idxmax()]) if few else None
+    labels, overlaps = field.partitions[place := table.place[chosen]], field.overlaps
+    matches = overlaps.matches[overlaps.groups(place), table.place[among]]
+    stability = matches @ score.odds(scores[among], _AS_RESAMPLED)
+    splits, leaves = grow(field, labels, seed)
+    tree = Tree(splits, found, others, steadiest)
+    firsts = np.unique(tree.groups(counts[chosen])[leaves], return_index=True)[1]
+    return Choice(tree, int(counts[chosen]), leaves, stability[labels[firsts]].clip(max=1))

@@ -1,0 +1,121 @@
+"""What is measured of each candidate partition. `score` makes its terms of these."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy.special import entr
+
+from gaussmix.checks import Array
+from gaussmix.fitting.em import Stop
+from gaussmix.fitting.quick import quick_fit
+from gaussmix.fitting.view import one_hot
+from gaussmix.grouping import candidates
+from gaussmix.grouping.boundaries import Boundaries, boundaries
+from gaussmix.grouping.candidates import Overlaps, numbered
+from gaussmix.grouping.ensemble import AXES, Family
+from gaussmix.grouping.evidence import Evidence
+from gaussmix.grouping.points import principal
+from gaussmix.kernels import threads
+
+_ALIKE, _OF_ONE_SIZE = 0.96, 6  # a Jaccard index above which one will do; candidates that are kept
+_FITTED_ROWS, _ONE_STEP = 1500, Stop(1, 0.0, plain=True)
+
+
+def _likelihoods(family: Family, labels: Array) -> tuple[float, float, float]:
+    """Half the BIC and the ICL of the partition's mixture, and its least sure group's doubt."""
+    k, labels = labels.max() + 1, labels[:_FITTED_ROWS]
+    if not (fit := quick_fit(family.model(k), family.block, [one_hot(labels, k)], _ONE_STEP)):
+        return 1e9, 1e9, 1.0
+    own = fit.model.responsibilities(fit.end.params, family.block)[np.arange(len(labels)), labels]
+    doubts = np.bincount(labels, 1 - own) / np.bincount(labels).clip(1)
+    return fit.bic / 2, fit.bic / 2 - np.log(own.clip(1e-3)).sum(), doubts.max()
+
+
+class Field:
+    """The candidates that are worth measuring, in a table whose index is their place."""
+
+    def __init__(self, evidence: Evidence, wanted: int, seed: int, workers: int) -> None:
+        self.evidence, points = evidence, evidence.points
+        members = [member for member in evidence.members if member.resp.shape[1] > 1]
+        ridges = [np.zeros(len(points), np.intp), *candidates.of_ridges(evidence, wanted)]
+        voters = [numbered(member.resp.argmax(axis=1)) for member in members]
+        self.partitions = [*ridges, *voters, *candidates.of_consensus(evidence, wanted, seed)]
+        self.partitions += candidates.between_sizes(evidence, seed)
+        self.overlaps = overlaps = Overlaps(self.partitions)
+        counts, rand, self.voters = (
+            overlaps.counts,
+            overlaps.rand,
+            len(ridges) + np.arange(len(voters)),
+        )
+        self.families = np.array([member.family for member in members], np.intp)
+        best = [any(member is own for own in evidence.favourites) for member in members]
+        votes = rand[:, self.voters]
+        self.table = table = pd.DataFrame({"k": counts, "agreement": self.vote(votes)})
+        table["favour"] = self.vote(votes * best)
+        table["repeats"] = self.vote(votes * (counts[:, None] == counts[self.voters]))
+        table["of_classes"] = (votes * (self.families == 0)).max(axis=1, initial=0)
+        table["modes"] = rand[np.argmax(counts[: len(ridges)] == evidence.n_modes)]
+
+        kept = [*range(len(ridges))]
+        for i in table.sort_values("agreement", ascending=False, kind="stable").index:
+            rivals = [j for j in kept if counts[j] == counts[i]]
+            room = len(rivals) < _OF_ONE_SIZE or i in self.voters[best]
+            kept += [i] * bool(room and overlaps.worst[i, rivals].max(initial=0) < _ALIKE)
+        self.table = table.loc[kept].reset_index(names="place")
+        self._measure(workers)
+
+    @property
+    def likeness(self) -> Array:
+        """Of each pair of candidates: by their rows, and by the group that differs most."""
+        pairs = np.ix_(self.table.place, self.table.place)
+        return 0.75 * self.overlaps.rand[pairs] + 0.25 * self.overlaps.worst[pairs]
+
+    def vote(self, rand: Array) -> Array:
+        """The families' mean of their best Rand indices, of which the last axis has the voters'."""
+        each = range(len(self.evidence.families))
+        return np.mean([rand[..., self.families == f].max(axis=-1, initial=0) for f in each], 0)
+
+    def _measure(self, workers: int) -> None:
+        evidence, points, table = self.evidence, self.evidence.points, self.table
+        labels, some = [self.partitions[i] for i in table.place], slice(_FITTED_ROWS)
+        spaces = points.scales if points.numeric else [principal(points.weighted, 8)]
+        first = evidence.families[0]
+        families = [Family(first.code, first.numbers[some], points.levels[some], points.ordered)]
+        families += [Family(c, principal(x, AXES)[some]) for x in spaces for c in ("EEE", "VVV")]
+        fits = threads.run(lambda f: [*map(partial(_likelihoods, f), labels)], families, workers)
+        bic, icl, doubt = np.transpose(fits)
+        for name, own in ("bic", bic), ("icl", icl):  # behind the best, on the kinder scale
+            own = own[:, 1:].reshape(len(own), -1, 2).min(axis=2)
+            table[name] = (own - own.min(axis=0)).min(axis=1)
+        table["tiles"] = table.k[bic[:, -2:].min(axis=1).argmin()] / table.k
+        table["classes"] = bic[:, 0] - bic[:, 0].min()
+        table["doubt"] = doubt[:, 1:].min(axis=1)
+        table["entropy"] = [entr(np.bincount(own) / len(own)).sum() for own in labels]
+        between = threads.run(partial(boundaries, points), labels, workers)
+        table["dip"] = [min(own.dips, default=0.0) for own in between]
+        table["gap"] = [min(own.gaps, default=0.0) for own in between]
+        table["hidden"] = self._hidden(between)
+        dips = evidence.dips
+        apart = [dips.around(own) if dips else np.zeros(1) for own in labels]
+        table["saddles"] = [own.clip(0, 5).mean() for own in apart]
+        table["continuous"], table["discrete"] = points.even.shape[1], points.levels.shape[1]
+        table["mapped"] = points.mapped
+
+    def _hidden(self, between: list[Boundaries]) -> Array:
+        """The deepest boundary of another candidate that lies inside one of each one's groups.
+
+        It counts as far as mixtures of about that size draw it too.
+        """
+        overlaps, ends, depths = self.overlaps, [], []
+        sizes = overlaps.counts[overlaps.owners] * np.isin(overlaps.owners, self.voters)
+        for place, k, own in zip(self.table.place, self.table.k, between, strict=True):
+            near = (sizes >= min(k, sizes.max())) & (sizes <= 1.5 * k + 2)
+            shares = overlaps.shared[overlaps.groups(place), near]
+            shares = shares / (np.linalg.norm(shares, axis=1, keepdims=True) + 1e-9)
+            depths.append(own.dips.clip(0, 4) * (1 - shares[own.ends].prod(axis=0).sum(axis=1)))
+            ends.append(overlaps.firsts[place] + own.ends)
+        at = np.hstack(ends)
+        inside = (overlaps.shared[:, at] > 0.8 * overlaps.sizes[at]).all(axis=1)
+        deepest = (inside * np.hstack(depths)).max(axis=1, initial=0)
+        return np.maximum.reduceat(deepest, overlaps.firsts)[self.table.place]

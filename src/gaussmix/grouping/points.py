@@ -1,0 +1,191 @@
+"""`Points`: the rows as groups are looked for in them. docs/groups.md lists the steps."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import pinvh
+
+from gaussmix.checks import Array
+from gaussmix.columns.kinds import full_turn
+from gaussmix.data.schema import Schema
+from gaussmix.grouping import relevance, scales
+from gaussmix.grouping.scales import standard
+
+_LEVELS = 11  # that a discrete column has at most. A category's rarer ones are pooled.
+_FEW_COLUMNS = 3  # among so few measurements, a useless one does no harm
+_DONORS = 400
+
+
+def principal(points: Array, most: int) -> Array:
+    if points.shape[1] <= most:
+        return points
+    points = points - points.mean(axis=0)
+    axes = np.linalg.eigh(points.T @ points)[1][:, : -most - 1 : -1]
+    return points @ (axes * np.where(axes.sum(axis=0) < 0, -1, 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """The rows are in a random order. Only `levels` has blanks."""
+
+    plain: Array  # the continuous columns, standardised
+    even: Array  # the same on their least skewed scales; for a wide table, places on a map
+    levels: Array  # the discrete columns, numbered from 0
+    ordered: Array  # which of those are ratings or counts
+    marks: Array  # those as coordinates, a little blurred
+    owners: Array  # the discrete column of each of the marks
+    weights: Array  # in a distance: of each even column, and then of each of the marks
+    unused: dict[str, str] = field(default_factory=dict)  # why a column takes no part
+    mapped: bool = False
+
+    def __len__(self) -> int:
+        return len(self.marks)
+
+    @property
+    def numeric(self) -> bool:
+        return self.even.shape[1] > self.levels.shape[1]
+
+    @cached_property
+    def scales(self) -> list[Array]:
+        """Those on which a gap is real. A map makes gaps of its own."""
+        same = self.mapped or np.allclose(self.plain, self.even)
+        return [self.plain] if same else [self.plain, self.even]
+
+    @cached_property
+    def weighted(self) -> Array:
+        """All the coordinates, with more room for the columns that tell more."""
+        return principal(np.hstack([self.even, self.marks]) * self.weights, 20)
+
+
+def _ranks(values: Array, ordered: bool) -> Array:
+    """Levels from 0: in order, or else from the commonest, with the rarest pooled."""
+    _, places, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    sizes[places[np.isnan(values)]] = 0
+    ranks = places if ordered else np.argsort(np.argsort(-sizes, kind="stable"))[places]
+    return np.where(np.isnan(values), np.nan, np.minimum(ranks, _LEVELS))
+
+
+def _side_by_side(columns: list[Array], n: int) -> Array:
+    return np.column_stack([np.empty((n, 0)), *columns])
+
+
+def _without_repeats(
+    cells: dict[int, Array], distinct: dict[int, int], nominal: set[int], n: int
+) -> dict[int, str]:
+    """The columns that only repeat others, with the reasons. Dummies are merged, in place."""
+    gone, flags = {}, [j for j in cells if distinct[j] == 2]
+    for own in relevance.dummies(_side_by_side([cells[j] for j in flags], n)):
+        first, *others = (flags[i] for i in own)
+        together = np.nan_to_num(np.transpose([cells[j] for j in (first, *others)]))
+        cells[first] = np.unique(together, axis=0, return_inverse=True)[1].astype(float)
+        distinct[first] = len(own) + 1
+        nominal.add(first)
+        gone |= dict.fromkeys(others, "")
+    few = [j for j in cells if j not in gone and distinct[j] <= n / 10]
+    few = [j for j in few if j in nominal or distinct[j] <= _LEVELS]
+    if few := sorted(few, key=lambda j: -distinct[j]):
+        implies = relevance.Crossed(_side_by_side([cells[j] for j in few], n)).implies
+        restated = np.triu(implies, 1).any(axis=0)
+        gone |= {j: "restating another column" for j, own in zip(few, restated, strict=True) if own}
+    numbers = [j for j in cells if j not in gone and j not in nominal]
+    found = relevance.totals(_side_by_side([cells[j] for j in numbers], n))
+    return gone | {numbers[i]: "worked out from other columns" for i in found}
+
+
+def _both_scales(numbers: Array, sides: Array, others: Array, rng: np.random.Generator) -> Array:
+    """The plain and the even scale. What the other columns suggest orders the cells at a limit."""
+    guesses = scores = np.nan_to_num(standard(np.hstack([scales.normal_scores(numbers), others])))
+    if sides.any():
+        precision = pinvh(scores.T @ scores / len(scores) + 1e-3 * np.eye(scores.shape[1]))
+        left = precision.diagonal()
+        guesses = scores - scores @ precision / left + rng.normal(size=scores.shape) / left**0.5
+    both = np.empty((2, *numbers.shape))
+    for j, (values, side) in enumerate(zip(numbers.T, sides.T, strict=True)):
+        both[0, :, j] = own = scales.closed_up(scales.past_limits(values, side, guesses[:, j]))
+        # A logarithm would tear a heap at zero away from the small values.
+        heaped = side.any() and scales.is_skewed(values[side == 0])
+        both[1, :, j] = scales.normal_scores(own) if heaped else scales.least_skewed(own)
+    return np.array([standard(own) for own in both])
+
+
+def _marks(levels: Array, ordered: bool, rng: np.random.Generator) -> Array:
+    """A rating is spread over its steps. A category gets a mark for each level."""
+    if (top := np.nanmax(levels)) > 1 and ordered:
+        return standard(levels + rng.uniform(-0.5, 0.5, len(levels)))[:, None]
+    marks = np.where(
+        np.isnan(levels[:, None]), np.nan, levels[:, None] == np.arange(top + (top > 1))
+    )
+    marks = (marks - np.nanmean(marks, axis=0)) / np.sqrt(np.nanvar(marks, axis=0).sum() + 1e-12)
+    return marks * (1 + (top > 1)) ** 0.5 + rng.normal(0, 0.25, marks.shape)
+
+
+def _filled(tables: list[Array], places: Array, rng: np.random.Generator) -> list[Array]:
+    """A blank takes the value of a row that is near in `places`. A mean could lie in a dip."""
+    whole = np.hstack(tables)
+    if len(rows := np.flatnonzero((holes := np.isnan(whole)).any(axis=1))):
+        donors = np.union1d(np.arange(min(_DONORS, len(whole))), holes.argmin(axis=0))
+        seen, at = 1.0 * ~np.isnan(places), np.nan_to_num(places)
+        apart = at[rows] ** 2 @ seen[donors].T + seen[rows] @ at[donors].T ** 2
+        apart = (apart - 2 * at[rows] @ at[donors].T + 1) / (seen[rows] @ seen[donors].T + 0.5)
+        apart *= rng.uniform(1, 1.3, apart.shape)
+        for j in np.flatnonzero(holes.any(axis=0)):
+            own, able = holes[rows, j], ~holes[donors, j]
+            whole[rows[own], j] = whole[donors[able][apart[own][:, able].argmin(axis=1)], j]
+    return np.split(whole, np.cumsum([table.shape[1] for table in tables[:-1]]), axis=1)
+
+
+def prepare(
+    schema: Schema, rows: Array, rng: np.random.Generator, places: Array | None = None
+) -> Points:
+    """From cells. A wide table's continuous columns are its axes, and come with a map's `places`."""
+    n, columns, axes = len(rows), schema.columns, [] if places is None else schema.continuous
+    cells = {j: rows[:, j] for j in schema.positions("modelled") if j not in axes}
+    distinct = {j: len(np.unique(own[~np.isnan(own)])) for j, own in cells.items()}
+    cells = {j: own for j, own in cells.items() if distinct[j] > 1}
+    nominal = {j for j in cells if columns[j].coded and columns[j].kind != "rating"}
+    gone = _without_repeats(cells, distinct, nominal, n)
+    kept = [j for j in cells if j not in gone]
+    few = [j for j in kept if j in nominal or distinct[j] <= min(_LEVELS, n / 3)]
+    levels = _side_by_side([_ranks(cells[j], j not in nominal) for j in few], n)
+    censored = dict(zip(schema.continuous, rows.T[len(columns) :], strict=False))
+    numbers, sides = [], []
+    for j in (many := [j for j in kept if j not in few]):
+        own = scales.unwrapped(cells[j], turn) if (turn := full_turn(columns[j])) else cells[j]
+        sides.append(
+            np.where(side := np.nan_to_num(censored.get(j, 0)), side, scales.at_limits(own))
+        )
+        numbers.append(np.where(sides[-1], own, scales.unrounded(own, columns[j].step, rng)))
+    if len(kept) == len(few) == 1 and not axes:  # a lone column's gaps are all that there is
+        step = 0.01 if few[0] in nominal else columns[few[0]].step
+        numbers, sides = [cells[few[0]] + step * rng.uniform(-0.5, 0.5, n)], [np.zeros(n)]
+        many, few, levels = few, [], levels[:, :0]
+    plain, even = _both_scales(_side_by_side(numbers, n), _side_by_side(sides, n), levels, rng)
+    if places is not None:
+        plain, even = (own / (own[:, 0].std() or 1.0) for own in (rows[:, axes], places))
+    elif not kept:
+        plain = even = np.zeros((n, 1))
+    m, ordered = even.shape[1], np.array([j not in nominal for j in few], bool)
+
+    ranks = scales.normal_scores(even)
+    coarse = np.where(np.isnan(ranks), np.nan, np.digitize(ranks, [-0.67, 0, 0.67]))
+    telling, weights = relevance.strengths(
+        np.hstack([coarse, levels]), np.hstack([ranks, levels]), [plain[:, :m], even]
+    )
+    if places is not None:
+        telling[:m], weights[:m] = True, weights[:m].max()
+    elif len(telling) <= _FEW_COLUMNS or not telling.any():
+        telling[: m if m > len(few) / 2 or telling.any() else None] = True
+    for j, tells in zip([*(many if places is None else [-1] * m), *few], telling, strict=False):
+        gone |= {} if tells else {j: "one mode, and unrelated to the other columns"}
+    levels, ordered = levels[:, telling[m:]], ordered[telling[m:]]
+    each = [_marks(*pair, rng) for pair in zip(levels.T, ordered, strict=True)]
+    owners = np.repeat(np.arange(len(each)), [own.shape[1] for own in each]).astype(np.intp)
+    if places is None:
+        plain, even = plain[:, telling[:m]], even[:, telling[:m]]
+    weights = weights[telling] / weights[telling].max()
+    weights = np.r_[weights[: even.shape[1]], weights[even.shape[1] :][owners]]
+    marks = _side_by_side(each, n)
+    plain, even, marks = _filled([plain, even, marks], np.hstack([even, marks]) * weights, rng)
+    unused = {columns[j].name: why for j, why in sorted(gone.items()) if why}
+    return Points(plain, even, levels, ordered, marks, owners, weights, unused, places is not None)

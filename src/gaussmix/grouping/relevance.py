@@ -1,0 +1,108 @@
+"""Which columns can say anything about groups. Each takes cells with NaN for a blank."""
+
+import numpy as np
+from scipy.special import chdtrc
+
+from gaussmix.checks import Array
+from gaussmix.grouping.dips import deepest
+from gaussmix.grouping.scales import standard
+from gaussmix.model.floor import local_spread
+
+_EXACT = 0.02  # what a total's rounding may leave, in spreads within a group
+_CHANCE = 0.02  # that an unrelated column is taken for a related one
+_TWO_MODES = 3.0  # the depth of a dip
+
+
+def totals(numbers: Array) -> list[int]:
+    """The columns that are sums or means of others."""
+    whole, found = numbers[~np.isnan(numbers).any(axis=1)], list[int]()
+    if numbers.shape[1] < 2 or len(whole) < 10 + 2 * numbers.shape[1]:
+        return found
+    whole, kept = standard(whole), [*range(numbers.shape[1])]
+    spreads = np.where((local := local_spread(whole)) > 0, local.clip(max=1), 1.0)
+    ridge = 1e-9 * np.eye(len(kept))
+    # A few mistyped cells would hide a sum.
+    leverages = (whole @ np.linalg.inv(np.cov(whole.T) + ridge) * whole).sum(axis=1)
+    covariance = np.cov(whole[leverages <= np.quantile(leverages, 0.98)].T) + ridge
+    while len(kept) > 1:
+        left = np.linalg.inv(covariance[np.ix_(kept, kept)]).diagonal() ** -0.5
+        if not (exact := left < _EXACT * spreads[kept]).any():
+            break
+        # A total varies more than its parts, so the least share of it is left. Else the last goes.
+        found.append(kept.pop(np.flatnonzero(exact & (left < 1.05 * left[exact].min()))[-1]))
+    return found
+
+
+def dummies(flags: Array) -> list[list[int]]:
+    """Sets of two-valued columns that mark the levels of one category: no row has two marks."""
+    marks = np.nan_to_num(
+        standard(flags) * np.where(np.nanmean(standard(flags) ** 3, 0) < 0, -1, 1)
+    )
+    marks, waiting, found = marks > 0, [*range(flags.shape[1])], []
+    while waiting:
+        marked = marks[:, (own := [waiting.pop(0)])[0]].copy()
+        for j in waiting[:]:
+            if not (marked & marks[:, j]).any() and marked.mean() * marks[:, j].sum() > 3:
+                marked |= marks[:, j]
+                own.append(waiting.pop(waiting.index(j)))
+        if len(own) > 1 and marked.mean() > 0.5:
+            found.append(own)
+    return found
+
+
+class Crossed:
+    """The contingency tables of all pairs of columns, whose cells are a few whole numbers."""
+
+    def __init__(self, levels: Array) -> None:
+        each = [own[:, None] == np.unique(own[~np.isnan(own)]) for own in levels.T]
+        marks, self.sizes = np.hstack(each, dtype=np.float32), [own.shape[1] for own in each]
+        self.counts, self._firsts = (
+            (marks.T @ marks).astype(float),
+            np.cumsum([0, *self.sizes[:-1]]),
+        )
+
+    def _by_column(self, table: Array) -> Array:
+        return np.add.reduceat(np.add.reduceat(table, self._firsts), self._firsts, axis=1)
+
+    @property
+    def implies(self) -> Array:
+        """Whether the first column's level always tells the second's."""
+        seen = np.add.reduceat(self.counts, self._firsts, axis=1) > 0
+        cells = self._by_column((self.counts > 0).astype(float))
+        most = self._by_column(self.counts) > 0.9 * self._by_column(self.counts).diagonal()
+        return (cells == np.add.reduceat(seen.astype(float), self._firsts)) & most
+
+    def dependence(self) -> tuple[Array, Array]:
+        """Each column's p-value by Pearson's test, and its mean square contingency beyond chance.
+
+        The test is of its strongest link, or else of all its links together.
+        """
+        margins = np.add.reduceat(self.counts, self._firsts, axis=1).repeat(self.sizes, axis=1)
+        rows = self._by_column(self.counts).clip(1)
+        expected = margins * margins.T / rows.repeat(self.sizes, 0).repeat(self.sizes, 1)
+        chi2 = self._by_column((self.counts - expected) ** 2 / (expected + 0.5))
+        np.fill_diagonal(chi2, 0.0)
+        freedom = np.outer(free := np.subtract(self.sizes, 1), free).clip(1)
+        strongest = chdtrc(freedom, chi2).min(axis=1) * len(chi2)
+        together = chdtrc((freedom.sum(axis=1) - freedom.diagonal()).clip(1), chi2.sum(axis=1))
+        return np.minimum(strongest, together), ((chi2 - freedom).clip(0) / rows).sum(axis=1)
+
+
+def strengths(levels: Array, scores: Array, scales: list[Array]) -> tuple[Array, Array]:
+    """Whether each column has two modes or goes with another, and its weight in a distance.
+
+    `levels` are coarse cells and `scores` are ranks, of all columns. Each of the `scales` holds
+    the first columns, which are continuous.
+    """
+    (n, d), dips = levels.shape, np.zeros(levels.shape[1])
+    for numbers in scales:
+        for j, column in enumerate(numbers.T):
+            seen = np.sort(column[~np.isnan(column)])
+            counts = np.histogram(seen, 192, (seen[0], seen[-1]))[0]
+            dips[j] = max(dips[j], deepest(counts[None], (5, 12, 28)).item())
+    chances, contingency = Crossed(levels).dependence()
+    scores = np.nan_to_num(standard(scores))
+    trends = chdtrc(1, (scores.T @ scores) ** 2 / n) + np.eye(d)
+    related = 3 * np.minimum(chances, trends.min(axis=1) * d) < _CHANCE
+    weights = np.sqrt(contingency + 0.05 * (dips - 2).clip(0) + 0.01)
+    return related | (dips > _TWO_MODES), weights

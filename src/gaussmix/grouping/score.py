@@ -1,0 +1,60 @@
+"""The score by which a partition is chosen. docs/groups.md states it.
+
+`training/fit_score.py` fits its weights, so that it is the log odds of being the right partition.
+"""
+
+import json
+from importlib.resources import files
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from gaussmix.checks import Array
+
+WEIGHTS = files("gaussmix.grouping") / "weights.json"
+_TEMPERED = 0.7  # flatter odds let like candidates support each other, which steadies the choice
+
+
+def _elbow(behind: pd.Series, counts: pd.Series) -> pd.Series:
+    """Large for a candidate with the best BIC, if all those with fewer groups are far behind."""
+    fewer = behind.groupby(counts).min().cummin().shift().reindex(counts).to_numpy()
+    return np.log1p(np.nan_to_num(fewer - behind).clip(0) / 5) * np.exp(-behind / 5)
+
+
+def terms(measures: pd.DataFrame) -> pd.DataFrame:
+    """For each candidate in a `Field`'s table."""
+    m, split = measures, measures.k > 1
+    # In few columns any two methods agree, and only there is the density known well.
+    columns, flat = np.log(m.continuous + m.discrete), (m.continuous <= 3) & (m.discrete == 0)
+    found = {
+        "split": split,
+        "split of a wide table": split & m.mapped,
+        "agreement": m.favour**2 * columns,
+        "agreement with latent classes": m.of_classes * columns,
+        "dip": m.dip.clip(0, 2) * columns,
+        "agreed dip at the best BIC": m.dip.clip(0, 3) * m.favour * np.exp(-m.bic / 20),
+        "hidden dip": (m.hidden - 2).clip(0) * m.continuous / (m.continuous + m.discrete),
+        "gap": m.gap.clip(0, 4) * ~flat,
+        "gap at an elbow": m.gap.clip(0, 4) * _elbow(m.classes, m.k),
+        "elbow in few columns": _elbow(m.bic, m.k) * flat,
+        "doubt": np.sqrt(m.doubt.clip(0)) * split * ~flat,
+        "best ICL": np.exp(-m.icl / 20),
+        "components to a group": np.log(m.tiles).clip(0, 1) * split,
+        "saddles in few columns": m.saddles * flat,
+        "saddles between the modes": m.saddles * m.modes**2 * m.entropy.clip(0, 2),
+    }
+    return pd.DataFrame(found, dtype=float)
+
+
+def scores(measures: pd.DataFrame) -> Array:
+    return (terms(measures) @ pd.Series(json.loads(WEIGHTS.read_text()))).to_numpy()
+
+
+def odds(scores: Array, sharpness: float = _TEMPERED) -> Array:
+    return softmax(sharpness * scores)
+
+
+def safest(scores: Array, likeness: Array) -> int:
+    """The candidate that is most like the right one, on average over the odds."""
+    return int((likeness @ odds(scores)).argmax())
