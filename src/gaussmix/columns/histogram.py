@@ -69,3 +69,18 @@ class Histogram:
                 common = np.gcd.reduce(np.rint(whole[exact]).astype(np.int64))
                 return (int(common) if len(self) >= 8 else 1) / 10**places
         return 0.0
+
+
+def deepest(counts: Array, widths: tuple[int, ...]) -> Array:
+    """Each histogram's deepest valley: a window's count against the fullest ones on both sides.
+
+    It is roughly a z-score, at the best of these widths in bins.
+    """
+    below, found = np.pad(counts.cumsum(axis=1), [(0, 0), (1, 0)]), np.zeros(len(counts))
+    for width in widths:
+        roots = np.sqrt(below[:, width:] - below[:, :-width] + 0.375)
+        left, right = (np.maximum.accumulate(own, axis=1) for own in (roots, roots[:, ::-1]))
+        valleys = (np.minimum(left, right[:, ::-1]) - roots).max(axis=1) * np.sqrt(2)
+        # Narrow windows are many, so chance finds a deeper valley among them.
+        found = np.maximum(found, valleys - 0.3 * np.log(widths[-1] / width))
+    return found

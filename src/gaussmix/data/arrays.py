@@ -42,3 +42,10 @@ def compact(rows: Array) -> Array:
     blurred = (size > 1e3 * (high - low)) & (high > low)
     blurred |= (size > 1e15) | ((size > 0) & (size < 1e-15))  # their squares would not fit
     return np.asarray(rows, float if blurred.any() else np.float32)
+
+
+def local_spread(rows: Array) -> Array:
+    """About a column's spread within a group, however far apart the groups are."""
+    ordered, reach = np.sort(rows, axis=0), max(len(rows) // 20, 1)
+    spans = np.ma.masked_invalid(ordered[reach:] - ordered[:-reach])
+    return 10 * np.ma.filled(np.ma.median(spans, axis=0), 0.0)

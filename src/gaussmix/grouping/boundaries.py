@@ -7,9 +7,9 @@ from scipy.sparse import csgraph
 from scipy.spatial.distance import cdist
 
 from gaussmix.checks import Array
+from gaussmix.columns.histogram import deepest
+from gaussmix.columns.points import Points
 from gaussmix.fitting.view import one_hot
-from gaussmix.grouping.dips import deepest
-from gaussmix.grouping.points import Points
 
 _FOLDS = 3
 _BINS, _MARGIN = 32, 11  # between the two groups' means, and beyond each
@@ -23,24 +23,21 @@ class Boundaries(NamedTuple):
     gaps: Array  # between the means on that line, in standard deviations
 
 
-def _means(points: Array, labels: Array) -> Array:
-    return one_hot(labels, labels.max() + 1).T @ points / np.bincount(labels)[:, None]
-
-
-def whitened(points: Array, labels: Array) -> Array:
-    """In the metric of the groups' pooled covariance."""
-    within = points - _means(points, labels)[labels]
-    pooled = within.T @ within / len(points) + 0.01 * np.eye(points.shape[1])
-    return points @ np.linalg.cholesky(np.linalg.inv(pooled))
+def whitening(points: Array, labels: Array) -> tuple[Array, Array]:
+    """The groups' means, and what takes their pooled covariance to the identity."""
+    sums = one_hot(labels, labels.max() + 1).T @ points
+    means = sums / np.bincount(labels)[:, None]
+    pooled = (points.T @ points - means.T @ sums) / len(points) + 0.01 * np.eye(points.shape[1])
+    return means, np.linalg.cholesky(np.linalg.inv(pooled))
 
 
 def _neighbours(points: Array, labels: Array, k: int) -> Array:
     """Each group's two nearest, in two metrics, and enough pairs to connect them all."""
-    near = np.eye(k) < (k <= 3)
-    for own in (points, whitened(points, labels)) if k > 3 else ():
-        apart = cdist(means := _means(own, labels), means)
+    near, (means, turn) = np.zeros((k, k), bool), whitening(points, labels)
+    for apart in (cdist(own, own) for own in (means, means @ turn)):
         near[np.arange(k)[:, None], np.argsort(apart, axis=1)[:, 1:3]] = True
-        near[csgraph.minimum_spanning_tree(1 + apart).nonzero()] = True
+    if k > 5:  # fewer groups are connected already
+        near |= csgraph.minimum_spanning_tree(1 + apart).toarray() > 0
     return np.array(np.nonzero(np.triu(near | near.T, 1)))
 
 
@@ -87,8 +84,7 @@ def boundaries(points: Points, labels: Array) -> Boundaries:
     if (k := labels.max() + 1) == 1:
         return Boundaries(np.zeros((2, 0), np.intp), np.zeros(0), np.zeros(0))
     first, second = ends = _neighbours(points.weighted, labels, k)
-    spaces = (np.hstack([own, points.marks]) for own in points.scales)
-    dips, gaps = np.max([_along_lines(x, points.owners, labels, *ends) for x in spaces], axis=0)
+    dips, gaps = np.max([_along_lines(*own, labels, *ends) for own in points.spaces], axis=0)
     parted = np.zeros((k, k))
     parted[first, second] = 1 + dips.clip(0, 6) + 0.3 * gaps.clip(0, 20)
     kept = csgraph.minimum_spanning_tree(parted).toarray() if k > 2 else parted

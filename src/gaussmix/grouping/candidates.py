@@ -8,11 +8,11 @@ from scipy.sparse import coo_matrix, csgraph
 
 from gaussmix.checks import Array
 from gaussmix.fitting.view import View, one_hot
-from gaussmix.grouping.boundaries import Boundaries, boundaries, whitened
+from gaussmix.grouping.boundaries import Boundaries, boundaries, whitening
 from gaussmix.grouping.evidence import Evidence
 
 _COMPARED_ROWS = 2000
-_CUTS, _JOINED = 7, (8, 13)  # that are made in a row; the sizes from which groups are joined
+_JOINED = 8, 13  # the sizes from which groups are joined
 _FAINT = 0.3  # a dip's depth
 
 
@@ -37,16 +37,15 @@ def of_ridges(evidence: Evidence, wanted: int) -> Iterator[Array]:
 
 
 def of_consensus(evidence: Evidence, wanted: int, seed: int) -> Iterator[Array]:
-    """k-means on the rows' profiles, and the modes cut in two again and again."""
+    """k-means on the rows' profiles, and the modes cut until there are as many as are wanted."""
     n, rng = len(evidence.points), np.random.default_rng(seed)
     view = View(evidence.profiles, np.ones(n))
     for k in evidence.counts[1:]:
-        tries = (view.thorough(k, rng, k // 5, 15) for _ in range(3))
+        tries = (view.thorough(k, rng, k // 5, 15) for _ in range(2))
         yield numbered(min(tries, key=lambda found: found.cost).labels)
-    for count in {1, evidence.n_modes}:
+    if (count := evidence.n_modes if evidence.n_modes < wanted else 1) < wanted:
         start = evidence.dips.modes(count) if evidence.dips else np.zeros(n, np.intp)
-        cuts = islice(evidence.finer(start, seed), max(_CUTS, wanted - count))
-        yield from (own for i, own in enumerate(cuts, 1) if i <= _CUTS or count + i == wanted)
+        yield from islice(evidence.finer(start, seed), wanted - count - 1, wanted - count)
 
 
 def between_sizes(evidence: Evidence, seed: int) -> Iterator[Array]:
@@ -59,7 +58,7 @@ def between_sizes(evidence: Evidence, seed: int) -> Iterator[Array]:
             yield from islice(joins, (_JOINED[0] - 1) * (resp.shape[1] > _JOINED[0]), None)
     if _JOINED[1] < evidence.most:
         labels = numbered(evidence.members[-1].resp.argmax(axis=1))
-        view = View(whitened(points.weighted, labels), np.ones(len(points)))
+        view = View(points.weighted @ whitening(points.weighted, labels)[1], np.ones(len(points)))
         for k in range(max(evidence.n_modes, _JOINED[1]), evidence.most):
             yield numbered(view.thorough(k, np.random.default_rng(seed), k // 5, 10).labels)
 

@@ -24,6 +24,17 @@ class Choice(NamedTuple):
     stability: Array  # of the groups
 
 
+def _voted(field: Field, labels: Array, places: Array, odds: Array) -> Array:
+    """Each row goes where most of the odds put it, over the candidates with as many groups."""
+    votes = np.zeros((len(labels), k := labels.max() + 1))
+    for other, weight in zip(map(field.partitions.__getitem__, places), odds, strict=True):
+        if other.max() + 1 >= k and weight > 0.005:
+            shared = np.bincount(other * k + labels, minlength=(other.max() + 1) * k).reshape(-1, k)
+            votes[np.arange(len(labels)), shared.argmax(axis=1)[other]] += weight
+    voted = votes.argmax(axis=1)
+    return voted if (np.bincount(voted, minlength=k) > np.bincount(labels) / 2).all() else labels
+
+
 def choose(field: Field, wanted: int | None, seed: int) -> Choice:
     """With this many groups, or with as many as there are."""
     table, scores = field.table, score.scores(field.table)
@@ -43,7 +54,8 @@ def choose(field: Field, wanted: int | None, seed: int) -> Choice:
     steadiest = int(counts[table.repeats[few].idxmax()]) if few else None
     labels, overlaps = field.partitions[place := table.place[chosen]], field.overlaps
     matches = overlaps.matches[overlaps.groups(place), table.place[among]]
-    stability = matches @ score.odds(scores[among], _AS_RESAMPLED)
+    stability = matches @ (rivals := score.odds(scores[among], _AS_RESAMPLED))
+    labels = _voted(field, labels, table.place[among], rivals)
     splits, leaves = grow(field, labels, seed)
     tree = Tree(splits, found, others, steadiest)
     firsts = np.unique(tree.groups(counts[chosen])[leaves], return_index=True)[1]

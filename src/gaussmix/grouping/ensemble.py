@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gaussmix.checks import Array
+from gaussmix.columns.points import Points, principal
 from gaussmix.data.block import Block
 from gaussmix.fitting.dataset import by_columns
 from gaussmix.fitting.quick import Quick, quick_fit
 from gaussmix.fitting.view import View, one_hot
-from gaussmix.grouping.points import Points, principal
 from gaussmix.kernels.levels import CATEGORY, RATING
 from gaussmix.model.model import Model
 from gaussmix.model.part import Part

@@ -8,17 +8,17 @@ import numpy as np
 
 from gaussmix import progress
 from gaussmix.checks import Array
+from gaussmix.columns.points import Points, principal
 from gaussmix.fitting.view import View
 from gaussmix.grouping import ensemble
 from gaussmix.grouping.dips import Dips
 from gaussmix.grouping.ensemble import Family, Member
-from gaussmix.grouping.points import Points, principal
 from gaussmix.grouping.ridges import CLEAR_DIP, find_dips
 from gaussmix.kernels import threads
 
 _USUAL_COUNTS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 13)
 _ROWS_A_GROUP = 5
-_RIDGE_AXES, _PROFILE_AXES = 10, 30
+_RIDGE_AXES, _PROFILE_AXES = 10, 20
 
 
 @dataclass(frozen=True, eq=False)

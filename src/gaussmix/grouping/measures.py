@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.special import entr
 
 from gaussmix.checks import Array
+from gaussmix.columns.points import principal
 from gaussmix.fitting.em import Stop
 from gaussmix.fitting.quick import quick_fit
 from gaussmix.fitting.view import one_hot
@@ -15,7 +16,6 @@ from gaussmix.grouping.boundaries import Boundaries, boundaries
 from gaussmix.grouping.candidates import Overlaps, numbered
 from gaussmix.grouping.ensemble import AXES, Family
 from gaussmix.grouping.evidence import Evidence
-from gaussmix.grouping.points import principal
 from gaussmix.kernels import threads
 
 _ALIKE, _OF_ONE_SIZE = 0.96, 6  # a Jaccard index above which one will do; candidates that are kept

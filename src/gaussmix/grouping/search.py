@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gaussmix.checks import Array
+from gaussmix.columns.points import Points, prepare
 from gaussmix.data.block import Block
 from gaussmix.data.sample import take_sample
 from gaussmix.data.schema import Schema
 from gaussmix.fitting.dataset import Dataset, arranged
 from gaussmix.grouping import sampling
 from gaussmix.grouping.neighbours import neighbour_map
-from gaussmix.grouping.points import Points, prepare
 from gaussmix.grouping.projecting import comparable, find_projection
 from gaussmix.model.transforms.projection import Projection
 

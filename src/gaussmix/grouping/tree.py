@@ -7,13 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gaussmix.checks import Array
-from gaussmix.fitting.agreement import rand_index
 from gaussmix.grouping.boundaries import boundaries
-from gaussmix.grouping.candidates import coarser
+from gaussmix.grouping.candidates import Overlaps, coarser
 from gaussmix.grouping.measures import Field
 from gaussmix.grouping.ridges import CLEAR_DIP
 
-_SPARE, _COMPARED_ROWS = 3, 1000  # splits past those that were chosen
+_SPARE = 3  # splits past those that were chosen
 
 
 class Split(NamedTuple):
@@ -53,13 +52,15 @@ def grow(field: Field, labels: Array, seed: int) -> tuple[tuple[Split, ...], Arr
     for finer in islice(evidence.finer(labels, seed), _SPARE):
         between = boundaries(evidence.points, finer)
         levels.append((finer, between.dips[(between.ends == finer.max()).any(axis=0)].min()))
-    leaves, splits, some = np.zeros_like(labels), list[Split](), slice(_COMPARED_ROWS)
+    voters = [field.partitions[place] for place in field.voters]
+    rand = Overlaps([*voters, *(finer for finer, _ in levels), labels]).rand
+    agreements = field.vote(rand[len(voters) :, : len(voters)])
+    leaves, splits = np.zeros_like(labels), list[Split]()
     for count, (finer, dip) in enumerate(levels, 1):
-        shared = np.bincount(leaves * (count + 1) + finer).nonzero()[0]
-        parents, parts = np.divmod(shared, count + 1)
-        parent = int(np.bincount(parents).argmax())
+        parents, parts = np.divmod(np.unique(leaves * (count + 1) + finer), count + 1)
+        parent = int(np.bincount(parents).argmax())  # the leaf that lies in two parts
         leaves[finer == min(parts[parents == parent], key=np.bincount(finer).__getitem__)] = count
-        ones, voters = np.ones(len(leaves[some])), (field.partitions[i] for i in field.voters)
-        votes = np.array([rand_index(leaves[some], own[some], ones) for own in voters])
-        splits.append(Split(parent, float(dip), float(field.vote(votes)), bool(dip > CLEAR_DIP)))
+        splits.append(
+            Split(parent, float(dip), float(agreements[count - 1]), bool(dip > CLEAR_DIP))
+        )
     return tuple(splits), leaves

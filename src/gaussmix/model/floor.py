@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gaussmix.checks import Array
+from gaussmix.data.arrays import local_spread
 from gaussmix.data.block import Block
 
 CONSTANT_VARIANCE = 1e-6
@@ -51,13 +52,6 @@ def _column(values: Array, weights: Array) -> tuple[float, float, float, bool, b
     tied = len(firsts) < len(values) or counts.max() >= 2
     coarse = tied and (on_grid or len(firsts) < len(values) / 2)
     return variance, gap, values[firsts[counts.argmax()]], tied, coarse
-
-
-def local_spread(rows: Array) -> Array:
-    """About a column's spread within a group, however far apart the groups are."""
-    ordered, reach = np.sort(rows, axis=0), max(len(rows) // 20, 1)
-    spans = np.ma.masked_invalid(ordered[reach:] - ordered[:-reach])
-    return 10 * np.ma.filled(np.ma.median(spans, axis=0), 0.0)
 
 
 def find_floor(block: Block) -> Floor:

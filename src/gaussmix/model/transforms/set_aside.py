@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from gaussmix.checks import Array
+from gaussmix.data.arrays import local_spread
 from gaussmix.data.block import Block, Data
 from gaussmix.data.sample import Sample, weighty
-from gaussmix.model.floor import CONSTANT_VARIANCE, local_spread
+from gaussmix.model.floor import CONSTANT_VARIANCE
 from gaussmix.model.model import Model, Params
 from gaussmix.model.noise import Noise
 from gaussmix.model.parts.elliptical import Elliptical

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from gaussmix.checks import Array
 
-_ROUND_NUMBERS = (5, 10, 50, 100, 500, 1000)  # in recording steps
+_POPULAR = 8  # values
 _SHIFTS = np.geomspace(1e-4, 2, 12)  # of a logarithm's origin, in standard deviations
 _SKEWED, _WORTH_A_LOG = 0.6, 0.05  # a skewness, and a gain in log-likelihood on each row
 
@@ -42,18 +42,23 @@ def at_limits(values: Array) -> Array:
     return sides
 
 
-def unrounded(values: Array, step: float, rng: np.random.Generator) -> Array:
+def unrounded(values: Array, rng: np.random.Generator) -> Array:
     """Tied values, spread up to their nearer neighbour, or further at popular round numbers."""
     levels, places, sizes = np.unique(values, return_inverse=True, return_counts=True)
     gaps = np.r_[np.inf, np.diff(levels), np.inf]
     nearer = np.fmin(gaps[1:], gaps[:-1])
-    widths = np.where((sizes > 1) & np.isfinite(nearer), nearer, 0.0)[places]
-    among, last = np.abs(values) > 0, 1
-    for many in (m for m in _ROUND_NUMBERS if 0 < m * step < np.nanstd(values)):
-        on = among & (np.abs((multiples := values / (many * step)) - multiples.round()) < 1e-6)
-        if on.sum() > (expected := among.sum() * last / many) + 3 * np.sqrt(expected + 1):
-            widths[on], among, last = many * step, on, many
-    return values + widths * rng.uniform(-0.5, 0.5, len(values))
+    widths, among = np.where((sizes > 1) & np.isfinite(nearer), nearer, 0.0), ~np.isnan(levels)
+    # If people round, the commonest values are round, and the least gap among them is the unit.
+    popular = levels[np.argsort(-sizes * among, kind="stable")[: min(_POPULAR, among.sum())]]
+    unit = np.diff(np.sort(popular)).min(initial=np.inf)
+    for width in (unit / 2, unit) if len(popular) > 1 and unit < np.nanstd(values) else ():
+        multiples = (levels - popular[0]) / width
+        on = among & (np.abs(multiples - multiples.round()) < 1e-4)
+        others = sizes[among & ~on]
+        expected = on.sum() * others.mean() if len(others) else 0
+        if sizes[on].sum() > 1.3 * expected + 4 * np.sqrt(expected):
+            widths[on & (sizes > 1)], among = width, on
+    return values + widths[places] * rng.uniform(-0.5, 0.5, len(values))
 
 
 def closed_up(values: Array) -> Array:

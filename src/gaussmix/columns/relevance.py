@@ -4,9 +4,9 @@ import numpy as np
 from scipy.special import chdtrc
 
 from gaussmix.checks import Array
-from gaussmix.grouping.dips import deepest
-from gaussmix.grouping.scales import standard
-from gaussmix.model.floor import local_spread
+from gaussmix.columns.histogram import deepest
+from gaussmix.columns.scales import standard
+from gaussmix.data.arrays import local_spread
 
 _EXACT = 0.02  # what a total's rounding may leave, in spreads within a group
 _CHANCE = 0.02  # that an unrelated column is taken for a related one
@@ -35,17 +35,16 @@ def totals(numbers: Array) -> list[int]:
 
 def dummies(flags: Array) -> list[list[int]]:
     """Sets of two-valued columns that mark the levels of one category: no row has two marks."""
-    marks = np.nan_to_num(
-        standard(flags) * np.where(np.nanmean(standard(flags) ** 3, 0) < 0, -1, 1)
-    )
-    marks, waiting, found = marks > 0, [*range(flags.shape[1])], []
+    flags = np.nan_to_num(standard(flags))
+    marks = 1.0 * (flags * np.where((flags**3).sum(axis=0) < 0, -1, 1) > 0)  # of the rarer value
+    both, waiting, found = marks.T @ marks, [*range(flags.shape[1])], []
     while waiting:
-        marked = marks[:, (own := [waiting.pop(0)])[0]].copy()
-        for j in waiting[:]:
-            if not (marked & marks[:, j]).any() and marked.mean() * marks[:, j].sum() > 3:
-                marked |= marks[:, j]
+        share = both[(own := [waiting.pop(0)])[0], own[0]] / len(marks)
+        for j in [j for j in waiting if not both[own[0], j]]:
+            if not both[own, j].any() and share * both[j, j] > 3:  # so many would meet by chance
                 own.append(waiting.pop(waiting.index(j)))
-        if len(own) > 1 and marked.mean() > 0.5:
+                share += both[j, j] / len(marks)
+        if len(own) > 1 and share > 0.5:
             found.append(own)
     return found
 
@@ -56,10 +55,8 @@ class Crossed:
     def __init__(self, levels: Array) -> None:
         each = [own[:, None] == np.unique(own[~np.isnan(own)]) for own in levels.T]
         marks, self.sizes = np.hstack(each, dtype=np.float32), [own.shape[1] for own in each]
-        self.counts, self._firsts = (
-            (marks.T @ marks).astype(float),
-            np.cumsum([0, *self.sizes[:-1]]),
-        )
+        self.counts = (marks.T @ marks).astype(float)
+        self._firsts = np.cumsum([0, *self.sizes[:-1]])
 
     def _by_column(self, table: Array) -> Array:
         return np.add.reduceat(np.add.reduceat(table, self._firsts), self._firsts, axis=1)

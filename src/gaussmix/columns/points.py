@@ -2,19 +2,21 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg import pinvh
 
 from gaussmix.checks import Array
+from gaussmix.columns import relevance, scales
 from gaussmix.columns.kinds import full_turn
-from gaussmix.data.schema import Schema
-from gaussmix.grouping import relevance, scales
-from gaussmix.grouping.scales import standard
+from gaussmix.columns.scales import standard
+from gaussmix.data.schema import Column, Schema
 
 _LEVELS = 11  # that a discrete column has at most. A category's rarer ones are pooled.
 _FEW_COLUMNS = 3  # among so few measurements, a useless one does no harm
-_DONORS = 400
+_DONORS, _MOST_MARKS = 400, 60
+_UNRELATED = "one mode, and unrelated to the other columns"
 
 
 def principal(points: Array, most: int) -> Array:
@@ -51,6 +53,14 @@ class Points:
         """Those on which a gap is real. A map makes gaps of its own."""
         same = self.mapped or np.allclose(self.plain, self.even)
         return [self.plain] if same else [self.plain, self.even]
+
+    @cached_property
+    def spaces(self) -> list[tuple[Array, Array]]:
+        """Each scale with the marks beside it, and their owners. Very many are reduced to axes."""
+        if self.marks.shape[1] <= _MOST_MARKS:
+            return [(np.hstack([own, self.marks]), self.owners) for own in self.scales]
+        axes = principal(self.marks, _MOST_MARKS // 2)
+        return [(np.hstack([own, axes]), self.owners[:0]) for own in self.scales]
 
     @cached_property
     def weighted(self) -> Array:
@@ -113,9 +123,8 @@ def _marks(levels: Array, ordered: bool, rng: np.random.Generator) -> Array:
     """A rating is spread over its steps. A category gets a mark for each level."""
     if (top := np.nanmax(levels)) > 1 and ordered:
         return standard(levels + rng.uniform(-0.5, 0.5, len(levels)))[:, None]
-    marks = np.where(
-        np.isnan(levels[:, None]), np.nan, levels[:, None] == np.arange(top + (top > 1))
-    )
+    marks = levels[:, None] == np.arange(top + (top > 1))
+    marks = np.where(np.isnan(levels[:, None]), np.nan, marks)
     marks = (marks - np.nanmean(marks, axis=0)) / np.sqrt(np.nanvar(marks, axis=0).sum() + 1e-12)
     return marks * (1 + (top > 1)) ** 0.5 + rng.normal(0, 0.25, marks.shape)
 
@@ -135,57 +144,61 @@ def _filled(tables: list[Array], places: Array, rng: np.random.Generator) -> lis
     return np.split(whole, np.cumsum([table.shape[1] for table in tables[:-1]]), axis=1)
 
 
+def _telling(plain: Array, even: Array, levels: Array) -> tuple[Array, Array]:
+    """Whether each continuous and each discrete column takes part, and its weight."""
+    ranks, m = scales.normal_scores(even), even.shape[1]
+    quarters = np.where(np.isnan(ranks), np.nan, np.digitize(ranks, [-0.67, 0, 0.67]))
+    coarse, ranks = np.hstack([quarters, levels]), np.hstack([ranks, levels])
+    telling, weights = relevance.strengths(coarse, ranks, [plain[:, :m], even])
+    if len(telling) <= _FEW_COLUMNS or not telling.any():
+        telling[: m if m > levels.shape[1] / 2 or telling.any() else None] = True
+    return telling, weights
+
+
+def _unrounded(column: Column, cells: Array, sides: Any, rng: np.random.Generator) -> Array:
+    """A continuous column's values, and -1 or 1 for those that are only known to pass a limit."""
+    values = scales.unwrapped(cells, turn) if (turn := full_turn(column)) else cells
+    sides = np.where(np.nan_to_num(sides), sides, scales.at_limits(values))
+    spread = scales.unrounded(np.where(sides, np.nan, values), rng)
+    return np.array([np.where(sides, values, spread), sides])
+
+
 def prepare(
     schema: Schema, rows: Array, rng: np.random.Generator, places: Array | None = None
 ) -> Points:
-    """From cells. A wide table's continuous columns are its axes, and come with a map's `places`."""
+    """From cells. A wide table's continuous columns are axes, and come with `places` on a map."""
     n, columns, axes = len(rows), schema.columns, [] if places is None else schema.continuous
     cells = {j: rows[:, j] for j in schema.positions("modelled") if j not in axes}
     distinct = {j: len(np.unique(own[~np.isnan(own)])) for j, own in cells.items()}
     cells = {j: own for j, own in cells.items() if distinct[j] > 1}
     nominal = {j for j in cells if columns[j].coded and columns[j].kind != "rating"}
-    gone = _without_repeats(cells, distinct, nominal, n)
-    kept = [j for j in cells if j not in gone]
+    unused = _without_repeats(cells, distinct, nominal, n)
+    kept = [j for j in cells if j not in unused]
     few = [j for j in kept if j in nominal or distinct[j] <= min(_LEVELS, n / 3)]
-    levels = _side_by_side([_ranks(cells[j], j not in nominal) for j in few], n)
-    censored = dict(zip(schema.continuous, rows.T[len(columns) :], strict=False))
-    numbers, sides = [], []
-    for j in (many := [j for j in kept if j not in few]):
-        own = scales.unwrapped(cells[j], turn) if (turn := full_turn(columns[j])) else cells[j]
-        sides.append(
-            np.where(side := np.nan_to_num(censored.get(j, 0)), side, scales.at_limits(own))
-        )
-        numbers.append(np.where(sides[-1], own, scales.unrounded(own, columns[j].step, rng)))
+    many = [j for j in kept if j not in few]
+    sides = dict(zip(schema.continuous, rows.T[len(columns) :], strict=False))
+    each = [_unrounded(columns[j], cells[j], sides.get(j, 0), rng) for j in many]
     if len(kept) == len(few) == 1 and not axes:  # a lone column's gaps are all that there is
         step = 0.01 if few[0] in nominal else columns[few[0]].step
-        numbers, sides = [cells[few[0]] + step * rng.uniform(-0.5, 0.5, n)], [np.zeros(n)]
-        many, few, levels = few, [], levels[:, :0]
-    plain, even = _both_scales(_side_by_side(numbers, n), _side_by_side(sides, n), levels, rng)
+        each = [np.array([cells[few[0]] + step * rng.uniform(-0.5, 0.5, n), np.zeros(n)])]
+        many, few = few, []
+    levels = _side_by_side([_ranks(cells[j], j not in nominal) for j in few], n)
+    numbers, limits = np.reshape(each, (-1, 2, n)).transpose(1, 2, 0)
+    plain, even = _both_scales(numbers, limits, levels, rng) if kept else np.zeros((2, n, 1))
     if places is not None:
         plain, even = (own / (own[:, 0].std() or 1.0) for own in (rows[:, axes], places))
-    elif not kept:
-        plain = even = np.zeros((n, 1))
-    m, ordered = even.shape[1], np.array([j not in nominal for j in few], bool)
 
-    ranks = scales.normal_scores(even)
-    coarse = np.where(np.isnan(ranks), np.nan, np.digitize(ranks, [-0.67, 0, 0.67]))
-    telling, weights = relevance.strengths(
-        np.hstack([coarse, levels]), np.hstack([ranks, levels]), [plain[:, :m], even]
-    )
-    if places is not None:
-        telling[:m], weights[:m] = True, weights[:m].max()
-    elif len(telling) <= _FEW_COLUMNS or not telling.any():
-        telling[: m if m > len(few) / 2 or telling.any() else None] = True
-    for j, tells in zip([*(many if places is None else [-1] * m), *few], telling, strict=False):
-        gone |= {} if tells else {j: "one mode, and unrelated to the other columns"}
-    levels, ordered = levels[:, telling[m:]], ordered[telling[m:]]
-    each = [_marks(*pair, rng) for pair in zip(levels.T, ordered, strict=True)]
-    owners = np.repeat(np.arange(len(each)), [own.shape[1] for own in each]).astype(np.intp)
+    (telling, weights), m = _telling(plain, even, levels), even.shape[1]
     if places is None:
         plain, even = plain[:, telling[:m]], even[:, telling[:m]]
-    weights = weights[telling] / weights[telling].max()
-    weights = np.r_[weights[: even.shape[1]], weights[even.shape[1] :][owners]]
-    marks = _side_by_side(each, n)
+    else:
+        telling[:m], weights[:m], many = True, weights[:m].max(), [-1] * m
+    unused |= {j: _UNRELATED for j, tells in zip(many + few, telling, strict=False) if not tells}
+    levels, ordered = levels[:, telling[m:]], np.isin(few, [*nominal], invert=True)[telling[m:]]
+    each = [_marks(*pair, rng) for pair in zip(levels.T, ordered, strict=True)]
+    marks, owners = _side_by_side(each, n), np.arange(len(each)).repeat([x.shape[1] for x in each])
+    weights = np.r_[weights[:m][telling[:m]], weights[m:][telling[m:]][owners]]
+    weights /= weights.max()
     plain, even, marks = _filled([plain, even, marks], np.hstack([even, marks]) * weights, rng)
-    unused = {columns[j].name: why for j, why in sorted(gone.items()) if why}
-    return Points(plain, even, levels, ordered, marks, owners, weights, unused, places is not None)
+    reasons = {columns[j].name: why for j, why in sorted(unused.items()) if why}
+    return Points(plain, even, levels, ordered, marks, owners, weights, reasons, places is not None)
