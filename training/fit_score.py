@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import tables
+import simulator
 from joblib import Parallel, delayed
 from scipy.optimize import minimize
 from sklearn.metrics.cluster import contingency_matrix
@@ -31,10 +31,11 @@ from gaussmix.grouping.candidates import numbered
 from gaussmix.grouping.evidence import Evidence
 from gaussmix.grouping.measures import Field
 from gaussmix.grouping.search import Scene
+from gaussmix.tabular.building import latent_classes
 
 REAL_SHARE, NO_GROUPS = 0.55, 3  # of all the weight; and that of a table with no groups
 RECOVERABLE = 0.6  # a simulated table whose best candidate has a lower Rand index teaches nothing
-FOLDS, SEEDS = 5, 2
+FOLDS, SEEDS = 5, 3
 
 
 def measure(kind, name, frame, truths, seed=0):
@@ -47,7 +48,7 @@ def measure(kind, name, frame, truths, seed=0):
     scene = Scene.of(
         schema, Dataset(block, cells.shape[1], len(cells), 9, seed, gaps=block.gaps), k
     )
-    field = Field(Evidence.of(scene.points, k, seed, 1), k, seed, 1)
+    field = Field(Evidence.of(scene.points, latent_classes(scene.points), k, seed, 1), k, seed, 1)
     partitions, each = [field.partitions[place] for place in field.table.place], []
     for truth in scene.block.extras["truth"].T:
         each.append([compare(truth[truth >= 0], labels[truth >= 0]) for labels in partitions])
@@ -66,7 +67,7 @@ def compare(truth, labels):
 
 
 def simulated(number):
-    kind, frame, truth = tables.draw(number)
+    kind, frame, truth = simulator.draw(number)
     return measure(kind, str(number), frame, truth) | {"real": False}
 
 
@@ -108,7 +109,11 @@ def questions(measured):
 def fit(asked):
     """The weights of a conditional logit that make the nearly best candidates likeliest."""
     terms, utility = np.vstack(asked.terms), np.hstack(asked.utility)
-    sizes, scales, weights = asked.utility.map(len), terms.std(axis=0), asked.weight.to_numpy()
+    sizes, scales, weights = (
+        asked.utility.map(len),
+        terms.std(axis=0) + 1e-9,
+        asked.weight.to_numpy(),
+    )
     firsts, owners = np.cumsum([0, *sizes[:-1]]), np.arange(len(sizes)).repeat(sizes)
     terms = terms / scales
 

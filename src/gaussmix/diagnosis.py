@@ -277,7 +277,7 @@ def _of_groups(model: MixtureClustering, exam: _Examination) -> Iterator[Finding
     if k > 1 and not model.has_groups_:
         evidence = f"The rows look like one group, which was cut into {k} because you asked."
         yield Finding("no_groups", evidence, "Take the clusters as handy slices, and not as kinds.")
-    elif shaky := np.flatnonzero(model.stability_ < STEADY).tolist():
+    elif k > 1 and (shaky := np.flatnonzero(model.stability_ < STEADY).tolist()):
         subject = _components(shaky, "comes", "come").replace("Component", "Cluster")
         figures = _listed(f"{own:.0%}" for own in model.stability_[shaky])
         yield Finding(

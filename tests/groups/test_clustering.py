@@ -119,6 +119,7 @@ def test_a_file_holds_the_model_and_a_damaged_tree_is_refused(three, tmp_path):
     loaded = gaussmix.load(path)
     assert_array_equal(loaded.score_samples(X), model.score_samples(X))
     assert_array_equal(loaded.cut(4).predict(X), model.cut(4).predict(X))
+    assert_array_equal(loaded.stability_, model.stability_)
     assert clone(loaded).get_params() == model.get_params()
     document = json.loads(path.read_text())
     document["fitted"]["splits"][0]["parent"] = 7
@@ -133,13 +134,25 @@ def test_a_released_file_keeps_its_groups():
     assert ari(birds.species, model.predict(birds)) > 0.9
 
 
+def test_a_version_3_file_gives_its_old_answers():
+    birds, model = pd.read_csv(PENGUINS), gaussmix.load(ROOT / "tests/saved/groups-v3.json")
+    sizes = [np.bincount(model.cut(k).predict(birds)).tolist() for k in (2, 3, 5)]
+    assert sizes == [[221, 123], [155, 123, 66], [96, 70, 66, 59, 53]]
+    assert model.score(birds) == pytest.approx(-15.008594124324947)
+    assert (model.defensible_, model.steadiest_, model.unused_columns_) == ([2], None, {})
+    assert np.isnan(model.stability_).all()
+    assert "stable" not in gaussmix.report(model, birds).html
+
+
 def test_the_readmes_command(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert "3 clusters:" in printed("fit", PENGUINS, "-o", "o")
     labels = pd.read_csv("o/labels.csv")
     assert ari(labels.species, labels.cluster) > 0.9
     assert_allclose(labels[["p_0", "p_1", "p_2"]].sum(axis=1), 1, atol=1e-7)
-    assert "fall into 3 clusters" in (tmp_path / "o/report.html").read_text("utf-8")
+    assert "fall into 3 clusters, all of them stable" in (tmp_path / "o/report.html").read_text(
+        "utf-8"
+    )
     said = summary("fit", PENGUINS, "-k", 2, "-o", "two", "--no-report")
     assert (said["n_clusters"], said["groups"]["found"]) == (2, 3)
 

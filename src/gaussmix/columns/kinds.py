@@ -22,7 +22,7 @@ def _heaped(numbers: Histogram) -> bool:
 def _whole_of(name: Name, numbers: Histogram) -> float:
     """1 or 100 if the numbers are parts of that, and else 0."""
     low, high = numbers.values[[0, -1]]
-    if low < 0 or high > 100:
+    if low < 0 or high > 100 or {*numbers.values[:3]} <= {0, 1}:
         return 0.0
     if high <= 1:
         return float(high > 0.8 or name.is_percentage or name.mentions("share"))

@@ -38,6 +38,7 @@ class Points:
     marks: Array  # those as coordinates, a little blurred
     owners: Array  # the discrete column of each of the marks
     weights: Array  # in a distance: of each even column, and then of each of the marks
+    twins: Array  # for each row, the first row with the same cells
     unused: dict[str, str] = field(default_factory=dict)  # why a column takes no part
     mapped: bool = False
 
@@ -84,7 +85,7 @@ def _without_repeats(
     cells: dict[int, Array], distinct: dict[int, int], nominal: set[int], n: int
 ) -> dict[int, str]:
     """The columns that only repeat others, with the reasons. Dummies are merged, in place."""
-    gone, flags = {}, [j for j in cells if distinct[j] == 2]
+    gone, flags = dict[int, str](), [j for j in cells if distinct[j] == 2]
     for own in relevance.dummies(_side_by_side([cells[j] for j in flags], n)):
         first, *others = (flags[i] for i in own)
         together = np.nan_to_num(np.transpose([cells[j] for j in (first, *others)]))
@@ -96,7 +97,7 @@ def _without_repeats(
     few = [j for j in few if j in nominal or distinct[j] <= _LEVELS]
     if few := sorted(few, key=lambda j: -distinct[j]):
         implies = relevance.Crossed(_side_by_side([cells[j] for j in few], n)).implies
-        restated = np.triu(implies, 1).any(axis=0)
+        restated = np.triu(implies, 1).sum(axis=0)
         gone |= {j: "restating another column" for j, own in zip(few, restated, strict=True) if own}
     numbers = [j for j in cells if j not in gone and j not in nominal]
     found = relevance.totals(_side_by_side([cells[j] for j in numbers], n))
@@ -175,6 +176,7 @@ def prepare(
     unused = _without_repeats(cells, distinct, nominal, n)
     kept = [j for j in cells if j not in unused]
     few = [j for j in kept if j in nominal or distinct[j] <= min(_LEVELS, n / 3)]
+    few = [j for j in few if j in nominal or not scales.has_a_break(cells[j])]
     many = [j for j in kept if j not in few]
     sides = dict(zip(schema.continuous, rows.T[len(columns) :], strict=False))
     each = [_unrounded(columns[j], cells[j], sides.get(j, 0), rng) for j in many]
@@ -201,4 +203,6 @@ def prepare(
     weights /= weights.max()
     plain, even, marks = _filled([plain, even, marks], np.hstack([even, marks]) * weights, rng)
     reasons = {columns[j].name: why for j, why in sorted(unused.items()) if why}
-    return Points(plain, even, levels, ordered, marks, owners, weights, reasons, places is not None)
+    _, firsts, kinds = np.unique(np.nan_to_num(rows, nan=np.inf), True, True, axis=0)
+    parts = plain, even, levels, ordered, marks, owners, weights, firsts[kinds]
+    return Points(*parts, reasons, places is not None)

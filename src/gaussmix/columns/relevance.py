@@ -10,6 +10,8 @@ from gaussmix.data.arrays import local_spread
 
 _EXACT = 0.02  # what a total's rounding may leave, in spreads within a group
 _CHANCE = 0.02  # that an unrelated column is taken for a related one
+_WILD = 0.7  # spans of the other cells, beyond them
+_WILD_ROWS, _WILD_SHARE = 3, 1 / 30  # more such rows may be a group
 _TWO_MODES = 3.0  # the depth of a dip
 
 
@@ -25,11 +27,15 @@ def totals(numbers: Array) -> list[int]:
     leverages = (whole @ np.linalg.inv(np.cov(whole.T) + ridge) * whole).sum(axis=1)
     covariance = np.cov(whole[leverages <= np.quantile(leverages, 0.98)].T) + ridge
     while len(kept) > 1:
-        left = np.linalg.inv(covariance[np.ix_(kept, kept)]).diagonal() ** -0.5
+        precision = np.linalg.inv(covariance[np.ix_(kept, kept)])
+        left = precision.diagonal() ** -0.5  # of each column, by a regression on the others
         if not (exact := left < _EXACT * spreads[kept]).any():
             break
-        # A total varies more than its parts, so the least share of it is left. Else the last goes.
-        found.append(kept.pop(np.flatnonzero(exact & (left < 1.05 * left[exact].min()))[-1]))
+        last = np.flatnonzero(exact & (left < 1.05 * left[exact].min()))[-1]
+        # A total stands alone on its side of the equation. Else the best explained column goes.
+        across = np.flatnonzero(precision[last] < -0.05 * precision[last, last])
+        along = (precision[last] > 0.05 * precision[last, last]).sum()
+        found.append(kept.pop(across[0] if len(across) == 1 < along else last))
     return found
 
 
@@ -103,3 +109,14 @@ def strengths(levels: Array, scores: Array, scales: list[Array]) -> tuple[Array,
     related = 3 * np.minimum(chances, trends.min(axis=1) * d) < _CHANCE
     weights = np.sqrt(contingency + 0.05 * (dips - 2).clip(0) + 0.01)
     return related | (dips > _TWO_MODES), weights
+
+
+def wild_rows(numbers: Array) -> Array:
+    """Marks the few rows with a cell that is far beyond its column's others."""
+    wild = np.zeros(len(numbers), bool)
+    for column in numbers.T:
+        seen = np.sort(column[~np.isnan(column)])
+        if few := min(int(_WILD_SHARE * len(seen)), _WILD_ROWS):
+            low, high = seen[few], seen[-1 - few]
+            wild |= np.abs(column - (low + high) / 2) > (_WILD + 0.5) * ((high - low) or np.inf)
+    return wild & (wild.mean() < 0.2)

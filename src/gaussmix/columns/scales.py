@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from gaussmix.checks import Array
 
-_POPULAR = 8  # values
+_POPULAR = 4  # values
 _SHIFTS = np.geomspace(1e-4, 2, 12)  # of a logarithm's origin, in standard deviations
 _SKEWED, _WORTH_A_LOG = 0.6, 0.05  # a skewness, and a gain in log-likelihood on each row
 
@@ -32,6 +32,12 @@ def unwrapped(angles: Array, turn: float) -> Array:
     return (angles - starts[crowds.argmin()]) % turn
 
 
+def has_a_break(values: Array) -> bool:
+    """Whether one gap between the values is several times as wide as those on both its sides."""
+    gaps = np.diff(np.unique(values[~np.isnan(values)]))
+    return bool((gaps[1:-1] > 2.5 * np.maximum(gaps[2:], gaps[:-2])).any())
+
+
 def at_limits(values: Array) -> Array:
     """-1 or 1 for the cells that are heaped at the lowest or the highest value, and else 0."""
     levels, sizes = np.unique(values[~np.isnan(values)], return_counts=True)
@@ -47,9 +53,12 @@ def unrounded(values: Array, rng: np.random.Generator) -> Array:
     levels, places, sizes = np.unique(values, return_inverse=True, return_counts=True)
     gaps = np.r_[np.inf, np.diff(levels), np.inf]
     nearer = np.fmin(gaps[1:], gaps[:-1])
-    widths, among = np.where((sizes > 1) & np.isfinite(nearer), nearer, 0.0), ~np.isnan(levels)
-    # If people round, the commonest values are round, and the least gap among them is the unit.
-    popular = levels[np.argsort(-sizes * among, kind="stable")[: min(_POPULAR, among.sum())]]
+    nearer = np.where((sizes > 1) & np.isfinite(nearer), nearer, 0.0)
+    widths, among = np.zeros(len(levels)), ~np.isnan(levels)
+    # If people round, the values that stand out most are round, and their least gap is the unit.
+    beside = np.r_[0, sizes[among], 0]
+    leads = sizes[among] - np.maximum(beside[2:], beside[:-2])
+    popular = levels[np.argsort(-leads, kind="stable")[:_POPULAR]]
     unit = np.diff(np.sort(popular)).min(initial=np.inf)
     for width in (unit / 2, unit) if len(popular) > 1 and unit < np.nanstd(values) else ():
         multiples = (levels - popular[0]) / width
@@ -58,7 +67,12 @@ def unrounded(values: Array, rng: np.random.Generator) -> Array:
         expected = on.sum() * others.mean() if len(others) else 0
         if sizes[on].sum() > 1.3 * expected + 4 * np.sqrt(expected):
             widths[on & (sizes > 1)], among = width, on
-    return values + widths[places] * rng.uniform(-0.5, 0.5, len(values))
+    exact = (widths == 0) & ~np.isnan(levels)  # as many rows of a heap were not rounded
+    usual = np.interp(levels, levels[exact], sizes[exact]) if exact.any() else 0.0
+    rounded = rng.random(len(values)) > (usual / sizes)[places]
+    return values + np.where(rounded, widths[places], nearer[places]) * rng.uniform(
+        -0.5, 0.5, len(values)
+    )
 
 
 def closed_up(values: Array) -> Array:

@@ -15,6 +15,7 @@ from gaussmix import progress
 from gaussmix.checks import Array, check_number
 from gaussmix.columns.hints import Hints, as_names
 from gaussmix.data.block import Block
+from gaussmix.data.observations import weight_of_a_row
 from gaussmix.data.schema import Schema
 from gaussmix.estimators import options, reading
 from gaussmix.estimators.common import Reader
@@ -30,12 +31,11 @@ from gaussmix.grouping import components, strays
 from gaussmix.grouping.choice import Choice, choose
 from gaussmix.grouping.evidence import Evidence
 from gaussmix.grouping.measures import Field
-from gaussmix.grouping.sampling import weight_of_a_row
 from gaussmix.grouping.search import Scene
 from gaussmix.grouping.tree import Split, Tree
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.state import State
-from gaussmix.tabular.building import Builder
+from gaussmix.tabular.building import Builder, latent_classes
 
 _CRITERIA = ["n_components", "log_likelihood", "n_parameters", "bic", "aic", "icl"]
 
@@ -154,14 +154,15 @@ class MixtureClustering(ClusterMixin, JoinedMixture, Reader):
         self, mixture: TableMixture, schema: Schema, data: Dataset, allowed: list[int] | None
     ) -> None:
         scene, seed = Scene.of(schema, data, allowed[-1] if allowed else 1), data.seed
+        classes = latent_classes(scene.points)
 
         def look(wanted: int | None) -> tuple[Evidence, Choice]:
-            evidence = Evidence.of(scene.points, wanted or 1, seed, data.threads)
+            evidence = Evidence.of(scene.points, classes, wanted or 1, seed, data.threads)
             return evidence, choose(Field(evidence, wanted or 1, seed, data.threads), wanted, seed)
 
         evidence, choice = look(allowed[0] if allowed and len(allowed) == 1 else None)
-        if allowed and choice.count not in allowed:
-            evidence, choice = look(min(allowed, key=lambda count: abs(count - choice.count)))
+        if allowed and choice.k not in allowed:
+            evidence, choice = look(min(allowed, key=lambda count: abs(count - choice.k)))
         with progress.track("Fitting groups"):
             self._model(mixture, scene, data, choice)
         self.criteria_, self.unused_columns_ = _criteria(evidence), scene.points.unused

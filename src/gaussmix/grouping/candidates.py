@@ -1,4 +1,4 @@
-"""The partitions to choose from: the mixtures', their consensus, the ridges', and joins of those."""
+"""The partitions to choose from: of the mixtures, their consensus and joins, and the ridges."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -19,6 +19,13 @@ _FAINT = 0.3  # a dip's depth
 def numbered(labels: Array) -> Array:
     """The same groups, numbered from 0 with none empty."""
     return (np.cumsum(np.bincount(labels) > 0) - 1)[labels]
+
+
+def unparted(labels: Array, twins: Array) -> Array:
+    """Equal rows go where most of them are, since no model could part them."""
+    k = labels.max() + 1
+    votes = np.bincount(twins * k + labels, minlength=len(twins) * k).reshape(-1, k)
+    return numbered(votes.argmax(axis=1)[twins])
 
 
 def coarser(labels: Array, between: Boundaries) -> Iterator[Array]:
@@ -45,7 +52,8 @@ def of_consensus(evidence: Evidence, wanted: int, seed: int) -> Iterator[Array]:
         yield numbered(min(tries, key=lambda found: found.cost).labels)
     if (count := evidence.n_modes if evidence.n_modes < wanted else 1) < wanted:
         start = evidence.dips.modes(count) if evidence.dips else np.zeros(n, np.intp)
-        yield from islice(evidence.finer(start, seed), wanted - count - 1, wanted - count)
+        cuts = evidence.finer(unparted(start, evidence.points.twins), seed)
+        yield from islice((own for own in cuts if own.max() + 1 == wanted), 1)
 
 
 def between_sizes(evidence: Evidence, seed: int) -> Iterator[Array]:

@@ -14,12 +14,12 @@ _DEFENSIBLE = 0.25  # of the odds of the chosen count
 # With odds this flat, a group's mean match among the candidates is about that in fresh fits to
 # resampled rows, at a fraction of their cost. benchmarks/stability.py compares the two.
 _AS_RESAMPLED = 0.3
-_SEGMENTS = 6  # that are suggested at most
+_SEGMENTS, _SPARE = 6, 3  # that are suggested at most; splits past those that were chosen
 
 
 class Choice(NamedTuple):
     tree: Tree
-    count: int
+    k: int
     leaves: Array  # of the rows
     stability: Array  # of the groups
 
@@ -56,7 +56,7 @@ def choose(field: Field, wanted: int | None, seed: int) -> Choice:
     matches = overlaps.matches[overlaps.groups(place), table.place[among]]
     stability = matches @ (rivals := score.odds(scores[among], _AS_RESAMPLED))
     labels = _voted(field, labels, table.place[among], rivals)
-    splits, leaves = grow(field, labels, seed)
+    splits, leaves = grow(field, labels, max(_SPARE, (steadiest or 0) - counts[chosen]), seed)
     tree = Tree(splits, found, others, steadiest)
     firsts = np.unique(tree.groups(counts[chosen])[leaves], return_index=True)[1]
     return Choice(tree, int(counts[chosen]), leaves, stability[labels[firsts]].clip(max=1))

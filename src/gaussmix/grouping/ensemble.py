@@ -17,10 +17,8 @@ from gaussmix.data.block import Block
 from gaussmix.fitting.dataset import by_columns
 from gaussmix.fitting.quick import Quick, quick_fit
 from gaussmix.fitting.view import View, one_hot
-from gaussmix.kernels.levels import CATEGORY, RATING
 from gaussmix.model.model import Model
 from gaussmix.model.part import Part
-from gaussmix.model.parts.discrete import Discrete
 from gaussmix.model.parts.gaussian import Gaussian
 
 _ROWS, _ROWS_EACH = 1000, 50  # of a resample: in all, or for each component if that is more
@@ -35,26 +33,18 @@ class Family:
     code: str
     numbers: Array
     levels: Array | None = None
-    ordered: Array | None = None
+    classes: Part[Any] | None = None  # the part that models those
 
     @cached_property
     def block(self) -> Block:
         cells = [self.numbers] if self.levels is None else [self.numbers, self.levels]
         return by_columns(Block(np.hstack(cells)))
 
-    @cached_property
-    def _parts(self) -> tuple[Part[Any], ...]:
-        m = self.numbers.shape[1]
-        parts: list[Part[Any]] = [Gaussian(self.code, floor=np.full((2, m), _FLOOR))] * bool(m)
-        if self.levels is not None and self.levels.size:
-            sizes = np.nanmax(self.levels, axis=0).astype(int) + 1
-            kinds = np.where(self.ordered & (sizes > 2), RATING, CATEGORY)
-            parts.append(Discrete.of(Block(self.levels), kinds, sizes, 1.0))
-        return tuple(parts)
-
     def model(self, k: int) -> Model[Any]:
-        columns = np.split(np.arange(self.block.rows.shape[1]), [self.numbers.shape[1]])
-        return Model(k, self._parts, columns=tuple(columns) if len(self._parts) > 1 else ())
+        m, parts = self.numbers.shape[1], [self.classes] if self.classes else []
+        parts = [Gaussian(self.code, floor=np.full((2, m), _FLOOR))] * bool(m) + parts
+        columns = np.split(np.arange(self.block.rows.shape[1]), [m]) if len(parts) > 1 else ()
+        return Model(k, tuple(parts), columns=tuple(columns))
 
 
 class Member(NamedTuple):
@@ -63,13 +53,11 @@ class Member(NamedTuple):
     resp: Array  # of all the rows
 
 
-def families(points: Points) -> list[Family]:
+def families(points: Points, classes: Part[Any] | None) -> list[Family]:
     """The first is of all the columns as they are, so its likelihood is the table's."""
     weighted, plain = points.weighted, principal(points.plain, AXES)
     found = [
-        Family(
-            "VVI", points.plain if points.mapped else points.even, points.levels, points.ordered
-        ),
+        Family("VVI", points.plain if points.mapped else points.even, points.levels, classes),
         Family("EII", weighted),
         Family("EEE", principal(weighted, 8)),
         Family("VVV", principal(weighted, 5)),
@@ -80,7 +68,7 @@ def families(points: Points) -> list[Family]:
         return [found[0], *found]
     even = principal(points.even, AXES)
     if points.marks.size:
-        found.append(Family("VVV", even, points.levels, points.ordered))
+        found.append(Family("VVV", even, points.levels, classes))
     found = found if weighted.shape[1] > 5 or points.marks.size else found[:2]
     return found + [Family(code, own) for code in ("EEE", "VVV") for own in (plain, even)]
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from gaussmix.grouping.dips import Dips
 from gaussmix.grouping.ensemble import Family, Member
 from gaussmix.grouping.ridges import CLEAR_DIP, find_dips
 from gaussmix.kernels import threads
+from gaussmix.model.part import Part
 
 _USUAL_COUNTS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 13)
 _ROWS_A_GROUP = 5
@@ -32,18 +34,20 @@ class Evidence:
     most: int  # groups that the ridges leave room for
 
     @staticmethod
-    def of(points: Points, wanted: int, seed: int, workers: int) -> "Evidence":
-        """`wanted` is a number of groups that the ensemble must try."""
+    def of(
+        points: Points, classes: Part[Any] | None, wanted: int, seed: int, workers: int
+    ) -> "Evidence":
+        """`classes` models the points' levels. The ensemble must try `wanted` groups."""
         dips, modes, faint = None, 1, 1
         if points.numeric and len(points) >= 2 * _ROWS_A_GROUP:
             places = principal(points.even, _RIDGE_AXES)
             dips, modes = find_dips(places, seed, workers, points.mapped)
             faint = min(1 + int((dips.depths > CLEAR_DIP / 2).sum()), 3 * modes)
-        more = np.geomspace(modes, 1.15 * faint, 4).round() if faint > 8 else []
+        more = np.geomspace(modes, 1.15 * faint, 4).round() if faint > 8 else np.ones(1)
         usual = _USUAL_COUNTS if modes < 12 else (1, 2, 4)
         most = max(len(points) / _ROWS_A_GROUP, 1)
         sizes = sorted({wanted, *(int(k) for k in (*usual, *more) if k <= most)})
-        families = ensemble.families(points)
+        families = ensemble.families(points, classes)
         with progress.track("Comparing models", len(families)) as advance:
 
             def fitted(place: int) -> list[Member]:
@@ -53,7 +57,7 @@ class Evidence:
 
             each = threads.run(fitted, range(len(families)), workers)
         members = [member for found in each for member in found]
-        return Evidence(points, dips, modes, families, members, sizes, int(max(more, default=1)))
+        return Evidence(points, dips, modes, families, members, sizes, int(more[-1]))
 
     @cached_property
     def favourites(self) -> list[Member]:
@@ -74,11 +78,12 @@ class Evidence:
         """The sum of squares that the best cut in two explains, and the rows that would leave."""
         rng, best = np.random.default_rng([seed, len(rows)]), (0.0, rows[:0])
         # Where the ensemble sees no cut, a count that was asked for may still need one.
-        own = np.hstack([self.profiles[rows], 0.01 * self.points.weighted[rows]])
+        twins = self.points.twins[rows]
+        own = np.hstack([self.profiles[twins], 0.01 * self.points.weighted[twins]])
         view, whole = View(own, np.ones(len(rows))), own.var(axis=0).sum() * len(rows)
         for _ in range(3 * (len(rows) > 1)):
             cost, _, second = view.lloyd(view.seeds(2, rng), 15)
-            if second.any() and not second.all() and whole - cost > best[0]:
+            if second.any() and not second.all() and whole - cost > max(best[0], 1e-15):
                 best = whole - cost, rows[second > 0]
         return best
 

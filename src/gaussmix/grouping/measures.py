@@ -42,6 +42,8 @@ class Field:
         voters = [numbered(member.resp.argmax(axis=1)) for member in members]
         self.partitions = [*ridges, *voters, *candidates.of_consensus(evidence, wanted, seed)]
         self.partitions += candidates.between_sizes(evidence, seed)
+        if (points.twins != np.arange(len(points))).any():
+            self.partitions = [candidates.unparted(own, points.twins) for own in self.partitions]
         self.overlaps = overlaps = Overlaps(self.partitions)
         counts, rand, self.voters = (
             overlaps.counts,
@@ -81,7 +83,7 @@ class Field:
         labels, some = [self.partitions[i] for i in table.place], slice(_FITTED_ROWS)
         spaces = points.scales if points.numeric else [principal(points.weighted, 8)]
         first = evidence.families[0]
-        families = [Family(first.code, first.numbers[some], points.levels[some], points.ordered)]
+        families = [Family(first.code, first.numbers[some], points.levels[some], first.classes)]
         families += [Family(c, principal(x, AXES)[some]) for x in spaces for c in ("EEE", "VVV")]
         fits = threads.run(lambda f: [*map(partial(_likelihoods, f), labels)], families, workers)
         bic, icl, doubt = np.transpose(fits)

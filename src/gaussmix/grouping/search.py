@@ -7,13 +7,15 @@ import numpy as np
 
 from gaussmix.checks import Array
 from gaussmix.columns.points import Points, prepare
+from gaussmix.columns.relevance import wild_rows
 from gaussmix.data.block import Block
+from gaussmix.data.observations import observations
 from gaussmix.data.sample import take_sample
 from gaussmix.data.schema import Schema
 from gaussmix.fitting.dataset import Dataset, arranged
-from gaussmix.grouping import sampling
 from gaussmix.grouping.neighbours import neighbour_map
 from gaussmix.grouping.projecting import comparable, find_projection
+from gaussmix.grouping.rare import rare_groups
 from gaussmix.model.transforms.projection import Projection
 
 _SAMPLE_ROWS, _ROWS_A_GROUP = 5000, 50
@@ -37,12 +39,12 @@ class Scene:
             projection, data, mapped = _projected(schema, data)
             schema = projection.narrow
         sample = take_sample(data.sample.block, size, data.seed)
-        block = sampling.observations(sample.block, size, rng)
+        block = observations(sample.block, size, rng)
         numbers = [j for j in schema.positions("modelled") if not schema.columns[j].coded]
         if numbers and not (mapped or (sample.whole and data.sample.whole)):
-            block = Block.concat([block, *sampling.rare_groups(data, block, numbers)])
+            block = Block.concat([block, *rare_groups(data, block, numbers)])
             block = replace(block[rng.permutation(len(block))], weights=None)
-        usual = ~sampling.wild_rows(block.rows[:, numbers])
+        usual = ~wild_rows(block.rows[:, numbers])
         usual &= ~np.isnan(block.rows[:, : len(schema.columns)]).all(axis=1)
         block = block[usual] if usual.sum() >= wanted else block
         if len(np.unique(block.rows, axis=0) if wanted > 1 else block) < wanted:

@@ -12,8 +12,6 @@ from gaussmix.grouping.candidates import Overlaps, coarser
 from gaussmix.grouping.measures import Field
 from gaussmix.grouping.ridges import CLEAR_DIP
 
-_SPARE = 3  # splits past those that were chosen
-
 
 class Split(NamedTuple):
     """The i-th split takes the new group i + 1 out of `parent`."""
@@ -43,13 +41,13 @@ class Tree:
         return groups
 
 
-def grow(field: Field, labels: Array, seed: int) -> tuple[tuple[Split, ...], Array]:
-    """The splits that lead to these groups and a few further, and each row's leaf."""
+def grow(field: Field, labels: Array, spare: int, seed: int) -> tuple[tuple[Split, ...], Array]:
+    """The splits that lead to these groups and `spare` further, and each row's leaf."""
     evidence, between = field.evidence, boundaries(field.evidence.points, labels)
     apart = evidence.dips.around(labels) if evidence.dips else np.zeros(labels.max() + 1)
     dips = np.maximum(between.dips, apart[between.ends].min(axis=0))
     levels = [*zip(coarser(labels, between), dips, strict=True)]
-    for finer in islice(evidence.finer(labels, seed), _SPARE):
+    for finer in islice(evidence.finer(labels, seed), spare):
         between = boundaries(evidence.points, finer)
         levels.append((finer, between.dips[(between.ends == finer.max()).any(axis=0)].min()))
     voters = [field.partitions[place] for place in field.voters]

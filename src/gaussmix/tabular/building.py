@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from gaussmix.checks import Array, check_number
+from gaussmix.columns.points import Points
 from gaussmix.data.block import Block
 from gaussmix.data.schema import Schema
 from gaussmix.fitting.dataset import Dataset
 from gaussmix.fitting.result import Result
+from gaussmix.kernels.levels import CATEGORY, RATING
 from gaussmix.model.gates import Gate, Weights
 from gaussmix.model.logit import Logit
 from gaussmix.model.model import Model
@@ -114,6 +116,15 @@ class Builder:
         model = replace(model, parts=(first, *others), transforms=transforms)
         rivals = tuple(map(self.kept, result.alternatives))
         return replace(result, fitted=replace(result.fitted, model=model), alternatives=rivals)
+
+
+def latent_classes(points: Points) -> Discrete | None:
+    """The part that models the discrete columns of the points that groups are looked for in."""
+    if not points.levels.size:
+        return None
+    sizes = np.nanmax(points.levels, axis=0).astype(int) + 1
+    families = np.where(points.ordered & (sizes > 2), RATING, CATEGORY)
+    return Discrete.of(Block(points.levels), families, sizes, 1.0)
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""The rows that groups are looked for in. Each of them counts as one observation."""
+"""Groups that are too rare to show in a sample of a long table."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,47 +14,7 @@ from gaussmix.data.sample import take_sample
 from gaussmix.fitting.dataset import Dataset, arranged
 from gaussmix.fitting.view import View
 
-_FEW = 30  # distinct rows, of which even the rarest may have been seen many times
-_HEAP = 0.02, 10  # a row with this share of the weight, and so many times the usual one
-_WILD, _WILD_ROWS = 0.7, 3  # spans of the other cells beyond them; more such rows may be a group
 _CENTRES, _ROWS_A_CENTRE, _RARE_ROWS = 20, 25, (15, 100)
-
-
-def weight_of_a_row(block: Block) -> tuple[float, bool]:
-    """The weight that stands for one observation, and whether repeats are observations too.
-
-    They are where few different rows are possible, as with a few answers. Otherwise they are
-    copies or survey weights, which must not make a chance bump look certain.
-    """
-    places = [np.unique(column, return_inverse=True)[1] for column in block.rows.T]
-    chances = [((np.bincount(own, block.counts) / block.total) ** 2).sum() for own in places]
-    unit = min(np.quantile(block.counts, 0.02), np.inf if len(block) > _FEW else 1)
-    counted = np.max(places) < _FEW / 2 < len(block) and np.allclose(block.counts % unit, 0)
-    if counted or -np.log(chances).sum() < np.log(20 * len(block)):
-        return float(unit), True
-    return float(np.median(block.counts)), False
-
-
-def observations(block: Block, most: int, rng: np.random.Generator) -> Block:
-    """Distinct rows, each as often as it was observed, with no weights and in a random order."""
-    unit, repeated = weight_of_a_row(block)
-    copies = block.counts / unit
-    if not repeated:
-        heaps = (block.counts > _HEAP[0] * block.total) & (copies > _HEAP[1])
-        copies = np.where(heaps, copies, copies.clip(max=1))
-    copies *= min(most / copies.sum(), 1)
-    times = np.diff((np.r_[0, copies.cumsum()] + rng.uniform(0.01, 0.99)).astype(int))
-    return replace(block[rng.permutation(np.arange(len(block)).repeat(times))], weights=None)
-
-
-def wild_rows(numbers: Array) -> Array:
-    """Marks the few rows with a cell that is far beyond its column's others."""
-    wild = np.zeros(len(numbers), bool)
-    for column in numbers.T:
-        if len(seen := np.sort(column[~np.isnan(column)])) >= 10 * _WILD_ROWS:
-            low, high = seen[_WILD_ROWS], seen[-1 - _WILD_ROWS]
-            wild |= np.abs(column - (low + high) / 2) > (_WILD + 0.5) * ((high - low) or np.inf)
-    return wild & (wild.mean() < 0.2)
 
 
 def _clumps(points: Array, usual: Array) -> Iterator[Array]:

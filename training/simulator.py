@@ -288,7 +288,7 @@ def logged_counts(rng):
 
 def wide(rng):
     """Many columns, which bend a few latent ones."""
-    truth = memberships(rng, k := rng.choice([1, how_many(rng), how_many(rng)]), 60, 1500)
+    truth = memberships(rng, rng.choice([1, how_many(rng), how_many(rng)]), 60, 1500)
     rows = ellipsoids(rng, truth, d := rng.integers(4, 12), rng.uniform(4, 9), rng.choice(FORMS))
     rows = (
         (rows - rows.mean(axis=0)) / rows.std() @ rng.normal(0, d**-0.5, (d, between(rng, 60, 300)))

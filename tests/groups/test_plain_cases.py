@@ -1,0 +1,181 @@
+"""Tables whose groups are plain, or that plainly have none, as people record them."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from sklearn.metrics import adjusted_rand_score as ari
+from sklearn.mixture import GaussianMixture
+from table_helpers import ROOT, printed
+
+import gaussmix
+from gaussmix import MixtureClustering
+from gaussmix.columns.points import prepare
+from gaussmix.data.schema import Schema
+from gaussmix.grouping import score
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(1)
+
+
+def three(rng, n=600):
+    truth = rng.integers(3, size=n)
+    return pd.DataFrame(rng.normal(20 + 6 * np.eye(3)[truth]), columns=[*"abc"]).round(2), truth
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_overlapping_gaussians_get_the_plain_em_fit(seed):
+    rng, truth = np.random.default_rng(seed), np.repeat([0, 1, 2], [500, 350, 250])
+    X = rng.normal(
+        np.array([[0, 0], [4.5, 1], [1, 5]])[truth], np.array([[1], [1.4], [0.7]])[truth]
+    )
+    model = MixtureClustering().fit(X)
+    assert model.n_clusters_ == model.mixture_.n_components_ == 3
+    kind = {"VVV": "full", "VVI": "diag"}[model.mixture_.fitted_.summary.covariance_type]
+    peer = GaussianMixture(3, covariance_type=kind, tol=1e-9, max_iter=999, random_state=0).fit(X)
+    order = np.argsort(-peer.weights_)
+    assert_allclose(model.weights_, peer.weights_[order], atol=1e-3)
+    assert_allclose(model.predict_proba(X), peer.predict_proba(X)[:, order], atol=0.01)
+
+
+def rounded_to_fives(rng):
+    X = rng.normal([70, 165], [13, 10], (2000, 2)).round()
+    return np.where(rng.random((2000, 1)) < 0.4, (X / 5).round() * 5, X)
+
+
+def below_a_limit(rng):
+    first, second = np.exp(rng.multivariate_normal([0, 0], [[1, 0.7], [0.7, 1]], 500)).T
+    return pd.DataFrame({"a": ["<0.6" if v < 0.6 else f"{v:.2f}" for v in first], "b": second})
+
+
+ONE_GROUP = {
+    "whole years": lambda rng: (20 + rng.gamma(2, 9, (800, 1))).round(),
+    "flat": lambda rng: rng.random((700, 1)),
+    "rounded to fives": rounded_to_fives,
+    "below a limit": below_a_limit,
+    "one trait": lambda rng: (
+        rng.normal(rng.normal(3, 1, (600, 1)), 0.8, (600, 10)).round().clip(1, 5)
+    ),
+    "a category": lambda rng: pd.DataFrame(
+        {"x": rng.normal(size=400), "c": rng.choice([*"abc"], 400)}
+    ),
+    "a long tail": lambda rng: rng.lognormal(size=(60_000, 1)),
+}
+
+
+@pytest.mark.parametrize("name", ONE_GROUP)
+def test_recording_makes_no_groups(name, rng):
+    model = MixtureClustering().fit(ONE_GROUP[name](rng))
+    assert model.n_clusters_ == 1
+    assert 2 <= model.steadiest_ <= 6
+
+
+def test_columns_that_say_nothing_are_named_and_stay_in_the_model(rng, tmp_path, monkeypatch):
+    (sheet, truth), town = three(rng), rng.integers(6, size=600)
+    sheet.insert(0, "all", sheet.sum(axis=1).round(2))
+    sheet["town"], sheet["county"] = np.array([*"uvwxyz"])[town], np.array([*"PQR"])[town // 2]
+    sheet["noise"] = rng.normal(size=600)
+    model = MixtureClustering().fit(sheet)
+    assert ari(truth, model.labels_) > 0.98
+    reasons = {name: why.split()[0] for name, why in model.unused_columns_.items()}
+    assert reasons == {"all": "worked", "town": "one", "county": "restating", "noise": "one"}
+    assert [*model.sample(2)[0]] == [*sheet]
+    monkeypatch.chdir(tmp_path)
+    sheet.to_csv("t.csv", index=False)
+    assert "(worked out from other columns): all" in printed("fit", "t.csv", "-o", "o")
+    assert "No part in finding the groups" in (tmp_path / "o/report.html").read_text("utf-8")
+    assert gaussmix.load("o/model.json").unused_columns_ == model.unused_columns_
+
+
+def test_dummies_are_one_category(rng):
+    sheet, truth = three(rng)
+    sheet = sheet.join(pd.get_dummies(rng.choice([*"vwxyz"], 600), dtype=int))
+    assert ari(truth, MixtureClustering().fit_predict(sheet)) > 0.98
+
+
+def test_midnight_parts_no_group(rng):
+    truth = rng.integers(2, size=500)
+    sheet = pd.DataFrame({"hour": rng.normal(12 * truth, 1.4) % 24, "x": rng.normal(truth)})
+    assert ari(truth, MixtureClustering().fit_predict(sheet)) > 0.98
+
+
+def test_a_rare_group_survives_the_sample(rng):
+    truth = np.r_[np.full(40, 2), rng.integers(2, size=80_000)]
+    labels = MixtureClustering().fit_predict(rng.normal(12 * np.eye(4)[truth]))
+    assert np.array_equal(labels == 2, truth == 2)
+
+
+def test_a_wild_cell_is_in_no_cluster(rng, tmp_path, monkeypatch):
+    sheet, truth = three(rng)
+    sheet.loc[0, "a"] *= 100
+    monkeypatch.chdir(tmp_path)
+    sheet.to_csv("t.csv", index=False)
+    assert "1 row could not come from any cluster" in printed("fit", "t.csv", "-o", "o")
+    labels = pd.read_csv("o/labels.csv").cluster
+    assert labels[0] == -1 and ari(truth[1:], labels[1:]) > 0.98
+
+
+def test_slices_of_one_lump_are_even_and_called_unstable(rng, tmp_path, monkeypatch):
+    X = rng.normal(size=(800, 4))
+    sliced, plain = MixtureClustering(3).fit(X), MixtureClustering().fit(three(rng)[0])
+    assert sliced.stability_.max() < 0.75 and plain.stability_.min() > 0.9
+    assert sliced.weights_.min() > 0.1
+    assert "not all of them stable" in gaussmix.report(sliced, X).html
+    monkeypatch.chdir(tmp_path)
+    pd.DataFrame(X).add_prefix("x").to_csv("t.csv", index=False)
+    assert "gives the steadiest" in printed("fit", "t.csv", "-o", "o", "--no-report")
+
+
+@settings(max_examples=10, deadline=None, derandomize=True)
+@given(st.floats(-4, 4), st.floats(-100, 100))
+def test_the_points_depend_on_no_unit_or_origin(power, shift):
+    rng, schema = np.random.default_rng(0), Schema.of_numbers("abc")
+    X = np.c_[rounded_to_fives(rng), rng.lognormal(size=2000).clip(0.5).round(2)]
+    first, second = (
+        prepare(schema, x, np.random.default_rng(0)) for x in (X, (X + shift) * 10**power)
+    )
+    assert_allclose(first.even, second.even, atol=1e-5)
+
+
+def test_the_weights_can_be_fitted_again(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "training")
+    import fit_score
+
+    asked = fit_score.questions([fit_score.simulated(number) for number in (0, 4, 20, 21, 26, 30)])
+    weights, shipped = fit_score.fit(asked), json.loads(score.WEIGHTS.read_text())
+    assert len(weights) == len(shipped) <= 15
+    assert np.mean([fit_score.outcome(question, weights) for question in asked.itertuples()]) > 0.8
+
+
+@pytest.mark.parametrize("n", [24, 200])
+def test_uneven_weights_make_no_groups(n, rng):
+    X = rng.normal(7 * (truth := np.arange(n) % 2)[:, None], size=(n, 2))
+    for weights in rng.lognormal(0, 1.5, n), rng.integers(1, 10, n):
+        assert ari(truth, MixtureClustering().fit_predict(X, sample_weight=weights)) == 1
+
+
+def test_a_break_among_a_few_whole_numbers_parts_groups(rng):
+    truth = rng.integers(2, size=400)
+    X = np.c_[rng.integers(1, 4, 400) + 7 * truth, rng.normal(size=400)]
+    assert ari(truth, MixtureClustering().fit_predict(X)) == 1
+
+
+def test_equal_rows_stay_together_so_that_no_cluster_is_empty():
+    X = np.repeat([1, 2, 3, 4, 5], [20, 40, 60, 40, 20])[:, None]
+    assert len({*MixtureClustering(4).fit_predict(X)}) == 4
+
+
+def test_the_tree_reaches_the_steadiest_count(rng):
+    model = MixtureClustering().fit(rng.random((300, 1)))
+    assert model.cut(model.steadiest_).n_clusters_ == model.steadiest_
+
+
+def test_a_tiny_table_may_have_a_flag():
+    sheet = pd.DataFrame({"x": [1.2, 3.4, 2.2, 9.1, 8.7], "f": [0, 1, 0, 1, 1]})
+    assert len(MixtureClustering(2).fit_predict(sheet)) == 5
