@@ -34,7 +34,7 @@ def how_many(rng):
 def noise(rng, n, d, form):
     """Rows of one group with one mode, and a spread of about 1."""
     if form == "heavy":
-        dof = rng.uniform(3, 7)
+        dof = rng.uniform(2.5, 7)
         return 0.8 * rng.normal(size=(n, d)) / np.sqrt(rng.chisquare(dof, (n, 1)) / dof)
     if form == "skewed":
         shapes = rng.uniform(1, 6, d)
@@ -106,7 +106,7 @@ def crossing(rng):
 def other_forms(rng):
     truth = memberships(rng, k := how_many(rng), 100)
     d = between(rng, 1 if k < 4 else 2, min(25, len(truth) // 10))
-    return ellipsoids(rng, truth, d, rng.uniform(3.5, 9), rng.choice(FORMS[1:])), truth
+    return ellipsoids(rng, truth, d, rng.uniform(3.5, 11), rng.choice(FORMS[1:])), truth
 
 
 def many(rng):

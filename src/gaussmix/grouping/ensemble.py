@@ -78,7 +78,7 @@ def _starts(
 ) -> Iterator[Array]:
     """k-means in each view, and the smaller fit with its widest component cut in two."""
     for view in views:
-        yield one_hot(view.thorough(k, rng, k // 5, 10).labels, k)
+        yield one_hot(view.thorough(k, rng, (k > 13) * k // 5, 10).labels, k)
     yield one_hot(views[-1].ward(k), k)
     if smaller is not None and smaller.shape[1] == k - 1:
         rows, shares = views[0].rows, smaller.T

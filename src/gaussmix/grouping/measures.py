@@ -17,8 +17,12 @@ from gaussmix.grouping.candidates import Overlaps, numbered
 from gaussmix.grouping.ensemble import AXES, Family
 from gaussmix.grouping.evidence import Evidence
 from gaussmix.kernels import threads
+from gaussmix.kernels.em_pass import DENSITIES
+from gaussmix.model import passes
+from gaussmix.model.parts.elliptical import Ellipsoids, as_components
 
 _ALIKE, _OF_ONE_SIZE = 0.96, 6  # a Jaccard index above which one will do; candidates that are kept
+_DOF = 4.0  # of a Student's t, whose scale matrix is then half its covariance
 _FITTED_ROWS, _ONE_STEP = 1500, Stop(1, 0.0, plain=True)
 
 
@@ -29,7 +33,13 @@ def _likelihoods(family: Family, labels: Array) -> tuple[float, float, float]:
         return 1e9, 1e9, 1.0
     own = fit.model.responsibilities(fit.end.params, family.block)[np.arange(len(labels)), labels]
     doubts = np.bincount(labels, 1 - own) / np.bincount(labels).clip(1)
-    return fit.bic / 2, fit.bic / 2 - np.log(own.clip(1e-3)).sum(), doubts.max()
+    cost = fit.bic / 2
+    if family.code == "VVV":  # heavy tails must not pass for a further, wide group
+        weights, (own_part,) = fit.end.params
+        shapes = Ellipsoids(own_part.means, own_part.covariances / 2, np.full(k, _DOF))
+        heavy = passes.evaluate(as_components(shapes, np.log(weights)), family.block, DENSITIES)
+        cost -= max(heavy.sum() - fit.end.objective, 0.0)
+    return cost, cost - np.log(own.clip(1e-3)).sum(), doubts.max()
 
 
 class Field:

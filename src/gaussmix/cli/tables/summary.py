@@ -195,8 +195,6 @@ def _say_tables(tables: dict[str, list[dict[str, Any]]]) -> None:
 
 
 def _say_groups(groups: dict[str, Any], k: int) -> None:
-    if k > 1:
-        say("  Stability is how much of a cluster stays together when the rows are resampled.")
     say()
     for reason in dict.fromkeys((unused := groups["unused_columns"]).values()):
         names = [name for name in unused if unused[name] == reason]
@@ -245,6 +243,8 @@ def say_fit(summary: dict[str, Any]) -> None:
         words.append(f"merged into {counted(summary['n_clusters'], 'cluster')}")
     say(", ".join(words) + ":")
     _say_clusters(summary)
+    if "groups" in summary and summary["n_clusters"] > 1:
+        say("  Stability is how much of a cluster stays together when the rows are resampled.")
     if summary["strays"]:
         say(f"  {counted(summary['strays'], 'row')} could not come from any cluster, and got -1.")
     if summary["model"] not in ("MixtureClustering", "AutoencoderMixture"):
