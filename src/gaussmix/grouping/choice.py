@@ -42,7 +42,7 @@ def choose(field: Field, wanted: int | None, seed: int) -> Choice:
 
     def best(among: Array) -> int:
         own = np.flatnonzero(among)
-        return own[score.safest(scores[own], likeness[np.ix_(own, own)])]
+        return own[score.safest(scores[own], likeness[np.ix_(own, own)], counts[own])]
 
     among = counts == wanted if wanted else counts > 0
     if not among.any():

@@ -23,7 +23,7 @@ from gaussmix.model.model import Model, Params
 _SIZES = (1, 2, 3, 5, 8, 12, 18, 27)  # of a group's mixture
 _ROWS_EACH = 12
 _STEPS, _PASSES, _TO_THE_END = Stop(12, 0.5, plain=True), Stop(2, 0.0, plain=True), Stop(200, 1e-3)
-_SAME_GROUPS, _FAITHFUL = 0.8, 0.93  # adjusted Rand indices
+_SAME_GROUPS, _FAITHFUL = 0.8, 0.96  # adjusted Rand indices
 _LOWER_CHARGES = (1.0, 0.25)  # for a parameter, in log-likelihood
 
 Models = Callable[[int, str], Model[Any]]  # from K and a covariance type

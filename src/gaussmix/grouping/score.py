@@ -13,7 +13,7 @@ from scipy.special import softmax
 from gaussmix.checks import Array
 
 WEIGHTS = files("gaussmix.grouping") / "weights.json"
-_TEMPERED = 0.7  # flatter odds let like candidates support each other, which steadies the choice
+_TEMPERED, _FLATTER = 0.7, 0.4  # powers of the odds
 
 
 def _elbow(behind: pd.Series, counts: pd.Series) -> pd.Series:
@@ -55,6 +55,12 @@ def odds(scores: Array, sharpness: float = _TEMPERED) -> Array:
     return softmax(sharpness * scores)
 
 
-def safest(scores: Array, likeness: Array) -> int:
-    """The candidate that is most like the right one, on average over the odds."""
-    return int((likeness @ odds(scores)).argmax())
+def safest(scores: Array, likeness: Array, counts: Array) -> int:
+    """The candidate that is most like the right one, on average over the odds.
+
+    Once there are groups, flatter odds let like candidates support each other, which is steadier.
+    """
+    if counts[first := int((likeness @ odds(scores)).argmax())] == 1:
+        return first
+    split = np.flatnonzero(counts > 1)
+    return int(split[(likeness[np.ix_(split, split)] @ odds(scores[split], _FLATTER)).argmax()])
