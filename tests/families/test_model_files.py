@@ -39,7 +39,7 @@ def test_saving_again_loses_nothing(name, tmp_path):
         (lambda text: "", "cut short"),
         (lambda text: "[" * 100_000, "not JSON"),
         (lambda text: '{"weights": [1]}', "not a gaussmix model"),
-        (lambda text: text.replace('"version": 1', '"version": 4'), "newer format"),
+        (lambda text: text.replace('"version": 1', '"version": 99'), "newer format"),
         (lambda text: text.replace('"GaussianMixture"', '"os.system"'), "unknown kind"),
         (lambda text: text.replace('"weights": [', '"weights": [0.0, '), "weights must have shape"),
         (
