@@ -183,3 +183,9 @@ def test_the_tree_reaches_the_steadiest_count(rng):
 def test_a_tiny_table_may_have_a_flag():
     sheet = pd.DataFrame({"x": [1.2, 3.4, 2.2, 9.1, 8.7], "f": [0, 1, 0, 1, 1]})
     assert len(MixtureClustering(2).fit_predict(sheet)) == 5
+
+
+def test_a_detection_limit_hides_no_groups(rng):
+    readings = rng.lognormal(4 * (truth := rng.integers(2, size=400)), 0.45)
+    sheet = pd.DataFrame({"level": ["<0.8" if v < 0.8 else f"{v:.2f}" for v in readings]})
+    assert ari(truth, MixtureClustering().fit_predict(sheet)) > 0.98

@@ -114,9 +114,16 @@ def _both_scales(numbers: Array, sides: Array, others: Array, rng: np.random.Gen
     both = np.empty((2, *numbers.shape))
     for j, (values, side) in enumerate(zip(numbers.T, sides.T, strict=True)):
         both[0, :, j] = own = scales.closed_up(scales.past_limits(values, side, guesses[:, j]))
-        # A logarithm would tear a heap at zero away from the small values.
-        heaped = side.any() and scales.is_skewed(values[side == 0])
-        both[1, :, j] = scales.normal_scores(own) if heaped else scales.least_skewed(own)
+        if not (side.any() and scales.is_skewed(values[side == 0])):
+            both[1, :, j] = scales.least_skewed(own)
+            continue
+        # A logarithm would tear a heap at zero away from the small values, so the heap is put
+        # beside them. Unless they have two modes, ranks make the join smooth.
+        logs = scales.logged(np.where(side, np.nan, values))
+        ends = np.choose(side.astype(int) + 1, [np.nanmin(logs), logs, np.nanmax(logs)])
+        joined = scales.past_limits(ends, side, guesses[:, j])
+        parted = relevance.dip_of(logs) > relevance.TWO_MODES
+        both[1, :, j] = joined if parted else scales.normal_scores(own)
     return np.array([standard(own) for own in both])
 
 
@@ -150,7 +157,9 @@ def _telling(plain: Array, even: Array, levels: Array) -> tuple[Array, Array]:
     ranks, m = scales.normal_scores(even), even.shape[1]
     quarters = np.where(np.isnan(ranks), np.nan, np.digitize(ranks, [-0.67, 0, 0.67]))
     coarse, ranks = np.hstack([quarters, levels]), np.hstack([ranks, levels])
-    telling, weights = relevance.strengths(coarse, ranks, [plain[:, :m], even])
+    telling, weights = relevance.strengths(
+        coarse, ranks, [plain if plain.shape == even.shape else even, even]
+    )
     if len(telling) <= _FEW_COLUMNS or not telling.any():
         telling[: m if m > levels.shape[1] / 2 or telling.any() else None] = True
     return telling, weights

@@ -12,7 +12,7 @@ _EXACT = 0.02  # what a total's rounding may leave, in spreads within a group
 _CHANCE = 0.02  # that an unrelated column is taken for a related one
 _WILD = 0.7  # spans of the other cells, beyond them
 _WILD_ROWS, _WILD_SHARE = 3, 1 / 30  # more such rows may be a group
-_TWO_MODES = 3.0  # the depth of a dip
+TWO_MODES = 3.0  # the depth of a dip
 
 
 def totals(numbers: Array) -> list[int]:
@@ -91,6 +91,11 @@ class Crossed:
         return np.minimum(strongest, together), ((chi2 - freedom).clip(0) / rows).sum(axis=1)
 
 
+def dip_of(column: Array) -> float:
+    """The depth of the deepest valley in its histogram."""
+    return deepest(np.histogram(column[~np.isnan(column)], 192)[0][None], (5, 12, 28)).item()
+
+
 def strengths(levels: Array, scores: Array, scales: list[Array]) -> tuple[Array, Array]:
     """Whether each column has two modes or goes with another, and its weight in a distance.
 
@@ -98,17 +103,13 @@ def strengths(levels: Array, scores: Array, scales: list[Array]) -> tuple[Array,
     the first columns, which are continuous.
     """
     (n, d), dips = levels.shape, np.zeros(levels.shape[1])
-    for numbers in scales:
-        for j, column in enumerate(numbers.T):
-            seen = np.sort(column[~np.isnan(column)])
-            counts = np.histogram(seen, 192, (seen[0], seen[-1]))[0]
-            dips[j] = max(dips[j], deepest(counts[None], (5, 12, 28)).item())
+    dips[: scales[0].shape[1]] = np.max([[*map(dip_of, numbers.T)] for numbers in scales], axis=0)
     chances, contingency = Crossed(levels).dependence()
     scores = np.nan_to_num(standard(scores))
     trends = chdtrc(1, (scores.T @ scores) ** 2 / n) + np.eye(d)
     related = 3 * np.minimum(chances, trends.min(axis=1) * d) < _CHANCE
     weights = np.sqrt(contingency + 0.05 * (dips - 2).clip(0) + 0.01)
-    return related | (dips > _TWO_MODES), weights
+    return related | (dips > TWO_MODES), weights
 
 
 def wild_rows(numbers: Array) -> Array:

@@ -101,6 +101,13 @@ def is_skewed(values: Array) -> bool:
     return bool(len(values) and abs(np.nanmean(standard(values) ** 3)) > _SKEWED)
 
 
+def logged(values: Array) -> Array:
+    """For values whose steeper end is cut off, so that no likelihood can place the origin."""
+    side = np.sign(np.nanmean(standard(values) ** 3))
+    rising = side * values - np.nanmin(side * values)
+    return side * np.log(rising + np.quantile(rising[rising > 0], 0.3))
+
+
 def least_skewed(values: Array) -> Array:
     """A logarithm from just beyond the steeper end, if that makes the column more normal."""
     side = np.sign(np.nanmean((values := standard(values)) ** 3))

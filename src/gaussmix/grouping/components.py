@@ -24,6 +24,7 @@ _SIZES = (1, 2, 3, 5, 8, 12, 18, 27)  # of a group's mixture
 _ROWS_EACH = 12
 _STEPS, _PASSES, _TO_THE_END = Stop(12, 0.5, plain=True), Stop(2, 0.0, plain=True), Stop(200, 1e-3)
 _SAME_GROUPS, _FAITHFUL = 0.8, 0.96  # adjusted Rand indices
+_RULED_OUT, _LOST = 0.02, 0.01  # a row's posterior of its own group; the share of rows below it
 _LOWER_CHARGES = (1.0, 0.25)  # for a parameter, in log-likelihood
 
 Models = Callable[[int, str], Model[Any]]  # from K and a covariance type
@@ -104,7 +105,10 @@ def fit_components(
         rows = by_columns(model.forward(block))
         if free := quick_fit(model, rows, [one_hot(groups, k)], _TO_THE_END):
             fit = Grouped(model, free.end, np.arange(k), True)
-            plain += [(free, fit)] if faithful(fit) >= _SAME_GROUPS else []
+            # Rows may change sides where groups overlap, but not where the fit is sure of them.
+            resp = model.responsibilities(free.end.params, rows)
+            lost = (resp[np.arange(len(groups)), groups] < _RULED_OUT).mean()
+            plain += [(free, fit)] if lost < _LOST and faithful(fit) >= _SAME_GROUPS else []
     by_bic, fit = _in_pieces(models, codes, block, groups, math.log(len(block)) / 2, seed)
     if any(free.bic < by_bic.bic + 1 for free, _ in plain):
         return min(plain, key=lambda each: each[0].n_parameters - each[0].end.score)[1]
