@@ -101,19 +101,25 @@ def is_skewed(values: Array) -> bool:
     return bool(len(values) and abs(np.nanmean(standard(values) ** 3)) > _SKEWED)
 
 
+def _from_steeper_end(values: Array) -> tuple[float, Array]:
+    """The sign of the skewness, and each value's distance from the end that has no tail."""
+    side = np.sign(np.nanmean(standard(values) ** 3))
+    return side, side * values - np.nanmin(side * values)
+
+
 def logged(values: Array) -> Array:
     """For values whose steeper end is cut off, so that no likelihood can place the origin."""
-    side = np.sign(np.nanmean(standard(values) ** 3))
-    rising = side * values - np.nanmin(side * values)
+    side, rising = _from_steeper_end(values)
     return side * np.log(rising + np.quantile(rising[rising > 0], 0.3))
 
 
 def least_skewed(values: Array) -> Array:
     """A logarithm from just beyond the steeper end, if that makes the column more normal."""
-    side = np.sign(np.nanmean((values := standard(values)) ** 3))
-    rising = side * values - np.nanmin(side * values)
+    if not is_skewed(values := standard(values)):
+        return values
+    side, rising = _from_steeper_end(values)
     logs = np.log(rising[~np.isnan(rising)] + _SHIFTS[:, None])
     gains = -logs.mean(axis=1) - np.log(logs.std(axis=1) + 1e-300)
-    if not is_skewed(values) or gains.max() < _WORTH_A_LOG + 3 / logs.shape[1]:
+    if gains.max() < _WORTH_A_LOG + 3 / logs.shape[1]:
         return values
     return side * np.log(rising + _SHIFTS[gains.argmax()])

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
-from scipy.sparse import coo_matrix, csgraph
 
 from gaussmix.checks import Array
 from gaussmix.fitting.view import View, one_hot
 from gaussmix.grouping.boundaries import Boundaries, boundaries, whitening
+from gaussmix.grouping.dips import pieces
 from gaussmix.grouping.evidence import Evidence
 
 _COMPARED_ROWS = 2000
@@ -21,19 +21,22 @@ def numbered(labels: Array) -> Array:
     return (np.cumsum(np.bincount(labels) > 0) - 1)[labels]
 
 
+def commonest(labels: Array, sets: Array) -> Array:
+    """For each row, the label that most rows of its set have."""
+    k = labels.max() + 1
+    votes = np.bincount(sets * k + labels, minlength=(sets.max() + 1) * k).reshape(-1, k)
+    return votes.argmax(axis=1)[sets]
+
+
 def unparted(labels: Array, twins: Array) -> Array:
     """Equal rows go where most of them are, since no model could part them."""
-    k = labels.max() + 1
-    votes = np.bincount(twins * k + labels, minlength=len(twins) * k).reshape(-1, k)
-    return numbered(votes.argmax(axis=1)[twins])
+    return numbered(commonest(labels, twins))
 
 
 def coarser(labels: Array, between: Boundaries) -> Iterator[Array]:
     """From two groups up to all of them, parted at the strongest boundaries first."""
-    k = labels.max() + 1
-    for ends in (between.ends[:, count:] for count in range(1, k)):
-        links = coo_matrix((np.ones(ends.shape[1]), tuple(ends)), (k, k))
-        yield csgraph.connected_components(links, directed=False)[1][labels]
+    for count in range(2, labels.max() + 2):
+        yield pieces(between.ends[:, count - 1 :], labels.max() + 1)[labels]
 
 
 def of_ridges(evidence: Evidence, wanted: int) -> Iterator[Array]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from gaussmix.checks import Array
 from gaussmix.grouping import score
+from gaussmix.grouping.candidates import commonest
 from gaussmix.grouping.measures import Field
 from gaussmix.grouping.tree import Tree, grow
 
@@ -29,8 +30,7 @@ def _voted(field: Field, labels: Array, places: Array, odds: Array) -> Array:
     votes = np.zeros((len(labels), k := labels.max() + 1))
     for other, weight in zip(map(field.partitions.__getitem__, places), odds, strict=True):
         if other.max() + 1 >= k and weight > 0.005:
-            shared = np.bincount(other * k + labels, minlength=(other.max() + 1) * k).reshape(-1, k)
-            votes[np.arange(len(labels)), shared.argmax(axis=1)[other]] += weight
+            votes[np.arange(len(labels)), commonest(labels, other)] += weight
     voted = votes.argmax(axis=1)
     return voted if (np.bincount(voted, minlength=k) > np.bincount(labels) / 2).all() else labels
 

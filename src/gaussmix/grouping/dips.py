@@ -21,6 +21,12 @@ def depth(rows: float, rise: float) -> float:
     return -math.expm1(-max(rise, 0.0) / 2) / math.sqrt(1 / max(rows, 1e-9) + 1 / _NEARBY_ROWS)
 
 
+def pieces(ends: Array, n: int) -> Array:
+    """The connected piece that each of n points is in, under edges with these ends (2, edges)."""
+    graph = coo_matrix((np.ones(ends.shape[1]), tuple(ends)), (n, n))
+    return csgraph.connected_components(graph, directed=False)[1]
+
+
 @dataclass(frozen=True)
 class Dips:
     """A spanning tree along a density's ridges. It is cut at its edges in their order."""
@@ -70,9 +76,7 @@ class Dips:
 
     def modes(self, count: int) -> Array:
         """Each point's mode, when the tree is cut at its first `count - 1` edges."""
-        ends, n = self.ends[:, count - 1 :], self.n_points
-        graph = coo_matrix((np.ones(ends.shape[1]), tuple(ends)), (n, n))
-        return csgraph.connected_components(graph, directed=False)[1]
+        return pieces(self.ends[:, count - 1 :], self.n_points)
 
     def around(self, labels: Array) -> Array:
         """Each group's dip, at its highest pass to any other group."""

@@ -43,7 +43,7 @@ def _likelihoods(family: Family, labels: Array) -> tuple[float, float, float]:
 
 
 class Field:
-    """The candidates that are worth measuring, in a table whose index is their place."""
+    """The candidates that are worth measuring, in a table with their `place` in `partitions`."""
 
     def __init__(self, evidence: Evidence, wanted: int, seed: int, workers: int) -> None:
         self.evidence, points = evidence, evidence.points

@@ -45,9 +45,9 @@ def rare_groups(data: Dataset, sample: Block, columns: list[int]) -> list[Block]
     def distances(block: Block) -> Array:
         return cdist(centres, placed(block), "sqeuclidean").min(axis=0, initial=1e300)
 
-    limit = np.quantile(distances(sample), 0.98)
+    limit = np.quantile(sampled := distances(sample), 0.98)
     outer = arranged(data.rows, lambda block: block.on_host()[distances(block) > limit], False)
     outer = replace(take_sample(outer, len(sample) // 2, data.seed).block, weights=None)
-    usual = placed(sample)[distances(sample) <= limit]
+    usual = placed(sample)[sampled <= limit]
     found = _clumps(placed(outer), usual) if len(outer) > _RARE_ROWS[0] else ()
     return [outer[rng.permutation(own)[: _RARE_ROWS[1]]] for own in found]

@@ -1,7 +1,6 @@
 """The dips in the rows' density, which is estimated by mixtures of many small components."""
 
 import numpy as np
-from scipy.sparse import coo_matrix, csgraph
 from sklearn.metrics import pairwise_distances_argmin_min
 from sklearn.neighbors import NearestNeighbors
 
@@ -10,7 +9,7 @@ from gaussmix.data.block import Block
 from gaussmix.fitting.dataset import by_columns
 from gaussmix.fitting.em import Stop, climb
 from gaussmix.fitting.view import View, one_hot
-from gaussmix.grouping.dips import Dips
+from gaussmix.grouping.dips import Dips, pieces
 from gaussmix.kernels import threads
 from gaussmix.model.floor import find_floor
 from gaussmix.model.model import Model
@@ -33,11 +32,7 @@ def neighbour_graph(points: Array) -> Array:
     search = NearestNeighbors(algorithm="kd_tree" if points.shape[1] < 6 else "brute")
     near = search.fit(points).kneighbors(points, count + 1, return_distance=False)
     ends = np.array([np.arange(n).repeat(count + 1), near.ravel()])
-    while True:
-        graph = coo_matrix((np.ones(ends.shape[1]), tuple(ends)), (n, n))
-        pieces, piece = csgraph.connected_components(graph, directed=False)
-        if pieces == 1:
-            break
+    while (piece := pieces(ends, n)).any():
         for c in np.argsort(np.bincount(piece))[:-1]:
             own, others = np.flatnonzero(piece == c), np.flatnonzero(piece != c)
             nearest, lengths = pairwise_distances_argmin_min(points[own], points[others])
