@@ -80,7 +80,10 @@ class Selection:
         model = self.models[place]
         if not place or model.deconvolved_ or not np.isclose(block.total, model.n_rows_):
             return model
-        again = (refit(model, block.rows, block.weights, warm_start=warm) for warm in (True, False))
+        # One class has one optimum, and more parameters than rows have countless that mean nothing.
+        searched = model.n_components_ > 1 and model.n_parameters_ < model.n_rows_
+        starts = (True, False) if searched else (True,)
+        again = (refit(model, block.rows, block.weights, warm_start=warm) for warm in starts)
         return max([model, *again], key=lambda each: each.log_likelihood_ - each.penalty_)
 
     def classes(

@@ -8,6 +8,9 @@ from scipy import optimize, special, stats
 from sklearn.metrics import adjusted_rand_score
 
 from gaussmix import GaussianMixture, TableMixture
+from gaussmix.data.block import Block
+from gaussmix.model.parts.censored import SIDES, Censored
+from gaussmix.model.parts.elliptical import Ellipsoids
 
 
 @pytest.fixture
@@ -130,6 +133,26 @@ def test_censored_cells_give_scipys_estimates(rng):
     assert_allclose([model.means_[0, 0], model.spreads_[0, 0]], stats.norm.fit(data), atol=2e-3)
     law = stats.norm(model.means_[0, 0], model.spreads_[0, 0])
     assert_allclose(density(model, ["<= 7", "≥9", "9"]), [law.cdf(7), law.sf(9), law.pdf(9)])
+
+
+def test_censored_cells_far_into_both_tails(rng):
+    limits = np.r_[-np.geomspace(200, 0.01, 40), np.geomspace(0.01, 200, 40)][:, None]
+    part, law = Censored("diag"), Ellipsoids(np.zeros((1, 1)), np.ones((1, 1)))
+    block = Block(limits, extras={SIDES: np.ones(limits.shape)})
+    assert_allclose(part.log_density(law, block), stats.norm.logsf(limits), 1e-12, 1e-13)
+    hazards = np.sqrt(2 / np.pi) / special.erfcx(limits.clip(-30) / np.sqrt(2))
+    assert_allclose(part.known_cells(law, 0, block), hazards, 1e-11, 1e-13)
+    squares = part.stats(law, block, np.eye(len(limits))[:, [45]])[0, -1]
+    assert squares == pytest.approx(stats.truncnorm(limits[45, 0], np.inf).moment(2))
+
+
+def test_a_censored_row_does_not_depend_on_the_rows_beside_it(rng):
+    roots, sides = rng.normal(size=(2, 6, 9)), rng.choice([0, 0, 1, -1], (70, 6))
+    law, rows = Ellipsoids(rng.normal(size=(2, 6)), roots @ roots.mT), rng.normal(size=(70, 6))
+    rows[(rng.random(rows.shape) < 0.2) & (sides == 0)] = np.nan
+    part, block = Censored("full"), Block(rows, gaps=True, extras={SIDES: sides})
+    alone = np.vstack([part.log_density(law, block[[i]]) for i in range(len(rows))])
+    assert_allclose(part.log_density(law, block), alone, 1e-10)
 
 
 def test_censored_cells_in_correlated_columns(rng):

@@ -11,7 +11,7 @@ _FEWEST_CARDS = 200  # so that a table of a few often repeated rows has each of 
 
 def quantiles(values: Array, counts: Array, shares: ArrayLike) -> Array:
     """What `np.nanquantile` gives when each value is repeated. Counts need not be whole."""
-    order = np.argsort(values, kind="stable")[: np.count_nonzero(~np.isnan(values))]
+    order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
     values, counts = values[order], counts[order]
     firsts = counts.cumsum() - counts
     places = np.column_stack([firsts, firsts + np.maximum(counts - 1, 0)]).ravel()

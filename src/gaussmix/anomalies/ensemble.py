@@ -15,6 +15,7 @@ from gaussmix.anomalies.counting import quantiles
 from gaussmix.anomalies.units import Units
 from gaussmix.checks import Array
 from gaussmix.data.block import Block
+from gaussmix.kernels.em_pass import DENSITIES
 from gaussmix.model import passes
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.parts.conditional import left_out
@@ -49,7 +50,7 @@ class Member:
             return self.mixture.log_density(block)
         joints = self.mixture.prepared.bias - 0.5 * self.mixture.distances(block)
         absent = np.isnan(block.rows).sum(axis=1)
-        return np.logaddexp.reduce(joints, axis=1) - 0.5 * self.cell * absent
+        return passes.from_joints(joints, DENSITIES) - 0.5 * self.cell * absent
 
     def standardised(self, block: Block) -> "Member":
         """This member, with the `cell`, `median` and `spread` that these rows give it."""

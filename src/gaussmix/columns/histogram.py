@@ -76,7 +76,8 @@ def deepest(counts: Array, widths: tuple[int, ...]) -> Array:
 
     It is roughly a z-score, at the best of these widths in bins.
     """
-    below, found = np.pad(counts.cumsum(axis=1), [(0, 0), (1, 0)]), np.zeros(len(counts))
+    below, found = np.zeros((len(counts), counts.shape[1] + 1)), np.zeros(len(counts))
+    below[:, 1:] = counts.cumsum(axis=1)
     for width in widths:
         roots = np.sqrt(below[:, width:] - below[:, :-width] + 0.375)
         left, right = (np.maximum.accumulate(own, axis=1) for own in (roots, roots[:, ::-1]))

@@ -66,13 +66,13 @@ class Points:
         same = self.mapped or np.allclose(self.plain, self.even)
         return [self.plain] if same else [self.plain, self.even]
 
-    @cached_property
-    def spaces(self) -> list[tuple[Array, Array]]:
+    @property
+    def spaces(self) -> tuple[list[Array], Array]:
         """Each scale with the marks beside it, and their owners. Very many are reduced to axes."""
-        if self.marks.shape[1] <= _MOST_MARKS:
-            return [(np.hstack([own, self.marks]), self.owners) for own in self.scales]
-        axes = principal(self.marks, _MOST_MARKS // 2)
-        return [(np.hstack([own, axes]), self.owners[:0]) for own in self.scales]
+        marks, owners = self.marks, self.owners
+        if marks.shape[1] > _MOST_MARKS:
+            marks, owners = principal(marks, _MOST_MARKS // 2), owners[:0]
+        return [np.hstack([own, marks]) for own in self.scales], owners
 
     @cached_property
     def weighted(self) -> Array:
@@ -153,7 +153,8 @@ def _filled(tables: list[Array], places: Array, rng: np.random.Generator) -> lis
     whole = np.hstack(tables)
     if len(rows := np.flatnonzero((holes := np.isnan(whole)).any(axis=1))):
         donors = np.union1d(np.arange(min(_DONORS, len(whole))), holes.argmin(axis=0))
-        seen, at = 1.0 * ~np.isnan(places), np.nan_to_num(places)
+        seen = (~np.isnan(places)).astype(np.float32)
+        at = np.where(seen, places, 0.0).astype(np.float32)
         apart = at[rows] ** 2 @ seen[donors].T + seen[rows] @ at[donors].T ** 2
         apart = (apart - 2 * at[rows] @ at[donors].T + 1) / (seen[rows] @ seen[donors].T + 0.5)
         apart *= rng.uniform(1, 1.3, apart.shape)

@@ -16,10 +16,11 @@ def leading_axes(rows: Array, most: int) -> tuple[Array, Array]:
     scikit-learn has that too, but `fitting` may not import it.
     """
     if min(rows.shape) > max(_EXACT, 3 * most):
-        sketch = rows @ np.random.default_rng(0).normal(size=(rows.shape[1], most + _SPARE))
+        rough = rows.astype(np.float32)  # the iteration's own error is far above this rounding
+        sketch = np.random.default_rng(0).standard_normal((rows.shape[1], most + _SPARE), "f")
         for _ in range(_ROUNDS):
-            sketch = rows @ (lu(sketch, permute_l=True)[0].T @ rows).T
-        rows = np.linalg.qr(sketch)[0].T @ rows
+            sketch = (lu(rough @ sketch, permute_l=True)[0].T @ rough).T
+        rows = np.linalg.qr(rows @ sketch)[0].T @ rows
     if len(rows) >= rows.shape[1]:
         squares, axes = np.linalg.eigh(rows.T @ rows)
         return np.sqrt(np.abs(squares[: -most - 1 : -1])), axes[:, : -most - 1 : -1]

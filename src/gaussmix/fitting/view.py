@@ -65,13 +65,16 @@ class View:
         if self._is_placed(len(centres)):
             cost, *found = self._on_device.lloyd(like(self._on_device.rows, centres), rounds)
             return Clusters(cost, *(to_host(tensor).copy() for tensor in found))
-        centres, labels = np.array(centres, float, order="C"), np.empty(len(self._weights))
+        centres, labels = (
+            np.array(centres, float, order="C"),
+            np.full((2, len(self._weights)), -1.0),
+        )
         (d, n), given = self._columns.shape, (self._columns, self._weights, rounds, centres)
         if n * d * len(centres) > _THREADED:
             cost = lloyd_in_threads(*given, chunk_slices(n, d, 2 * centres.size), labels)
         else:
-            cost = lloyd(*given, np.empty((len(centres), d + 1)), labels)
-        return Clusters(cost, centres, labels[: len(self.rows)].astype(np.intp))
+            cost = lloyd(*given, np.zeros((len(centres), d + 1)), labels)
+        return Clusters(cost, centres, labels[0, : len(self.rows)].astype(np.intp))
 
     def kmeans(self, k: int, rng: np.random.Generator, rounds: int, trials: int = 0) -> Array:
         """Labels from `seeds` and `lloyd`."""
@@ -113,7 +116,7 @@ class View:
         return centres
 
     def nearest(self, centres: Array) -> Array:
-        return ((centres**2).sum(axis=1) - 2 * self.rows @ centres.T).argmin(axis=1)
+        return self.lloyd(centres, 0).labels
 
     @cached_property
     def _tree(self) -> tuple[Array, Array]:

@@ -10,6 +10,7 @@ from gaussmix.checks import Array
 from gaussmix.columns.histogram import deepest
 from gaussmix.columns.points import Points
 from gaussmix.fitting.view import one_hot
+from gaussmix.grouping.kernels.lines import LANES, add_products, tally
 
 _FOLDS = 3
 _BINS, _MARGIN = 32, 11  # between the two groups' means, and beyond each
@@ -41,52 +42,63 @@ def _neighbours(points: Array, labels: Array, k: int) -> Array:
     return np.array(np.nonzero(np.triu(near | near.T, 1)))
 
 
-def _along_lines(points: Array, owners: Array, labels: Array, first: Array, second: Array) -> Array:
-    """The dip and the gap between each pair of groups. The last columns are `owners`' marks.
+class Spaces:
+    """The points, laid out for judging the boundaries of many partitions."""
 
-    With many columns some line parts any two sets, so each row is placed by the other folds' line.
-    """
-    (n, d), k, pairs = points.shape, labels.max() + 1, len(first)
-    cells = labels * _FOLDS + np.arange(n) % _FOLDS
-    ordered = np.c_[points, np.ones(n)][np.argsort(np.int16(cells), kind="stable")]
-    each = np.split(ordered, np.bincount(cells, minlength=k * _FOLDS).cumsum()[:-1])
-    sums = np.reshape([own.T @ own for own in each], (k, _FOLDS, d + 1, d + 1))
-    sums = sums.sum(axis=1, keepdims=True) - sums
-    sizes = sums[..., d, d:].clip(1e-9)
-    means = sums[..., d, :d] / sizes
-    scatter = sums[..., :d, :d] - (sizes * means)[..., None] * means[..., None, :]
-    rows, shifts = sizes[first] + sizes[second], means[second] - means[first]
-    pooled = (scatter[first] + scatter[second]) / rows[..., None]
-    variances = pooled.diagonal(0, 2, 3).clip(0)
-    ridge = (1e-3 + d / rows) * (variances + 0.02 * shifts**2 + 1e-9)
-    if q := len(owners):  # any one discrete column has gaps, so the most telling does not count
-        telling = (shifts**2 / (variances + 1e-3)).sum(axis=1)[:, -q:].argmax(axis=1)
-        ridge[..., -q:] += 1e6 * (owners == owners[telling, None, None])
-    lines = np.linalg.solve(pooled + ridge[..., None] * np.eye(d), shifts[..., None])[..., 0]
-    lines /= (lines * shifts).sum(axis=2, keepdims=True) + 1e-300
-    origins, places = (lines * means[first]).sum(axis=2), np.empty((pairs, n))
-    for fold in range(_FOLDS):
-        places[:, fold::_FOLDS] = lines[:, fold] @ points[fold::_FOLDS].T - origins[:, fold, None]
+    def __init__(self, points: Points) -> None:
+        self.weighted, (each, self.owners) = points.weighted, points.spaces
+        self.d = d = each[0].shape[1]
+        self.rows = np.zeros((len(each), len(points), d + 1 + -(d + 1) % LANES))
+        self.rows[..., :d], self.rows[..., d] = each, 1.0
 
-    pair, row = divmod(np.flatnonzero((labels == first[:, None]) | (labels == second[:, None])), n)
-    places, width = places[pair, row].clip(-3, 4), _BINS + 2 * _MARGIN + 2
-    bins = (places * _BINS + _MARGIN + 1).clip(0, width - 1).astype(np.intp)
-    counts = np.bincount(pair * width + bins, minlength=pairs * width).reshape(pairs, width)
-    sides = 2 * pair + (labels[row] == second[pair])
-    centres, squares = (np.bincount(sides, own) / np.bincount(sides) for own in (places, places**2))
-    spreads = np.sqrt((squares - centres**2).clip(1e-9))
-    gaps = 2 * (centres[1::2] - centres[::2]) / (spreads[1::2] + spreads[::2])
-    return np.array([deepest(counts[:, 1:-1], (4, 8, 14)), gaps])
+    def _lines(self, labels: Array, first: Array, second: Array) -> Array:
+        """Fisher's line for each space, pair and fold: 0 at the first mean and 1 at the second.
 
+        With many columns some line parts any two sets, so a fold's line is of the other folds.
+        """
+        (spaces, _, width), d = self.rows.shape, self.d
+        sums = np.zeros((spaces, labels.max() + 1, _FOLDS, width, width))
+        add_products(self.rows, labels, sums)
+        sums = sums.sum(axis=2, keepdims=True) - sums
+        sizes = sums[..., d, d, None].clip(1e-9)
+        means = sums[..., d, :d] / sizes
+        scatter = sums[..., :d, :d] - (sizes * means)[..., None] * means[..., None, :]
+        rows, shifts = sizes[:, first] + sizes[:, second], means[:, second] - means[:, first]
+        pooled = (scatter[:, first] + scatter[:, second]) / rows[..., None]
+        variances = pooled.diagonal(0, 3, 4).clip(0)
+        ridge = (1e-3 + d / rows) * (variances + 0.02 * shifts**2 + 1e-9)
+        # Any one discrete column has gaps, so the most telling does not count.
+        if q := len(owners := self.owners):
+            telling = (shifts**2 / (variances + 1e-3)).sum(axis=2)[..., -q:].argmax(axis=2)
+            ridge[..., -q:] += 1e6 * (owners == owners[telling, None, None])
+        pooled[..., np.arange(d), np.arange(d)] += ridge
+        slopes = np.linalg.solve(pooled, shifts[..., None])[..., 0]
+        slopes /= (slopes * shifts).sum(axis=3, keepdims=True) + 1e-300
+        lines = np.zeros((*slopes.shape[:3], width))
+        lines[..., :d], lines[..., d] = slopes, -(slopes * means[:, first]).sum(axis=3)
+        return lines
 
-def boundaries(points: Points, labels: Array) -> Boundaries:
-    """Each is judged on the scale that shows it best."""
-    if (k := labels.max() + 1) == 1:
-        return Boundaries(np.zeros((2, 0), np.intp), np.zeros(0), np.zeros(0))
-    first, second = ends = _neighbours(points.weighted, labels, k)
-    dips, gaps = np.max([_along_lines(*own, labels, *ends) for own in points.spaces], axis=0)
-    parted = np.zeros((k, k))
-    parted[first, second] = 1 + dips.clip(0, 6) + 0.3 * gaps.clip(0, 20)
-    kept = csgraph.minimum_spanning_tree(csr_array(parted)).toarray() if k > 2 else parted
-    order = [i for i in np.argsort(-parted[first, second]) if (kept + kept.T)[first[i], second[i]]]
-    return Boundaries(ends[:, order], dips[order], gaps[order])
+    def _dips_and_gaps(self, labels: Array, ends: Array) -> tuple[Array, Array]:
+        """Each is judged in the space that shows it best."""
+        lines = _BINS * self._lines(labels, *ends)
+        lines[..., self.d] += _MARGIN + 1
+        shape, bins = lines.shape[:2], _BINS + 2 * _MARGIN + 2
+        counts, moments = np.zeros((*shape, bins)), np.zeros((*shape, 2, 3))
+        tally(self.rows, labels, ends, lines, counts, moments)
+        dips = deepest(counts.reshape(-1, bins)[:, 1:-1], (4, 8, 14)).reshape(shape)
+        sizes, sums, squares = moments.T
+        centres = sums / sizes
+        spreads = np.sqrt((squares / sizes - centres**2).clip(1e-6))
+        return dips.max(axis=0), (2 * (centres[1] - centres[0]) / spreads.sum(axis=0)).max(axis=1)
+
+    def boundaries(self, labels: Array) -> Boundaries:
+        if (k := labels.max() + 1) == 1:
+            return Boundaries(np.zeros((2, 0), np.intp), np.zeros(0), np.zeros(0))
+        first, second = ends = _neighbours(self.weighted, labels, k)
+        dips, gaps = self._dips_and_gaps(np.array(labels, np.intp), ends)
+        parted = np.zeros((k, k))
+        parted[first, second] = 1 + dips.clip(0, 6) + 0.3 * gaps.clip(0, 20)
+        kept = csgraph.minimum_spanning_tree(csr_array(parted)).toarray() if k > 2 else parted
+        order = np.argsort(-parted[first, second])
+        order = order[(kept + kept.T)[first, second][order] > 0]
+        return Boundaries(ends[:, order], dips[order], gaps[order])

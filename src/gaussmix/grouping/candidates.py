@@ -7,7 +7,7 @@ import numpy as np
 
 from gaussmix.checks import Array
 from gaussmix.fitting.view import View
-from gaussmix.grouping.boundaries import Boundaries, boundaries, whitening
+from gaussmix.grouping.boundaries import Boundaries, whitening
 from gaussmix.grouping.dips import pieces
 from gaussmix.grouping.evidence import Evidence
 
@@ -59,7 +59,7 @@ def between_sizes(evidence: Evidence, seed: int) -> Iterator[Array]:
     for family, _, resp in evidence.members:
         if resp.shape[1] in _JOINED and family in (1, last):
             labels = numbered(resp.argmax(axis=1))
-            joins = coarser(labels, boundaries(points, labels))
+            joins = coarser(labels, evidence.spaces.boundaries(labels))
             yield from islice(joins, (_JOINED[0] - 1) * (resp.shape[1] > _JOINED[0]), None)
     if _JOINED[1] < evidence.most:
         labels = numbered(evidence.members[-1].resp.argmax(axis=1))

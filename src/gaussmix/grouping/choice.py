@@ -7,6 +7,7 @@ import numpy as np
 from gaussmix.checks import Array
 from gaussmix.grouping import score
 from gaussmix.grouping.candidates import marks_of
+from gaussmix.grouping.evidence import SEGMENTS
 from gaussmix.grouping.measures import Field
 from gaussmix.grouping.tree import Tree, grow
 
@@ -16,7 +17,7 @@ _DEFENSIBLE = 0.25  # of the odds of the chosen count
 # resampled rows, at a fraction of their cost. benchmarks/stability.py compares the two.
 _AS_RESAMPLED = 0.3
 _MOVES, _UNLIKELY = 6, 0.002  # rounds of moving rows; odds that are not worth counting
-_SEGMENTS, _SPARE = 6, 3  # that are suggested at most; splits past those that were chosen
+_SPARE = 3  # splits past those that were chosen
 
 
 class Choice(NamedTuple):
@@ -54,7 +55,7 @@ def choose(field: Field, wanted: int | None, seed: int) -> Choice:
     found = int(counts[best(counts > 0)[0] if wanted else chosen])
     odds = np.bincount(counts, score.odds(scores))
     others = tuple(int(k) for k in np.flatnonzero(odds >= _DEFENSIBLE * odds[found]) if k != found)
-    few = [best(counts == k)[0] for k in range(2, _SEGMENTS + 1) if found == 1 and k in counts]
+    few = [best(counts == k)[0] for k in range(2, SEGMENTS + 1) if found == 1 and k in counts]
     steadiest = int(counts[table.repeats[few].idxmax()]) if few else None
     labels, overlaps = field.partitions[place := table.place[chosen]], field.overlaps
     matches = overlaps.matches[overlaps.groups(place), table.place[among]]

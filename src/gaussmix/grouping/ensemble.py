@@ -24,7 +24,9 @@ from gaussmix.model.part import Part
 from gaussmix.model.parts.gaussian import Gaussian
 
 _ROWS, _ROWS_EACH = 1000, 50  # of a resample: in all, or for each component if that is more
+_MANY_COLUMNS = 50
 AXES = 14  # that a full covariance is estimated on
+_PATIENCE = 2  # sizes in a row that are no better
 _FLOOR = 1e-3  # of a variance, where the column's is 1
 
 
@@ -76,11 +78,12 @@ def families(points: Points, classes: Part[Any] | None) -> list[Family]:
 
 
 def members(
-    place: int, family: Family, points: Points, counts: Sequence[int], seed: int
+    place: int, family: Family, points: Points, counts: Sequence[int], needed: int, seed: int
 ) -> list[Member]:
-    """The family's mixtures of these sizes."""
+    """The family's mixtures of these sizes. Past those `needed`, it stops once BIC has turned."""
     rng, n = np.random.default_rng([seed, place]), len(points)
-    least = _ROWS * (2 if points.marks.size else 1)  # a discrete cell tells less than a number
+    # A discrete cell tells less than a number, unless there are many of them.
+    least = _ROWS * (2 if 0 < points.levels.shape[1] < _MANY_COLUMNS else 1)
     some = rng.permutation(n)[: min(max(least, _ROWS_EACH * counts[-1]), n - n // 10)]
     own = points.weighted if family.levels is not None else family.numbers
     variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(own[some].T, ddof=0)))
@@ -90,6 +93,9 @@ def members(
     block, found = by_columns(family.block[some]), list[Member]()
     space = Starts(Block(views[0].rows), coordinates=np.asarray)
     for k in (k for k in counts if k <= len(some)):
+        bics = [member.fit.bic for member in found]
+        if k > needed and bics and np.argmin(bics) < len(bics) - _PATIENCE:
+            break
         each = [view.thorough(k, rng, (k > 13) * k // 5, 10).labels for view in views if k > 1]
         starts = [one_hot(labels, k) for labels in (*each, views[-1].ward(k))]
         if found and found[-1].resp.shape[1] == k - 1:  # the smaller fit, with a component split

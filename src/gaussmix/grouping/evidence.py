@@ -12,6 +12,7 @@ from gaussmix.checks import Array
 from gaussmix.columns.points import Points, principal
 from gaussmix.fitting.view import View
 from gaussmix.grouping import ensemble
+from gaussmix.grouping.boundaries import Spaces
 from gaussmix.grouping.dips import Dips
 from gaussmix.grouping.ensemble import Family, Member
 from gaussmix.grouping.ridges import CLEAR_DIP, find_dips
@@ -19,6 +20,7 @@ from gaussmix.kernels import threads
 from gaussmix.model.part import Part
 
 _USUAL_COUNTS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 13)
+SEGMENTS = 6  # that may be suggested for rows with no groups, so every family goes this far
 _ROWS_A_GROUP = 5
 _RIDGE_AXES, _PROFILE_AXES = 10, 20
 
@@ -30,7 +32,7 @@ class Evidence:
     n_modes: int  # that clear dips part
     families: list[Family]
     members: list[Member]
-    counts: list[int]  # the members' sizes
+    counts: list[int]  # the sizes that most families have
     most: int  # groups that the ridges leave room for
 
     @staticmethod
@@ -45,17 +47,23 @@ class Evidence:
         usual = _USUAL_COUNTS if modes < 12 else (1, 2, 4)
         most = max(len(points) / _ROWS_A_GROUP, 1)
         sizes = sorted({wanted, *(int(k) for k in (*usual, *more) if k <= most)})
+        needed = max(SEGMENTS, wanted, modes + 1, int(more[-1]))
         families = ensemble.families(points, classes)
         with progress.track("Comparing models", len(families)) as advance:
 
             def fitted(place: int) -> list[Member]:
-                found = ensemble.members(place, families[place], points, sizes, seed)
+                found = ensemble.members(place, families[place], points, sizes, needed, seed)
                 advance(1)
                 return found
 
             each = threads.run(fitted, range(len(families)))
         members = [member for found in each for member in found]
+        sizes = sizes[: max(sorted(map(len, each))[len(each) // 2], sizes.index(wanted) + 1)]
         return Evidence(points, dips, modes, families, members, sizes, int(more[-1]))
+
+    @cached_property
+    def spaces(self) -> Spaces:
+        return Spaces(self.points)
 
     @cached_property
     def favourites(self) -> list[Member]:

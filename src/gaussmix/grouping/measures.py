@@ -12,7 +12,7 @@ from gaussmix.fitting.em import Stop
 from gaussmix.fitting.quick import quick_fit
 from gaussmix.fitting.view import one_hot
 from gaussmix.grouping import candidates
-from gaussmix.grouping.boundaries import Boundaries, boundaries
+from gaussmix.grouping.boundaries import Boundaries
 from gaussmix.grouping.candidates import Overlaps, numbered
 from gaussmix.grouping.ensemble import AXES, Family
 from gaussmix.grouping.evidence import Evidence
@@ -101,7 +101,7 @@ class Field:
         table["classes"] = bic[:, 0] - bic[:, 0].min()
         table["doubt"] = doubt[:, 1:].min(axis=1)
         table["entropy"] = [entr(np.bincount(own) / len(own)).sum() for own in labels]
-        between = threads.run(partial(boundaries, points), labels)
+        between = threads.run(evidence.spaces.boundaries, labels)
         table["dip"] = [min(own.dips, default=0.0) for own in between]
         table["gap"] = [min(own.gaps, default=0.0) for own in between]
         table["hidden"] = self._hidden(between)

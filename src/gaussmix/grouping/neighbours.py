@@ -2,15 +2,15 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial import KDTree
 
 from gaussmix import progress
 from gaussmix.checks import Array
 from gaussmix.grouping.kernels.layout import pull_and_push
+from gaussmix.grouping.kernels.nearest import search
 from gaussmix.kernels import threads
 
 _NEIGHBOURS, _EPOCHS = 15, 150
-_TREE_COLUMNS, _PAIRS = 6, 2**18  # below which a tree is quicker; that are compared at once
+_TILE, _QUERIES = 64, 512  # points and queries that are compared at once
 
 
 def nearest(points: Array, queries: Array, k: int) -> tuple[Array, Array]:
@@ -18,20 +18,17 @@ def nearest(points: Array, queries: Array, k: int) -> tuple[Array, Array]:
 
     scikit-learn's search starts OpenMP threads, which `n_jobs` does not bind and a fork loses.
     """
-    if points.shape[1] < _TREE_COLUMNS:
-        return KDTree(points).query(queries, [*range(1, k + 1)])
-    centred = points - (centre := points.mean(axis=0))
-    lengths, doubled = np.square(centred).sum(axis=1), -2 * centred.T
+    (n, d), queries = points.shape, np.array(queries, float, order="C")
+    padded = np.vstack([points, np.full((-n % _TILE, d), np.inf)])
+    tiles = np.array(padded.reshape(-1, _TILE, d).mT, order="C")
+    squares, places = np.full((len(queries), k), np.inf), np.zeros((len(queries), k), np.intp)
 
-    def search(some: Array) -> Array:
-        squares = (some - centre) @ doubled
-        squares += lengths
-        return squares.argpartition(k - 1)[:, :k].copy()
+    def of_some(first: int) -> None:
+        some = slice(first, first + _QUERIES)
+        search(tiles, queries[some], squares[some], places[some], np.empty(_TILE))
 
-    pieces = np.array_split(queries, 1 + len(queries) // max(_PAIRS // len(points), 32))
-    near = np.vstack(threads.run(search, pieces))
-    apart = np.transpose([np.linalg.norm(points[own] - queries, axis=1) for own in near.T])
-    return np.sort(apart), np.take_along_axis(near, np.lexsort((near, apart)), axis=1)
+    threads.run(of_some, range(0, len(queries), _QUERIES))
+    return np.sqrt(squares), places
 
 
 def neighbour_edges(points: Array, count: int) -> tuple[Array, Array]:

@@ -8,7 +8,6 @@ import numpy as np
 
 from gaussmix.checks import Array
 from gaussmix.columns.relevance import TWO_MODES
-from gaussmix.grouping.boundaries import boundaries
 from gaussmix.grouping.candidates import Overlaps, coarser
 from gaussmix.grouping.measures import Field
 
@@ -43,12 +42,12 @@ class Tree:
 
 def grow(field: Field, labels: Array, spare: int, seed: int) -> tuple[tuple[Split, ...], Array]:
     """The splits that lead to these groups and `spare` further, and each row's leaf."""
-    evidence, between = field.evidence, boundaries(field.evidence.points, labels)
+    evidence, between = field.evidence, field.evidence.spaces.boundaries(labels)
     apart = evidence.dips.around(labels) if evidence.dips else np.zeros(labels.max() + 1)
     dips = np.maximum(between.dips, apart[between.ends].min(axis=0))
     levels = [*zip(coarser(labels, between), dips, strict=True)]
     for finer in islice(evidence.finer(labels, seed), spare):
-        between = boundaries(evidence.points, finer)
+        between = evidence.spaces.boundaries(finer)
         levels.append((finer, between.dips[(between.ends == finer.max()).any(axis=0)].min()))
     voters = [field.partitions[place] for place in field.voters]
     rand = Overlaps([*voters, *(finer for finer, _ in levels), labels]).rand

@@ -6,7 +6,6 @@ import numpy as np
 
 from gaussmix.kernels import threads
 from gaussmix.kernels.compile import Array, kernel, part
-from gaussmix.kernels.linalg import clear
 from gaussmix.kernels.vector import Pointer, at, lanes, load, minimum, splat, store, total, where
 
 PADDING = 32  # rows must come in multiples of this: the widest vector
@@ -68,14 +67,23 @@ def seed(columns: Array, weights: Array, draws: Array, centres: Array, work: Arr
             centres[c, j] = columns[j, chosen]
 
 
+@part
+def _count(sums: Array, c: int, columns: Array, row: int, weight: float) -> None:
+    (d, n), own = columns.shape, at(sums, c * sums.shape[1])
+    own[d] += weight
+    for j in range(d):
+        own[j] += weight * at(columns, row)[j * n]
+
+
 @kernel
 def assign(
     columns: Array, weights: Array, centres: Array, sums: Array, labels: Array, start: int, end: int
 ) -> float:
-    """Write the nearest of `centres` (K, d) to each of these rows into `labels`.
+    """Write the nearest of `centres` (K, d) to each of these rows into `labels[0]`.
 
-    Returns the weighted sum of squared distances. `sums` (K, d + 1) gets each centre's weighted
-    total of rows, and then of weights.
+    Returns the weighted sum of squared distances. `sums` (K, d + 1) holds each centre's weighted
+    total of rows, and then of weights. Few rows change sides, so only those are moved in it, and
+    `labels[1]` says where each row is counted, or -1 at first.
     """
     (d, n), k, costs = columns.shape, len(centres), splat(labels, 0.0)
     for r in range(start, end, lanes(labels)):
@@ -91,12 +99,13 @@ def assign(
             label, least = where(second < least, other, label), minimum(second, least)
         store(labels, r, label)
         costs += least * load(weights, r)
-    clear(at(sums, 0), sums.size)
-    for r in range(start, end):
-        own, weight = at(sums, int(at(labels, r)[0]) * (d + 1)), at(weights, r)[0]
-        own[d] += weight
-        for j in range(d):
-            own[j] += weight * at(columns, r)[j * n]
+        if total(where(label == load(labels, n + r), 0.0, 1.0)):
+            for row in range(r, r + lanes(labels)):
+                if labels[0, row] != labels[1, row]:
+                    if labels[1, row] >= 0.0:
+                        _count(sums, int(labels[1, row]), columns, row, -weights[row])
+                    _count(sums, int(labels[0, row]), columns, row, weights[row])
+            store(labels, n + r, label)
     return total(costs)
 
 
@@ -105,8 +114,11 @@ def move(centres: Array, sums: Array, cost: float, before: float) -> bool:
     """Move each centre to the mean of its rows, unless the cost has settled."""
     if cost > before * (1.0 - _SETTLED):
         return False
+    empty = 0.0  # what rounding may leave of a centre's weight when all its rows have gone
     for c in range(len(centres)):
-        for j in range(centres.shape[1] if sums[c, -1] > 0.0 else 0):
+        empty += 1e-12 * sums[c, -1]
+    for c in range(len(centres)):
+        for j in range(centres.shape[1] if sums[c, -1] > empty else 0):
             centres[c, j] = sums[c, j] / sums[c, -1]
     return True
 
@@ -128,7 +140,7 @@ def lloyd_in_threads(
     columns: Array, weights: Array, rounds: int, centres: Array, chunks: list[slice], labels: Array
 ) -> float:
     """The same, a chunk of rows at a time."""
-    cost, sums = np.inf, np.empty((len(chunks), len(centres), len(columns) + 1))
+    cost, sums = np.inf, np.zeros((len(chunks), len(centres), len(columns) + 1))
 
     def of_chunk(i: int) -> float:
         return assign(columns, weights, centres, sums[i], labels, chunks[i].start, chunks[i].stop)

@@ -81,7 +81,7 @@ def _share(for_tables: bool) -> list[tuple[str, Callable[[], object]]]:
     vector, matrix, rule = np.ones(1), np.ones((1, 1)), np.ones(1, np.intp)
     jobs = [
         job(kmeans.seed, matrix, vector, matrix, matrix, matrix),
-        job(kmeans.lloyd, matrix, vector, 0, matrix, matrix, vector),
+        job(kmeans.lloyd, matrix, vector, 0, matrix, matrix, matrix),
         job(parameters.centre, matrix, matrix, vector, matrix, matrix),
         job(regularise, matrix, vector, 0.0, rule, matrix, 0.0, vector, np.ones(1, np.int32)),
         job(parameters.factorise, vector, matrix, 0, matrix, vector),

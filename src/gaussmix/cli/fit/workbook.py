@@ -28,6 +28,7 @@ from gaussmix.tabular.covariates import odds_table
 
 NAME = "tables.xlsx"
 _PLAIN = float, int, str, NoneType, np.number
+_WIDTHS = 12, 42  # of a column, in characters
 _NEAR = 3  # if no range was given, the counts that near the best are compared
 
 
@@ -111,9 +112,11 @@ def save(tables: Mapping[str, pd.DataFrame], folder: Path) -> None:
         for name, table in tables.items():
             sheet, cells = book.add_worksheet(name), table.replace({inf: "inf", -inf: "-inf"})
             sheet.write_row(0, 0, table.columns, book.add_format({"bold": True}))
-            for row, line in enumerate(cells.to_numpy(object, na_value=None).tolist(), 1):
-                for j, cell in enumerate(line):
-                    sheet.write(row, j, cell if isinstance(cell, _PLAIN) else str(cell))
-            sheet.autofit(300)
+            for j, (heading, column) in enumerate(cells.items()):
+                own = column.to_numpy(object, na_value=None).tolist()
+                own = [cell if isinstance(cell, _PLAIN) else str(cell) for cell in own]
+                sheet.write_column(1, j, own)
+                lengths = (len(cell) for cell in {heading, *own} if isinstance(cell, str))
+                sheet.set_column(j, j, np.clip(max(lengths, default=0) + 1, *_WIDTHS))
             sheet.freeze_panes(1, 0)
     (folder / NAME).write_bytes(file.getvalue())

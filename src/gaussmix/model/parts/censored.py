@@ -1,20 +1,22 @@
 """Gaussian components for rows in which some cells are known only to be below or above a limit."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gaussmix.checks import Array
 from gaussmix.data.block import Block
-from gaussmix.kernels.censoring import condition
+from gaussmix.kernels.censoring import Lanes, condition
 from gaussmix.kernels.em_pass import FIRST
 from gaussmix.model.parts.elliptical import Ellipsoids
 from gaussmix.model.parts.gaussian import Gaussian
 from gaussmix.model.parts.structures import as_matrices
+from gaussmix.model.passes import gaussians
 from gaussmix.model.stats import Components
 
 SIDES = "sides"  # the block's extra array: -1 for a cell below its value, 1 above, and else 0
-_NEGLIGIBLE = 1e-9  # a row's share in a component, against the largest
+_NO_SHARES = np.empty((0, 0))
 
 
 def _censored(block: Block) -> Array | None:
@@ -23,17 +25,15 @@ def _censored(block: Block) -> Array | None:
     return marked if marked is not None and marked.any() else None
 
 
-def _conditioned(
-    mix: Components, c: int, block: Block, shares: Array
-) -> tuple[Array, Array, Array]:
-    """The rows' log likelihoods, their expected shifts from the mean, and their hidden spread."""
-    (n, d), factor = block.rows.shape, as_matrices(mix.factors[c : c + 1])[0]
-    shifts = np.ascontiguousarray(block.rows - mix.means[c])
-    logs, spread = np.empty(n), np.zeros((d, d))
-    sides, shares = np.array(block.extras[SIDES], np.int8, order="C"), np.array(shares, float)
-    scratch = np.empty((d + 2, d)), np.empty(d, np.intp)
-    condition(shifts, sides, factor.T @ factor, shares, logs, spread, *scratch)
-    return logs + np.log(factor.diagonal()).sum(), shifts, spread
+def _conditioned(mix: Components, block: Block, shape: tuple[int, int], shares: Array) -> Array:
+    """What `condition` gives, in this shape for each component."""
+    (k, d), factors = mix.means.shape, as_matrices(mix.factors)
+    precisions, out = np.zeros((k, d + 1, d + 1)), np.zeros((k, *shape))
+    precisions[:, :d, :d] = factors.mT @ factors
+    rows, means = (np.array(own, float, order="C") for own in (block.rows, mix.means))
+    sides = np.array(block.extras[SIDES], np.int8, order="C")
+    condition(rows, sides, means, precisions, np.array(shares, float, order="C"), out, Lanes.of(d))
+    return out
 
 
 @dataclass(frozen=True)
@@ -47,22 +47,21 @@ class Censored(Gaussian):
         logs = super().log_density(params, block)
         if (marked := _censored(block)) is not None:
             mix, some = self._components(params), block[marked]
-            for c in range(len(params.means)):
-                logs[marked, c] = _conditioned(mix, c, some, some.counts)[0]
+            found = _conditioned(mix, some, (1, len(some)), _NO_SHARES)[:, 0]
+            logs[marked] = found.T + mix.bias + some.rows.shape[1] * math.log(2 * math.pi) / 2
         return logs
 
     def stats(self, params: Ellipsoids, block: Block, resp: Array) -> Array:
         if (marked := _censored(block)) is None:
             return super().stats(params, block, resp)
         sums = super().stats(params, replace(block, weights=block.counts * ~marked), resp)
-        mix, some = self._components(params), block[marked]
-        for c, shares in enumerate(resp[marked].T * some.counts):
-            shares = shares[own := shares > _NEGLIGIBLE * shares.max()]
-            _, shifts, spread = _conditioned(mix, c, some[own], shares)
-            second = (shifts.T * shares) @ shifts + spread
-            second = second.diagonal() if self.structure.diagonal else second.ravel()
-            sums[c, :2] += shares.sum()
-            sums[c, FIRST:] += np.concatenate([shares @ shifts, second])
+        some, d = block[marked], block.rows.shape[1]
+        shares = resp[marked].T * some.counts
+        lower = _conditioned(self._components(params), some, (d + 1, d + 1), shares)
+        second = lower[:, :d, :d] + np.tril(lower[:, :d, :d], -1).mT
+        second = second.diagonal(0, 1, 2) if self.structure.diagonal else second.reshape(-1, d * d)
+        sums[:, :2] += shares.sum(axis=1, keepdims=True)
+        sums[:, FIRST:] += np.hstack([lower[:, d, :d], second])
         return sums
 
     def at_a_point(self, block: Block) -> Array:
@@ -72,7 +71,8 @@ class Censored(Gaussian):
     def known_cells(self, params: Ellipsoids, c: int, block: Block) -> Array:
         if _censored(block) is None:
             return block.rows
-        shifts = _conditioned(self._components(params), c, block, block.counts)[1]
+        mix, (n, d) = gaussians(params.means[[c]], params.covariances[[c]]), block.rows.shape
+        shifts = _conditioned(mix, block, (d + 1, n), _NO_SHARES)[0, 1:].T
         return np.where(block.extras[SIDES], params.means[c] + shifts, block.rows)
 
     def distances(self, params: Ellipsoids, block: Block) -> Array:
