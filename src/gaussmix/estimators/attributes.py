@@ -1,5 +1,6 @@
 """A mixture's parameters as attributes that a caller may read, edit and assign."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -14,10 +15,10 @@ from gaussmix.model.model import Params
 
 
 class AttributesMixin:
-    _EDITABLE: ClassVar[tuple[str, ...]]
+    _EDITABLE: ClassVar[tuple[str, ...]] = ()
     _adopted: Fitted[Any] | None = None  # as it was fitted, loaded or first assigned
     _current: Fitted[Any] | None = None  # the same, after any edits by hand
-    _seen: dict[str, Array]  # the editable attributes, as `_current` reflects them
+    _seen: Mapping[str, Array] = {}  # the editable attributes, as `_current` reflects them
 
     # An estimator that lacks one of these options has its default.
     covariance_type: Any = "auto"
@@ -48,7 +49,7 @@ class AttributesMixin:
     def _shown(self, name: str, value: Any) -> Any:
         """The caller's own copy of a parameter, which `fitted_` will watch for edits."""
         if name in self._EDITABLE:
-            self._seen = self._seen | {name: value}
+            self._seen = {**self._seen, name: value}
         return value.copy() if isinstance(value, np.ndarray) else value
 
     @property
@@ -56,7 +57,7 @@ class AttributesMixin:
         """The mixture that the methods use. It follows edits of the attributes."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)  # raises, in scikit-learn's words
-        own, seen = vars(self), self._seen if self._current else {}
+        own, seen = vars(self), self._seen
         given = [name for name in self._EDITABLE if name in own]
         edited = {name for name in given if not np.array_equal(own[name], seen.get(name, ()))}
         if edited or self._current is None:

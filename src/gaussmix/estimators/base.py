@@ -51,6 +51,7 @@ class BaseMixture(PredictingMixin, DensityMixin, Named, Estimator):
     """A subclass builds its `_model`, and turns parameters into attributes and back."""
 
     _PART: ClassVar[str]  # the name in `PARTS`
+    _GAUSSIAN: ClassVar[bool] = True  # whether `gmdistribution` can hold its components
     _resampled = False
 
     n_components: Any = 1
@@ -298,20 +299,11 @@ class BaseMixture(PredictingMixin, DensityMixin, Named, Estimator):
             self.penalty_ = outcome.penalty
             self.history_, self.n_iter_ = trace[1:], len(trace) - 1
             self.converged_ = outcome.converged
+            self.labelled_, self.deconvolved_ = outcome.labelled, outcome.deconvolved
             self.lower_bounds_ = (trace[:-1] / self.n_rows_).tolist()
             self.lower_bound_ = self.lower_bounds_[-1] if self.lower_bounds_ else -math.inf
             self.alternatives_ = [self.holding(other) for other in outcome.alternatives]
         return self
-
-    @property
-    def labelled_(self) -> bool:
-        """Whether the fit was given known labels."""
-        return self.result_.labelled
-
-    @property
-    def deconvolved_(self) -> bool:
-        """Whether the fit was given errors."""
-        return self.result_.deconvolved
 
     @property
     def bic_(self) -> float:
@@ -348,14 +340,13 @@ class BaseMixture(PredictingMixin, DensityMixin, Named, Estimator):
             self._schema = replace(self.schema_, missing=state.words("missing"))
         return self
 
-    def check_matlab(self) -> None:
+    def matlab_variables(self, covariance_type: str = "full") -> dict[str, Any]:
+        if not self._GAUSSIAN:
+            return super().matlab_variables()  # which refuses
         if self.noise:
             matlab.refuse("a noise component")
         if self.log_columns is not None and np.size(self.log_columns):
             matlab.refuse("columns fitted as logs")
-
-    def matlab_variables(self, covariance_type: str = "full") -> dict[str, Any]:
-        self.check_matlab()
         fields = self.fitted_.weights, self.fitted_.means, self.covariance_matrices_
         variables = matlab.variables(*fields, covariance_type, column_names(self))
         return variables | (matlab.record(self.result_) if "result_" in vars(self) else {})

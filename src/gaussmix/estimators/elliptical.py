@@ -82,10 +82,6 @@ class EllipticalMixture(BaseMixture):
         return name, means, layout.covariances(given, name, *means.shape)
 
     @property
-    def covariance_type_(self) -> str:
-        return self.fitted_.summary.covariance_type
-
-    @property
     def covariance_matrices_(self) -> Array:
         """One matrix for each component, of shape (K, d, d), whatever the covariance type."""
         return as_matrices(self.fitted_.summary.covariances).copy()

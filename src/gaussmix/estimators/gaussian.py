@@ -10,7 +10,6 @@ from gaussmix.estimators.online import OnlineMixture
 from gaussmix.fitting.em import expect
 from gaussmix.model import layout
 from gaussmix.model.adaptation import adapted
-from gaussmix.model.parts.gaussian import Gaussian
 from gaussmix.model.parts.structures import structure
 
 
@@ -91,6 +90,8 @@ class GaussianMixture(ErrorsMixin, OnlineMixture):
         What the fit owes to small samples and tied values. Fits are ranked by the difference.
     history_ : (n_iter_,)
         The total after each step from the winning start.
+    labelled_, deconvolved_ : bool
+        Whether the fit was given known labels, and whether it was given errors.
     alternatives_ : list of GaussianMixture
         Other good optima that cluster the rows differently.
     converged_, n_iter_, lower_bound_, lower_bounds_, n_features_in_, feature_names_in_
@@ -148,10 +149,6 @@ class GaussianMixture(ErrorsMixin, OnlineMixture):
             setattr(theirs, field, getattr(self, field))
         return theirs
 
-    @property
-    def noise_weight_(self) -> float:
-        return self.fitted_.noise_weight
-
     def adapt(
         self,
         X: Any,
@@ -172,9 +169,6 @@ class GaussianMixture(ErrorsMixin, OnlineMixture):
         rows = self.rows_of(X, sample_weight).changed(fitted.model.forward)
         stats = expect(fitted.model, rows, fitted.params)
         return self.holding(adapted(fitted, stats, relevance, weights, covariances), pinned=True)
-
-    def _part(self, k: int, **fields: Any) -> Gaussian:
-        return Gaussian(**fields)
 
     def matlab_variables(self, covariance_type: str = "full") -> dict[str, Any]:
         return super().matlab_variables(self.covariance_type_)

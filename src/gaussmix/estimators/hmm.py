@@ -180,7 +180,7 @@ class GMMHMM(Estimator):
             require_values(self, data.block)
             end, self.usual_range_ = fit(self._plan(*data.block.rows.shape), data)
         self.__dict__.update(parameters.to_attributes(end.params, self.covariance_type))
-        self.__dict__.pop("_stream", None)
+        self.__dict__.pop("generator", None)
         self._record(end.trace, end.converged)
         if self.n_iter == "auto" and not end.converged:
             message = f"The fit did not converge in {self.n_iter_} steps; raise tol."
@@ -280,9 +280,7 @@ class GMMHMM(Estimator):
         Without `random_state`, each call continues one stream, which the model's own seeds.
         """
         params, n = self._params(), check_number("n_samples", n_samples, 1, whole=True)
-        if random_state is None and "_stream" not in vars(self):
-            self._stream = np.random.default_rng([draw_seed(self.random_state), 1])
-        rng = self._stream if random_state is None else np.random.default_rng(random_state)
+        rng = self.generator if random_state is None else np.random.default_rng(random_state)
         if currstate is not None:
             params = params._replace(first=self._one_state("currstate", currstate))
         path = params.walk(n, rng)

@@ -1,7 +1,6 @@
 """`MixtureImputer`."""
 
 from dataclasses import dataclass, replace
-from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
@@ -60,12 +59,9 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, Reader):
     'France'
     """
 
-    fill_unasked: bool = False
+    _INPUT_TAGS = ("categorical", "string")
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.categorical = tags.input_tags.string = True
-        return tags
+    fill_unasked: bool = False
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """X is anything that `TableMixture.fit` takes. Of a long table, a sample is fitted."""
@@ -83,7 +79,7 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, Reader):
             block = Block(self._marked(block.rows), block.counts / weight_of_a_row(block)[0])
             each = fitting.designs(self._marked_schema)
             self._parts = [fitting.averaged(design, block, seed) for design in each]
-            self._generator: np.random.Generator | None = None
+            self.__dict__.pop("generator", None)
         return self
 
     @property
@@ -117,24 +113,22 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, Reader):
         schema, constraints = self.schema_, self._constraints
         cells = np.array(table.cells[:, : (d := len(schema.columns))], float)
         gaps = np.isnan(cells) & [column.role == "modelled" for column in schema.columns]
-        gappy = (gappy := np.flatnonzero(gaps.any(axis=1)))[pattern_order(cells[gappy])]
+        gappy = np.flatnonzero(gaps.any(axis=1))
+        gappy = gappy[pattern_order(cells[gappy])]
         pieces = np.array_split(gappy, max(len(gappy) * d // _PIECE, min(len(gappy) // 200, 2), 1))
+        rngs = self.generator.spawn(len(pieces)) if draw else [None] * len(pieces)
+        fill_unasked = fill_unasked or self.fill_unasked
 
-        def complete(piece: tuple[Array, np.random.Generator | None]) -> None:
-            own = self._marked(table.cells[rows := piece[0]])
+        def complete(i: int) -> None:
+            rows, rng = pieces[i], rngs[i]
+            own = self._marked(table.cells[rows])
             for part in self._parts:
-                own = part.draw(own, piece[1]) if piece[1] else part.guess(own)
-            cells[rows] = constraints.kept(
-                np.where(gaps[rows], own[:, :d], cells[rows]),
-                gaps[rows],
-                fill_unasked or self.fill_unasked,
-            )
+                own = part.draw(own, rng) if rng else part.guess(own)
+            filled = np.where(gaps[rows], own[:, :d], cells[rows])
+            cells[rows] = constraints.kept(filled, gaps[rows], fill_unasked)
 
-        if draw and not self._generator:
-            self._generator = np.random.default_rng([draw_seed(self.random_state), 1])
-        rngs = self._generator.spawn(len(pieces)) if self._generator and draw else repeat(None)
-        work = [*zip(pieces, rngs, strict=False)]
-        run(complete, work * bool(len(gappy)), thread_count(self.n_jobs))
+        if len(gappy):
+            run(complete, range(len(pieces)), thread_count(self.n_jobs))
         return cells
 
     def to_state(self) -> dict[str, Any]:
@@ -146,13 +140,10 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, Reader):
         }
 
     def restore(self, state: State) -> Self:
-        self.n_features_in_, self.schema_ = (
-            state.count("n_columns"),
-            read_schema(state.group("schema")),
-        )
+        self.n_features_in_ = state.count("n_columns")
+        self.schema_ = read_schema(state.group("schema"))
         self._constraints = Constraints.from_state(state.group("constraints"), self.schema_)
         self._parts = [
             Dependence.from_state(own, self._marked_schema) for own in state.groups("parts")
         ]
-        self._generator = None
         return super().restore(state)

@@ -1,7 +1,7 @@
 """What a fitted mixture does for its caller: label, score, complete and draw rows."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,18 +19,18 @@ from gaussmix.data.weights import as_survey
 from gaussmix.distribution import Mixture
 from gaussmix.estimators import reading
 from gaussmix.estimators.attributes import AttributesMixin
+from gaussmix.estimators.common import Estimator
 from gaussmix.estimators.saving import column_names
 from gaussmix.estimators.sources import open_rows
-from gaussmix.estimators.validation import check_rows, draw_seed
+from gaussmix.estimators.validation import check_rows
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.transforms.logs import Logs
 from gaussmix.tabular.covariates import complete_rows
 
 
-class PredictingMixin(AttributesMixin):
+class PredictingMixin(AttributesMixin, Estimator):
     """Each method checks its input, and hands it to `fitted_`."""
 
-    random_state: Any
     weight_type: str | None
     _schema: Schema | None = None  # of the table that was read for the fit
 
@@ -41,6 +41,15 @@ class PredictingMixin(AttributesMixin):
     @property
     def n_parameters_(self) -> int:
         return self.fitted_.n_parameters
+
+    @property
+    def covariance_type_(self) -> str:
+        """Empty if the model has no such structure, as when no column is continuous."""
+        return self.fitted_.summary.covariance_type
+
+    @property
+    def noise_weight_(self) -> float:
+        return self.fitted_.noise_weight
 
     @property
     def spreads_(self) -> Array:
@@ -74,7 +83,7 @@ class PredictingMixin(AttributesMixin):
     @property
     def log_shifts_(self) -> Array:
         """For each of `log_columns_`, what is added before the logarithm is taken."""
-        return self._logs[0].shifts if self._logs else np.zeros(0)
+        return self._logs[0].shifts if self._logs else np.zeros(len(self.log_columns_))
 
     def to_fitted_scale(self, X: Any) -> Array:
         """An array of rows with the log columns logged: the scale of the parameters."""
@@ -188,10 +197,6 @@ class PredictingMixin(AttributesMixin):
     def icl(self, X: Any, sample_weight: Any = None) -> float:
         """BIC plus a charge for overlap (Biernacki, Celeux and Govaert 2000). Lower is better."""
         return self.fitted_.criteria(*self._totals(X, sample_weight, entropy=True))["icl"]
-
-    @cached_property
-    def generator(self) -> np.random.Generator:
-        return np.random.default_rng([draw_seed(self.random_state), 1])
 
     def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
         """Draw rows, in random order, and return them with their components.

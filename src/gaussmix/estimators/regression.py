@@ -94,8 +94,6 @@ class RegressionMixture(TabularMixture):
     array([-1.,  2.])
     """
 
-    _EDITABLE = ()
-
     response: Any = -1
     noise: Any = None
 
@@ -201,7 +199,6 @@ class RegressionMixture(TabularMixture):
             "intercept_": part.lines(own, np.zeros((1, own.means.shape[1])))[0],
             "coef_": np.delete(own.slopes, part.response, axis=1),
             "sigma_": np.sqrt(own.variances),
-            "covariance_type_": part.code,
         }
 
     @property

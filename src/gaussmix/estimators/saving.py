@@ -54,14 +54,9 @@ class Saveable(BaseEstimator):
             self.feature_names_in_ = state.names("columns", self.n_features_in_)
         return self
 
-    def check_matlab(self) -> None:
-        """Refuse a model, fitted or not, whose density is not that of a plain Gaussian mixture."""
+    def matlab_variables(self) -> Any:
+        """The model as MATLAB's `gmdistribution` takes it. It must be a mixture of Gaussians."""
         matlab.refuse(f"a {type(self).__name__}")
-
-    def matlab_variables(self) -> dict[str, Any]:
-        """The model as MATLAB's `gmdistribution` takes it."""
-        self.check_matlab()
-        raise NotImplementedError
 
 
 def column_names(estimator: Any) -> Any:

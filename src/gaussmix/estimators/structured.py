@@ -39,7 +39,7 @@ class StructuredMixture(EllipticalMixture):
     half_life: float | None = None
 
     def _part(self, k: int, **fields: Any) -> Gaussian:
-        raise NotImplementedError
+        return Gaussian(**fields)
 
     def _model(self, inputs: Inputs, k: int, covariance_type: str) -> Model[Ellipsoids]:
         check_choice("assignment", self.assignment, ("soft", "hard"))

@@ -10,7 +10,6 @@ from gaussmix.estimators.online import OnlineMixture
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.parts.elliptical import Ellipsoids
 from gaussmix.model.parts.student import Student, check_dof
-from gaussmix.storage import matlab
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -43,6 +42,7 @@ class StudentMixture(OnlineMixture):
     """
 
     _PART = "student"
+    _GAUSSIAN = False
     _EDITABLE = (*EDITABLE, "dof_")
 
     dof: Any = "auto"
@@ -63,6 +63,3 @@ class StudentMixture(OnlineMixture):
     def _ellipsoids(self, means: Any, covariances: Any) -> Ellipsoids:
         dof = check_shape("dof_", self._required("dof_"), (len(means),))
         return Ellipsoids(means, covariances, check_dof(dof))
-
-    def check_matlab(self) -> None:
-        matlab.refuse(f"a {type(self).__name__}")

@@ -87,13 +87,10 @@ class TableMixture(TableFillingMixin):
     0   0.33  0.67
     """
 
+    _INPUT_TAGS = ("sparse", "categorical", "string")
+
     smoothing: float = 1.0
     reg_covar: float | str = "auto"
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.categorical = tags.input_tags.string = True
-        return tags
 
     def _read(self, X: Any, sample_weight: Any, warm: bool) -> Table:
         if self.fixed_means is not None:

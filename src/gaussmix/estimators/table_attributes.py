@@ -5,13 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.special import stdtr
-from sklearn.utils.validation import check_is_fitted
 
 from gaussmix.checks import Array
 from gaussmix.data.schema import Column
 from gaussmix.distribution import Mixture
 from gaussmix.estimators.tabular import TabularMixture
-from gaussmix.model.fitted import Fitted
 from gaussmix.model.parts.structures import as_matrices
 from gaussmix.model.transforms.by_kind import ByKind, scaled, within_pools
 from gaussmix.model.transforms.projection import Projection
@@ -35,13 +33,6 @@ def by_value(column: Column, table: Array) -> pd.DataFrame:
 class TableAttributesMixin(TabularMixture):
     def __sklearn_is_fitted__(self) -> bool:
         return self._current is not None
-
-    @property
-    def fitted_(self) -> Fitted[Any]:
-        if self._current is None:
-            check_is_fitted(self)
-        assert self._current is not None
-        return self._current
 
     @property
     def scale_(self) -> ByKind:
@@ -72,10 +63,6 @@ class TableAttributesMixin(TabularMixture):
         return np.flatnonzero([not power and not column.whole for column, power in each])
 
     @property
-    def log_shifts_(self) -> Array:
-        return np.zeros(len(self.log_columns_))
-
-    @property
     def weights_(self) -> Array:
         return _frozen(self.fitted_.weights)
 
@@ -101,11 +88,6 @@ class TableAttributesMixin(TabularMixture):
     @property
     def spreads_(self) -> Array:
         return _frozen(np.sqrt(self.covariances_.diagonal(0, 1, 2)))
-
-    @property
-    def covariance_type_(self) -> str:
-        """Empty if there is no continuous column."""
-        return self.fitted_.summary.covariance_type
 
     @property
     def probabilities_(self) -> dict[str, pd.DataFrame]:

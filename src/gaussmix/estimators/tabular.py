@@ -16,7 +16,6 @@ from gaussmix.estimators.common import Reader
 from gaussmix.fitting.result import Result
 from gaussmix.model.charts import NoErrors
 from gaussmix.model.information import Information
-from gaussmix.storage import matlab
 from gaussmix.tabular.covariates import odds_table, refuse_collinear, with_errors
 from gaussmix.tabular.inputs import Inputs
 from gaussmix.tabular.variant import Variant
@@ -24,6 +23,8 @@ from gaussmix.tabular.variant import Variant
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class TabularMixture(BaseMixture, Reader):
+    _GAUSSIAN = False
+
     covariance_type: Any = "auto"
     covariates: Any = None
     dof: Any = None
@@ -92,12 +93,5 @@ class TabularMixture(BaseMixture, Reader):
         return table
 
     @property
-    def noise_weight_(self) -> float:
-        return self.fitted_.noise_weight
-
-    @property
     def dof_(self) -> Array | None:
         return self.fitted_.summary.dof
-
-    def check_matlab(self) -> None:
-        matlab.refuse(f"a {type(self).__name__}")
