@@ -58,11 +58,8 @@ class MixtureAnomalyDetector(OutlierMixin, FeatureEstimator):
         False judges the training rows, with `fit_predict`, against each other.
     kinds, missing, real, log_columns : optional
         How to read a frame, as for `TableMixture`.
-    random_state : int, RandomState, Generator or None
-    n_jobs : int, optional
-        Threads; by default, all usable cores. The result does not depend on it.
-    verbose : int
-        As in `GaussianMixture`.
+    random_state, n_jobs, verbose
+        As for `GaussianMixture`.
 
     Attributes
     ----------
@@ -90,18 +87,14 @@ class MixtureAnomalyDetector(OutlierMixin, FeatureEstimator):
     _: KW_ONLY
     novelty: bool = True
 
-    def _rate(self) -> float:
-        rate = check_number("contamination", self.contamination, 0)
-        if not 0 < rate <= 0.5:
-            raise ValueError(f"contamination must be above 0 and at most 0.5; got {rate:g}.")
-        return rate
-
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn what is ordinary in X, of shape (n, d). NaN marks a missing cell.
 
         Weights are as for `GaussianMixture`: whole numbers are counts, and others are relative.
         """
-        rate = self._rate()
+        rate = check_number("contamination", self.contamination, 0)
+        if not 0 < rate <= 0.5:
+            raise ValueError(f"contamination must be above 0 and at most 0.5; got {rate:g}.")
         check_choice("novelty", self.novelty, (True, False))
         with self._fitting():
             block = self._training_block(X, sample_weight)

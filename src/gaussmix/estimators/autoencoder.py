@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import ClusterMixin
+from sklearn.base import ClusterMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from gaussmix.checks import Array, check_number
@@ -59,7 +59,7 @@ def _bound(coder: Autoencoder, fitted: Fitted[Any], clusters: Array, block: Bloc
 
 
 @dataclass(eq=False, repr=False)
-class AutoencoderMixture(ClusterMixin, JoinedMixture, Reader):
+class AutoencoderMixture(ClusterMixin, TransformerMixin, JoinedMixture, Reader):
     """A variational autoencoder whose codes are drawn from a Gaussian mixture, for wide tables.
 
     It starts from the groups of `MixtureClustering`, and keeps neighbouring rows in one component.
@@ -139,10 +139,6 @@ class AutoencoderMixture(ClusterMixin, JoinedMixture, Reader):
         """The mean of each row's code, of shape (n, n_latent)."""
         coder = self._coder
         return self._each_row(X, lambda _, __, block: coder.forward(block).rows[:, : coder.n_axes])
-
-    def fit_transform(self, X: Any, y: Any = None) -> Array:
-        """Fit, and return the rows' codes."""
-        return self.fit(X).transform(X)
 
     def inverse_transform(self, codes: Any) -> Array:
         """The rows that codes stand for, as an array with all of X's columns.

@@ -22,7 +22,7 @@ from gaussmix.estimators.inputs import logs_for, open_inputs
 from gaussmix.estimators.naming import Named
 from gaussmix.estimators.predicting import PredictingMixin
 from gaussmix.estimators.reading import read_table
-from gaussmix.estimators.saving import column_names
+from gaussmix.estimators.saving import column_names, copy_attributes
 from gaussmix.estimators.sources import open_rows
 from gaussmix.fitting.comparison import CRITERIA, Candidate, compare
 from gaussmix.fitting.fit import fit
@@ -272,13 +272,8 @@ class BaseMixture(PredictingMixin, DensityMixin, Named, Estimator):
 
     def with_columns_of(self, other: Any) -> Self:
         """Take the record of the columns that another estimator was given."""
-        shared = vars(other).keys() & {
-            "n_features_in_",
-            "feature_names_in_",
-            "_schema",
-            "_constraints",
-        }
-        self.__dict__.update({name: vars(other)[name] for name in shared})
+        names = "n_features_in_", "feature_names_in_", "_schema", "_constraints"
+        copy_attributes(other, self, *names)
         return self
 
     def pinned(self) -> Self:
@@ -328,10 +323,10 @@ class BaseMixture(PredictingMixin, DensityMixin, Named, Estimator):
 
     def restore(self, state: State) -> Self:
         fitted = self._read_fitted(state)
+        self.adopt(mixtures.read_result(state, fitted) if state.has("training") else fitted)
         if state.has("n_columns"):
             self.n_features_in_ = state.count("n_columns")
             self._schema = self._schema or read_schema(state.group("schema"))
-        self.adopt(mixtures.read_result(state, fitted) if state.has("training") else fitted)
         if state.has("training"):
             others, chosen = state.group("training").groups("alternatives"), self.get_params(False)
             self.alternatives_ = [type(self)(**chosen).restore(other) for other in others]

@@ -56,11 +56,8 @@ class MixtureClassifier(ClassifierMixin, FeatureEstimator):
         with those of quadratic and linear discriminants, whose say fades as the rows grow.
     kinds, missing, real, log_columns : optional
         How to read a frame, as for `TableMixture`.
-    random_state : int, RandomState, Generator or None
-    n_jobs : int, optional
-        Threads; by default, all usable cores. The result does not depend on it.
-    verbose : int
-        As in `GaussianMixture`.
+    random_state, n_jobs, verbose
+        As for `GaussianMixture`.
 
     Attributes
     ----------

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from gaussmix.estimators.errors import ErrorsMixin
 from gaussmix.estimators.online import OnlineMixture
+from gaussmix.estimators.saving import copy_attributes
 from gaussmix.fitting.em import expect
 from gaussmix.model import layout
 from gaussmix.model.adaptation import adapted
@@ -140,13 +141,7 @@ class GaussianMixture(ErrorsMixin, OnlineMixture):
         for which in ("covariances_", "precisions_", "precisions_cholesky_"):
             setattr(theirs, which, layout.attribute(which, name, fitted.summary.covariances))
         theirs.n_features_in_ = self.n_features_in_
-        for field in vars(self).keys() & {
-            "feature_names_in_",
-            "converged_",
-            "n_iter_",
-            "lower_bound_",
-        }:
-            setattr(theirs, field, getattr(self, field))
+        copy_attributes(self, theirs, "feature_names_in_", "converged_", "n_iter_", "lower_bound_")
         return theirs
 
     def adapt(

@@ -62,11 +62,8 @@ class GMMHMM(Estimator):
     params, init_params : str
         Which parameters are learned, and which get a fresh start and not the assigned one:
         s for `startprob_`, t `transmat_`, m `means_`, c `covars_` and w `weights_`.
-    random_state : int, RandomState, Generator or None
-    n_jobs : int, optional
-        Threads, which share the sequences. The result does not depend on it.
-    verbose : int
-        As in `GaussianMixture`.
+    random_state, n_jobs, verbose
+        As for `GaussianMixture`. Threads share the sequences.
 
     Attributes
     ----------

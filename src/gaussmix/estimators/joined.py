@@ -11,6 +11,7 @@ from gaussmix.data.arrays import to_host
 from gaussmix.data.block import Block
 from gaussmix.data.schema import Schema
 from gaussmix.estimators.naming import Named
+from gaussmix.estimators.saving import copy_attributes
 from gaussmix.model.fitted import Fitted
 
 
@@ -34,8 +35,7 @@ class JoinedMixture(Named):
         self.n_features_in_ = mixture.n_features_in_
         for name in "feature_names_in_", "cluster_names_":
             self.__dict__.pop(name, None)
-        if hasattr(mixture, "feature_names_in_"):
-            self.feature_names_in_ = mixture.feature_names_in_
+        copy_attributes(mixture, self, "feature_names_in_")
         members = np.eye(self.n_clusters_)[clusters].T * mixture.weights_
         self.weights_ = members.sum(axis=1)
         self.means_ = members @ mixture.means_ / np.maximum(self.weights_, 1e-300)[:, None]

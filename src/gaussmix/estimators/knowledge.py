@@ -26,14 +26,13 @@ def one_covariance(name: str, value: Any, d: int, diagonal: bool) -> Array:
     """One covariance, given as a variance, a diagonal or a matrix."""
     rank = min(np.ndim(value), 2)
     array = check_shape(name, value, (d,) * rank)
-    matrix = array if rank == 2 else None if diagonal else array * np.eye(d)
-    if not diagonal:
-        return check_positive_definite(name, matrix[None])[0]  # type: ignore[index]
-    if matrix is not None and np.count_nonzero(matrix - np.diag(matrix.diagonal())):
+    if rank < 2:
+        held = np.full(d, array) if diagonal else array * np.eye(d)
+    elif diagonal and np.count_nonzero(array - np.diag(array.diagonal())):
         raise ValueError(f"{name} must be diagonal, as the covariance type is.")
-    return check_positive_definite(
-        name, np.ones((1, d)) * (array.diagonal() if rank == 2 else array)
-    )[0]
+    else:
+        held = array.diagonal().copy() if diagonal else array
+    return check_positive_definite(name, held[None])[0]
 
 
 def fixed_weights(estimator: Any, k: int) -> dict[int, float]:

@@ -4,6 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 
 from gaussmix.checks import check_choice, check_number
@@ -81,8 +82,7 @@ class MergedMixture(JoinedMixture):
             )
             joins = joining.entropy_joins(entropies, weights.sum())
             groups = [np.arange(k), *(own for own, _ in steps)][k - wanted if wanted else joins]
-        numbers = {group: number for number, group in enumerate(dict.fromkeys(groups.tolist()))}
-        clusters = np.array([numbers[group] for group in groups])
+        clusters = pd.factorize(groups)[0]  # numbered in order of appearance
         # A Bayesian mixture's spare components go with the cluster at their mean.
         nearest = fitted.distances(Block(fitted.means))[:, used].argmin(axis=1)
         nearest[used] = np.arange(k)

@@ -25,6 +25,7 @@ from gaussmix.data.stream import is_stream
 from gaussmix.data.weights import check_weights
 from gaussmix.estimators.saving import column_names
 from gaussmix.estimators.sources import open_rows
+from gaussmix.estimators.validation import check_width
 
 
 def in_memory(X: Any) -> bool:
@@ -68,9 +69,8 @@ def names_of(estimator: Any, schema: Schema) -> list[str]:
 def frames_of(estimator: Any, schema: Schema, X: Any, weights: Any = None) -> Frames:
     """New rows. A frame's columns go by name, and an array's in the order of the fit's."""
     names, shape = names_of(estimator, schema), [*np.shape(X)] if in_memory(X) else []
-    if not is_frame(X) and len(shape) == 2 and shape[1] != len(names):
-        expected = f"{type(estimator).__name__} is expecting {len(names)} features as input"
-        raise ValueError(f"X has {shape[1]} features, but {expected}.")
+    if not is_frame(X) and len(shape) == 2:
+        check_width(estimator, shape[1], len(names))
     if issparse(X):
         return Frames(in_chunks(X, [*map(int, schema.sources)], weights))
     if is_frame(X) and column_names(estimator) is None and shape[1:] == [len(names)]:

@@ -18,6 +18,7 @@ from gaussmix.data.schema import Column, Schema, Table
 from gaussmix.estimators import options, reading
 from gaussmix.estimators.saving import column_names
 from gaussmix.estimators.tabular import TabularMixture
+from gaussmix.estimators.validation import check_width
 from gaussmix.fitting.result import Result
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.model import Model
@@ -127,20 +128,12 @@ class RegressionMixture(TabularMixture):
         if self.response not in (*names, *called, *range(-d, d)):
             raise ValueError(f"response={self.response!r} is not a column of X.")
         j = [*names, *called, *range(-d, d)].index(self.response) % d
-        if (
-            not (frames.named or hints.kinds or hints.missing or self.covariates)
-            and len(frames.head.numeric) == d
-        ):
-            # An array gets no guess.
+        described = frames.named or hints.kinds or hints.missing or self.covariates
+        if not described and len(frames.head.numeric) == d:  # an array gets no guess
             plain = replace(self._as_numbers(names, j), header=tuple(names))
             return reading.record(self, Table(plain, frames.cells(plain, False)), names, False)
         hints = replace(hints, roles=self._covariate_roles | {names[j]: "response"})
         return reading.read_table(self, X, sample_weight, hints)
-
-    @property
-    def schema_(self) -> Schema:
-        """All that is known of each column."""
-        return self._schema or self._as_numbers(super().schema_.names, self.response_)
 
     @staticmethod
     def _as_numbers(names: list[str], response: int) -> Schema:
@@ -149,9 +142,6 @@ class RegressionMixture(TabularMixture):
 
     def _is_read(self, X: Any) -> bool:
         return True
-
-    def as_input(self, rows: Array) -> Table:
-        return Table(self.schema_, rows)
 
     def _scaled(self, inputs: Inputs, counts: list[int], warm: bool) -> Inputs:
         self._refuse_collinear(inputs)
@@ -180,11 +170,8 @@ class RegressionMixture(TabularMixture):
     def _kept(self, result: Result[Any], inputs: Inputs) -> Result[Any]:
         """Noise that no one asked for is dropped if it got no rows."""
         fitted = result.fitted
-        if (
-            self.noise is None
-            and fitted.model.gate.noise
-            and fitted.noise_weight * result.n_rows < 0.1
-        ):
+        unasked = self.noise is None and fitted.model.gate.noise
+        if unasked and fitted.noise_weight * result.n_rows < 0.1:
             gate, model = fitted.params.gate.copy(), fitted.model
             model.gate.weights(gate)[:] /= fitted.weights.sum()
             model = replace(model, gate=replace(model.gate, noise=None))
@@ -222,11 +209,7 @@ class RegressionMixture(TabularMixture):
         X = np.asarray(X)
         if (width := X.shape[1] if X.ndim > 1 else 1) == len(names) and y is None:
             return X
-        if width != len(names) - 1:
-            expected = f"RegressionMixture is expecting {len(names) - 1} features as input"
-            raise ValueError(
-                f"X has {width} features, but {expected}." + " Reshape your data." * (X.ndim == 1)
-            )
+        check_width(self, width, len(names) - 1, " Reshape your data." if X.ndim == 1 else "")
         y = np.full(len(X), np.nan) if y is None else y
         return _joined(X, y, names.index(name))
 
@@ -301,8 +284,9 @@ class RegressionMixture(TabularMixture):
 
     def _read_fitted(self, state: State) -> Fitted[Any]:
         if state.has("schema"):
-            schema = read_schema(state.group("schema"))
+            self._schema = read_schema(state.group("schema"))
         else:  # version 2 has only numbers
-            names = [*map(str, range(state.array("means", None, None).shape[1]))]
-            schema = self._as_numbers(names, state.count("response"))
-        return mixtures.with_training(states.read_regressions(state, schema), state)
+            d = state.array("means", None, None).shape[1]
+            names = state.names("columns", d) if state.has("columns") else range(d)
+            self._schema = self._as_numbers([*map(str, names)], state.count("response"))
+        return mixtures.with_training(states.read_regressions(state, self._schema), state)

@@ -62,3 +62,8 @@ class Saveable(BaseEstimator):
 def column_names(estimator: Any) -> Any:
     """The names of the columns that an estimator was fitted to, or None."""
     return getattr(estimator, "feature_names_in_", None)
+
+
+def copy_attributes(source: Any, target: Any, *names: str) -> None:
+    """Give the target those of these attributes that are set on the source."""
+    vars(target).update({name: vars(source)[name] for name in names if name in vars(source)})

@@ -131,13 +131,7 @@ class TableMixture(TableFillingMixin):
         self._schema = (self.projection_ or self.scale_).schema
 
     def _fitted_fields(self) -> dict[str, Any]:
-        return (
-            states.fitted_fields(self.fitted_)
-            | {"n_columns": self.n_features_in_}
-            | self._filling_fields()
-        )
+        return states.fitted_fields(self.fitted_) | {"n_columns": self.n_features_in_}
 
     def _read_fitted(self, state: State) -> Fitted[Any]:
-        self._hold(fitted := with_training(states.read_fitted(state), state))
-        self._read_filling(state)
-        return fitted
+        return with_training(states.read_fitted(state), state)

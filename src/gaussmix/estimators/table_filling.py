@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -105,14 +105,16 @@ class TableFillingMixin(TableAttributesMixin):
                 filled[vague, j] = (resp @ named).argmax(axis=1)
         return np.where(gaps, writing.recorded(table.schema, filled), filled)
 
-    def _filling_fields(self) -> dict[str, Any]:
+    def to_state(self) -> dict[str, Any]:
         held = {"constraints": self._constraints, "dependence": self._dependence}
-        return {name: own.to_state() for name, own in held.items() if own}
+        return super().to_state() | {name: own.to_state() for name, own in held.items() if own}
 
-    def _read_filling(self, state: State) -> None:
+    def restore(self, state: State) -> Self:
+        super().restore(state)
         if state.has("constraints"):
             self._constraints = Constraints.from_state(state.group("constraints"), self.schema_)
         if state.has("dependence"):
             self._dependence = Dependence.from_state(state.group("dependence"), self.schema_)
             if len(self._dependence.members[0].mixture.weights) != self.n_components_:
                 raise ValueError("dependence has other components")
+        return self

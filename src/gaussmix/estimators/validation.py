@@ -69,11 +69,14 @@ def check_columns(estimator: Any, X: Any, d: int, fitting: bool) -> None:
         validate_data(estimator, X, reset=fitting, skip_check_array=True)
     if fitting:
         estimator.n_features_in_ = d
-    elif d != (expected := estimator.n_features_in_):
-        raise ValueError(
-            f"X has {d} features, but {type(estimator).__name__} is expecting {expected} "
-            "features as input."
-        )
+    else:
+        check_width(estimator, d, estimator.n_features_in_)
+
+
+def check_width(estimator: Any, d: int, expected: int, advice: str = "") -> None:
+    if d != expected:
+        expecting = f"{type(estimator).__name__} is expecting {expected} features as input"
+        raise ValueError(f"X has {d} features, but {expecting}.{advice}")
 
 
 def check_rows(estimator: Any, X: Any, fitting: bool, sample_weight: Any = None) -> Block:
