@@ -2,6 +2,7 @@
 
 import json
 import sys
+from copy import copy
 
 import numpy as np
 import pandas as pd
@@ -139,6 +140,12 @@ def test_the_autoencoder_clusters_decodes_and_draws(coded):
     assert errors[:, :30].std() < 1.05 and not errors[:, -1].any()
     rows, labels = model.sample(40, component=1)
     assert {*labels} == {*model.predict(rows)} == {1}
+
+
+def test_a_refit_on_a_stream_drops_the_labels_of_the_earlier_rows(coded):
+    X, _, model = coded
+    refitted = copy(model).fit(gaussmix.Stream([X[:60], X[60:120]]))
+    assert not hasattr(refitted, "labels_")
 
 
 def test_its_score_is_a_close_bound_on_the_density(coded):

@@ -33,7 +33,7 @@ class JoinedMixture(Named):
     def _hold(self, mixture: Any, clusters: Array) -> Self:
         self.mixture_, self.clusters_, self.n_clusters_ = mixture, clusters, int(clusters.max()) + 1
         self.n_features_in_ = mixture.n_features_in_
-        for name in "feature_names_in_", "cluster_names_":
+        for name in "feature_names_in_", "cluster_names_", "labels_":
             self.__dict__.pop(name, None)
         copy_attributes(mixture, self, "feature_names_in_")
         members = np.eye(self.n_clusters_)[clusters].T * mixture.weights_
