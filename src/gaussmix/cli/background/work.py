@@ -2,25 +2,31 @@
 
 import signal
 import threading
+import warnings
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gaussmix.checks import Array
-from gaussmix.cli import complain, console, describe
+from gaussmix.cli import complain, console, describe, outputs
 from gaussmix.io.layers import painted
-from gaussmix.io.video import Video, read_ahead
+from gaussmix.io.video import Video, open_video, read_ahead
 from gaussmix.io.video_frames import read_still
-from gaussmix.io.video_results import ResultWriter, to_bytes
-from gaussmix.io.video_truth import Score
+from gaussmix.io.video_results import ResultWriter, result_names, to_bytes
+from gaussmix.io.video_truth import Score, open_truth
 from gaussmix.kernels.threads import thread_count
 from gaussmix.progress import track
 from gaussmix.video.frames import check_clip
 from gaussmix.video.objects import Tracker
 from gaussmix.video.subtractor import BackgroundSubtractor
+
+if TYPE_CHECKING:
+    from gaussmix.cli.background.command import Options
+
+_STATE = "state.npz"
 
 
 @dataclass
@@ -33,15 +39,21 @@ class Outcome:
     stopped: BaseException | None = None
 
 
-def make_subtractor(
-    options: dict[str, Any], roi: Path | None, resume: Path | None, threads: int | None
-) -> BackgroundSubtractor:
-    if roi:
-        options = options | {"roi": painted(read_still(roi))}
-    if not resume:
-        return BackgroundSubtractor(**options, n_jobs=threads)
-    if options:
-        raise ValueError(f"--resume uses the saved options, so {min(options)} cannot be set too.")
+def make_subtractor(options: "Options", threads: int | None) -> BackgroundSubtractor:
+    given: dict[str, Any] = {
+        "history": options.history,
+        "threshold": options.threshold,
+        "hold": options.hold,
+        "min_area": options.min_area,
+        "shadows": False if options.no_shadows else None,
+        "stabilize": False if options.no_stabilize else None,
+        "roi": options.roi and painted(read_still(options.roi)),
+    }
+    given = {name: value for name, value in given.items() if value is not None}
+    if not (resume := options.resume):
+        return BackgroundSubtractor(**given, n_jobs=threads)
+    if given:
+        raise ValueError(f"--resume uses the saved options, so {min(given)} cannot be set too.")
     subtractor = BackgroundSubtractor.load(resume, thread_count(threads))
     if subtractor.options.bgr:
         raise ValueError(f"{resume} expects BGR frames, and this command reads RGB.")
@@ -129,14 +141,48 @@ def _apply(subtractor: BackgroundSubtractor, pixels: Array, source: Video, index
         raise ValueError(f"{source.files[index]}: {error}") if source.files else error from None
 
 
-def report(
-    done: Outcome, score: Score | None, folder: Path, files: list[str], as_json: bool
+def run(
+    video: Path,
+    options: "Options",
+    subtractor: BackgroundSubtractor,
+    folder: Path,
+    force: bool,
+    json: bool,
 ) -> int:
+    """Write the results, and return the exit code."""
+    if video.is_dir() and folder.exists() and folder.samefile(video):
+        raise ValueError(f"{folder} holds the frames; choose another place with -o.")
+    inputs = [path for path in (video, options.truth, options.roi, options.resume) if path]
+    names = result_names(folder, options.png) + [_STATE] * options.save_state
+    with ExitStack() as stack:
+        source = stack.enter_context(open_video(video, options.fps))
+        score = scene = None
+        if truth := options.truth:
+            score = Score(stack.enter_context(open_truth(truth, source, options.truth_from)))
+        draft = stack.enter_context(outputs.results_folder(folder, names, inputs, force))
+        with ResultWriter(draft, source, options.png) as writer, console.progress_bars():
+            repeatable = video.is_file() or video.is_dir()  # a pipe is read once
+            if repeatable and not (options.live or options.resume):
+                with (
+                    open_video(video, options.fps) as preview,
+                    warnings.catch_warnings(action="ignore"),
+                ):
+                    scene = learn(preview, subtractor)
+            done = process(source, subtractor, writer, score, scene)
+            if not done.frames:
+                raise done.stopped or ValueError(f"{video} has no frames.")
+        if options.save_state:
+            subtractor.save(draft / _STATE)
+        files = sorted(path.name for path in draft.iterdir())
+    return report(done, score, folder, files, json)
+
+
+def report(done: Outcome, score: Score | None, folder: Path, files: list[str], json: bool) -> int:
     interrupted = isinstance(done.stopped, KeyboardInterrupt)
     reason = describe(done.stopped) if isinstance(done.stopped, ValueError) else None
     reason = "Interrupted." if interrupted else reason
     scores = score.summary() if score else {}
-    if as_json:
+    if json:
         summary = {"frames": done.frames, "seconds": done.seconds, "tracks": done.tracks}
         console.say_json(summary | scores | {"stopped": reason, "folder": folder, "files": files})
     else:

@@ -1,11 +1,12 @@
 """The options and the work of `gaussmix columns`."""
+# ruff: noqa: B008 (the defaults are frozen dataclasses)
 
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gaussmix.cli.options import Json
-from gaussmix.cli.tables.options import AS_SAVED, MEASUREMENTS, Choosing, Reading, Tables
+from gaussmix.cli.tables.options import Choosing, Reading, Tables
 
 if TYPE_CHECKING:
     from gaussmix.data.schema import Column
@@ -26,10 +27,9 @@ def _holds(columns: list["Column"]) -> str:
 def columns(
     *tables: Tables,
     json: Json = False,
-    choosing: Choosing = MEASUREMENTS,
-    reading: Reading = AS_SAVED,
+    choosing: Choosing = Choosing(),
+    reading: Reading = Reading(),
 ) -> None:
-    """Show how each column of a table is read, and why."""
     import numpy as np
 
     from gaussmix.cli import console

@@ -1,4 +1,5 @@
 """The options of `gaussmix impute`."""
+# ruff: noqa: B008 (the defaults are frozen dataclasses)
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -6,8 +7,8 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from gaussmix.cli.options import Force, Json, OutputFile, Seed, Threads
-from gaussmix.cli.tables.model_options import SEARCH, Grid
-from gaussmix.cli.tables.options import AS_SAVED, MEASUREMENTS, Choosing, Reading, Tables
+from gaussmix.cli.tables.model_options import Grid
+from gaussmix.cli.tables.options import Choosing, Reading, Tables
 
 
 def impute(
@@ -26,11 +27,10 @@ def impute(
     json: Json = False,
     seed: Seed = 0,
     threads: Threads = None,
-    choosing: Choosing = MEASUREMENTS,
-    grid: Grid = SEARCH,
-    reading: Reading = AS_SAVED,
+    choosing: Choosing = Choosing(),
+    grid: Grid = Grid(),
+    reading: Reading = Reading(),
 ) -> None:
-    """Fill a table's missing cells."""
     import gaussmix
     from gaussmix.cli import console
     from gaussmix.cli.impute import work
@@ -40,10 +40,10 @@ def impute(
         model, tables = tables[0], tables[1:]
     files = table_files.files_of(tables)
     plan: Any = gaussmix.MixtureImputer(random_state=seed, n_jobs=threads)
-    if grid != SEARCH or choosing.numbers or choosing.log:  # these ask for one mixture
+    if grid != Grid() or choosing.numbers or choosing.log:  # these ask for one mixture
         given = {"--criterion": "bic"} | modelling.given_options(choosing, grid)
         plan = modelling.Plan(given, seed, threads)
-    if model and (grid != SEARCH or choosing != Choosing(choosing.columns)):
+    if model and (grid != Grid() or choosing != Choosing(choosing.columns)):
         raise ValueError("A saved model settles -k, --covariance, --exclude, --kinds and --log.")
     saved = model and mixtures.load(model, seed, threads, needs="impute")
     result = table_files.OneResult(output, "imputed", [*files, *filter(None, [model])], force)

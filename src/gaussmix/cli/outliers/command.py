@@ -1,11 +1,12 @@
 """The options of `gaussmix outliers`."""
+# ruff: noqa: B008 (the defaults are frozen dataclasses)
 
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from gaussmix.cli.options import Force, Json, OutputFile, Seed, Threads
-from gaussmix.cli.tables.options import AS_SAVED, MEASUREMENTS, Choosing, Reading, Tables
+from gaussmix.cli.tables.options import Choosing, Reading, Tables
 
 
 def outliers(
@@ -19,10 +20,9 @@ def outliers(
     json: Json = False,
     seed: Seed = 0,
     threads: Threads = None,
-    choosing: Choosing = MEASUREMENTS,
-    reading: Reading = AS_SAVED,
+    choosing: Choosing = Choosing(),
+    reading: Reading = Reading(),
 ) -> None:
-    """Rank a table's rows by how unusual they are, with reasons."""
     from gaussmix import MixtureAnomalyDetector
     from gaussmix.cli import console
     from gaussmix.cli.outliers import work

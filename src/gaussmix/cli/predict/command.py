@@ -1,4 +1,5 @@
 """The options and the work of `gaussmix predict`."""
+# ruff: noqa: B008 (the defaults are frozen dataclasses)
 
 from itertools import chain
 from typing import Annotated
@@ -6,7 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from gaussmix.cli.options import Force, Json, OutputFile, Threads
-from gaussmix.cli.tables.options import AS_SAVED, Device, ModelFile, Reading, Tables
+from gaussmix.cli.tables.options import Device, ModelFile, Reading, Tables
 from gaussmix.wording import count
 
 InOrder = Annotated[
@@ -28,9 +29,8 @@ def predict(
     ] = (),
     threads: Threads = None,
     device: Device = None,
-    reading: Reading = AS_SAVED,
+    reading: Reading = Reading(),
 ) -> None:
-    """Label a table's rows with a saved model."""
     import numpy as np
 
     from gaussmix.cli import console

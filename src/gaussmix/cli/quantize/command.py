@@ -12,25 +12,20 @@ from gaussmix.wording import count
 
 
 def quantize(
-    image: Path,
+    image: Annotated[
+        Path, Parameter(help="A picture in colour or grey. Its transparency is kept.")
+    ],
     /,
     *,
-    colors: Annotated[int, Parameter(name=["--colors", "-k"])] = 16,
+    colors: Annotated[
+        int, Parameter(name=["--colors", "-k"], help="How many colours, up to 256.")
+    ] = 16,
     output: OutputFile = None,
     force: Force = False,
     json: Json = False,
     seed: Seed = 0,
     threads: Threads = None,
 ) -> None:
-    """Reduce a picture to a few colours, as an 8-bit PNG.
-
-    Parameters
-    ----------
-    image
-        A picture in colour or grey. Its transparency is kept.
-    colors
-        How many colours, up to 256.
-    """
     import numpy as np
 
     from gaussmix.cli import console

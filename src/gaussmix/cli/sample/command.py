@@ -20,7 +20,6 @@ def sample(
     json: Json = False,
     seed: Seed = 0,
 ) -> None:
-    """Draw rows from a saved model."""
     import numpy as np
     import pandas as pd
 

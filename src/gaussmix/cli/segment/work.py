@@ -1,14 +1,19 @@
-"""The work of `gaussmix segment` on one image: read, segment, write and describe."""
+"""The work of `gaussmix segment`: read, segment, write and describe each image."""
 
 import csv
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gaussmix import progress
 from gaussmix.checks import Array
-from gaussmix.cli import complain, console, outputs
+from gaussmix.cli import USER_ERRORS, complain, console, describe, outputs
+from gaussmix.cli.tables import model_values
 from gaussmix.image.model import ImageMixture
 from gaussmix.image.overlap import Overlap
 from gaussmix.image.result import Segmentation
@@ -19,11 +24,56 @@ from gaussmix.limits import MAT_VARIABLE_BYTES
 from gaussmix.plot import segmentation as pictures
 from gaussmix.storage import matlab
 
+if TYPE_CHECKING:
+    from gaussmix.cli.segment.command import Options
+
 _RESULTS = (
     *("overlay.png", "cutout.png", "summary.png", "model.json", "segments.csv"),
     *("posterior-[0-9].png", "posterior-[0-9][0-9].png"),
 )
 _MAT, _SHOWN_CHANNELS = "segments.mat", 6
+
+
+def _position(text: str) -> Any:
+    try:
+        return text if text == "auto" else float(text)
+    except ValueError:
+        raise ValueError(f"--position must be a number or auto; got {text!r}.") from None
+
+
+def _box(text: str | None) -> tuple[int, ...] | None:
+    if text is None:
+        return None
+    numbers = re.split(r"\s*,\s*|\s+", text.strip(" ()[]"))
+    if len(numbers) != 4 or not all(re.fullmatch(r"-?\d{1,9}", number) for number in numbers):
+        raise ValueError(f"--box must be LEFT,TOP,WIDTH,HEIGHT in pixels; got {text!r}.")
+    return tuple(map(int, numbers))
+
+
+def _parameters(options: "Options") -> dict[str, Any]:
+    """Those of `ImageMixture` that were given."""
+    counts: Sequence[int | str] = model_values.counts(options.segments) or ["auto"]
+    given = {
+        "n_segments": options.segments and (counts[0] if len(counts) == 1 else counts),
+        "method": options.method,
+        "features": options.features,
+        "position": options.position and _position(options.position),
+        "smoothing": options.smoothing,
+        "covariance_type": options.covariance,
+        "bias_field": options.bias_field or None,
+    }
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def _folder_names(images: list[Path]) -> Iterator[str]:
+    """A name for each image, unlike the others even where a file system ignores case."""
+    taken: set[str] = set()
+    for image in images:
+        base = outputs.stem(image).lstrip(".") or "image"
+        names = (base if number == 1 else f"{base}-{number}" for number in count(1))
+        name = next(name for name in names if name.casefold() not in taken)
+        taken.add(name.casefold())
+        yield name
 
 
 def _table(result: Segmentation, file: ImageFile, scores: Overlap | None) -> list[dict[str, Any]]:
@@ -62,9 +112,8 @@ def _write(folder: Path, result: Segmentation, file: ImageFile, table: list[dict
 def _cutout(result: Segmentation, file: ImageFile) -> Array:
     """Segment 1 with any transparency of its own. Nothing of the rest stays hidden in the file."""
     pixels = images.displayable(file)
-    cut = replace(
-        result, picture=replace(result.picture, values=pixels[..., : result.picture.channels])
-    ).cutout()
+    picture = replace(result.picture, values=pixels[..., : result.picture.channels])
+    cut = replace(result, picture=picture).cutout()
     if file.alpha:
         np.minimum(cut[..., -1], pixels[..., -1], out=cut[..., -1])
     return cut
@@ -75,46 +124,40 @@ class Segmenter:
     """What every image of one command shares. Making it checks the options."""
 
     images: list[Path]
-    options: dict[str, Any]
-    series: str | None
-    variable: str | None
-    model: Path | None
-    mask: Path | None
-    truth: Path | None
-    scribbles: Path | None
-    box: tuple[int, ...] | None
-    mat: bool
+    options: "Options"
     force: bool
     seed: int
     threads: int | None
 
     def __post_init__(self) -> None:
-        extras = [path for path in (self.model, self.mask, self.truth, self.scribbles) if path]
+        options = self.options
+        parameters, self.box = _parameters(options), _box(options.box)
+        extras = [*filter(None, [options.model, options.mask, options.truth, options.scribbles])]
         for path in extras:
             path.stat()
         self._inputs = [*self.images, *extras]
-        if self.model is None:
+        if options.model is None:
             self._mixture = ImageMixture(random_state=self.seed)
-        elif not isinstance(mixture := load(self.model), ImageMixture):
-            raise ValueError(f"{self.model} is a model of a table, and not of an image.")
-        elif set(self.options) - {"smoothing", "bias_field"}:
+        elif not isinstance(mixture := load(options.model), ImageMixture):
+            raise ValueError(f"{options.model} is a model of a table, and not of an image.")
+        elif set(parameters) - {"smoothing", "bias_field"}:
             raise ValueError(
                 "--model already sets -k, --method, --features, --position and --covariance."
             )
         else:
             self._mixture = mixture
-        self._mixture.set_params(**self.options, n_jobs=self.threads).check_options()
+        self._mixture.set_params(**parameters, n_jobs=self.threads).check_options()
 
     def _segment(self, file: ImageFile) -> tuple[Segmentation, Overlap | None]:
-        given = file.options | {"box": self.box}
-        if self.mask:
-            given["mask"] = layers.read_mask(self.mask, file)
-        elif not (self.scribbles or self.box):
+        options, given = self.options, file.options | {"box": self.box}
+        if options.mask:
+            given["mask"] = layers.read_mask(options.mask, file)
+        elif not (options.scribbles or self.box):
             given["mask"] = layers.stripped_mask(file)
-        if self.scribbles:
-            given["scribbles"] = layers.read_labels("scribble image", self.scribbles, file, True)
-        truth = layers.read_labels("truth image", self.truth, file) if self.truth else None
-        if self.model:
+        if options.scribbles:
+            given["scribbles"] = layers.read_labels("scribble image", options.scribbles, file, True)
+        truth = layers.read_labels("truth image", options.truth, file) if options.truth else None
+        if options.model:
             result = self._mixture.segment(file.pixels, **given)
         else:
             mixture = ImageMixture(**self._mixture.get_params())
@@ -125,9 +168,10 @@ class Segmenter:
 
     def run(self, image: Path, folder: Path) -> dict[str, Any]:
         """Write one image's results, and return their summary."""
-        file = images.read_image(image, series=self.series, variable=self.variable)
+        options = self.options
+        file = images.read_image(image, series=options.series, variable=options.variable)
         names = [images.labels_name(file), *_RESULTS]  # labels of another kind may be the user's
-        names += [_MAT] * self.mat
+        names += [_MAT] * options.mat
         with outputs.results_folder(folder, names, self._inputs, self.force) as draft:
             try:
                 result, scores = self._segment(file)
@@ -137,20 +181,18 @@ class Segmenter:
                 raise ValueError(f"{image}: {error}") from None
             table = _table(result, file, scores)
             _write(draft, result, file, table)
-            if self.mat:
+            if options.mat:
                 if result.posteriors.nbytes >= MAT_VARIABLE_BYTES:
                     raise ValueError(f"{image}: a MAT file cannot hold so many posteriors.")
                 own = {"labels": result.labels + 1, "posteriors": result.posteriors}
                 matlab.write(draft / _MAT, own)
-            marked = self.box or (self.scribbles and result.n_segments == 2)
+            marked = self.box or (options.scribbles and result.n_segments == 2)
             if marked and len(file.shape) == 2 and (file.rgb or result.picture.channels == 1):
                 images.write_png(draft / "cutout.png", _cutout(result, file))
             written = sorted(path.name for path in draft.iterdir())
         if file.annotated:
-            shown = (
-                "The pictures and the labels show them too, so check those before you share them."
-            )
-            complain(f"{image} has patient details burnt into its pixels. {shown}", "warning")
+            risk = f"{image} has patient details burnt into its pixels. The pictures and the labels"
+            complain(f"{risk} show them too, so check those before you share them.", "warning")
         summary = {
             "image": image,
             "shape": file.shape,
@@ -165,6 +207,22 @@ class Segmenter:
             summary["criteria"] = [{"segments": int(k), "aic": a, "bic": b} for k, a, b in criteria]
         missed = {} if scores is None else {"missed": scores.missed.tolist()}
         return summary | missed | {"folder": folder, "files": written}
+
+    def run_each(self, folder: Path, quiet: bool) -> list[dict[str, Any]]:
+        """Segment each image into a folder of its own, going on past those that fail."""
+        summaries, n = list[dict[str, Any]](), len(self.images)
+        for image, name in zip(self.images, _folder_names(self.images), strict=True):
+            try:  # the bar closes between images, or it would divert their tables to stderr
+                with console.progress_bars(), progress.track("Segmenting", n) as advance:
+                    advance(len(summaries))
+                    summaries.append(self.run(image, folder / name))
+            except USER_ERRORS as error:
+                complain(describe(error))
+                summaries.append({"image": image, "error": describe(error)})
+            else:
+                if not quiet:
+                    say_summary(summaries[-1], f"[{len(summaries)}/{n}] ")
+        return summaries
 
 
 def _cell(name: str, value: float) -> str:

@@ -1,4 +1,4 @@
-"""Options that the table commands share."""
+"""Options that the table commands share. The text under a field is its help."""
 
 import re
 from dataclasses import dataclass
@@ -29,31 +29,21 @@ COLUMNS = Group("Columns", sort_key=1)
 @Parameter(name="*", show_default=False, group=COLUMNS)
 @dataclass(frozen=True)
 class Choosing:
-    """Which columns to use.
-
-    Parameters
-    ----------
-    columns
-        The columns to use, as a,b,c or 2-5. By default, all but identifiers, dates and free text.
-    exclude
-        Columns to leave out.
-    numbers
-        Take the columns of numbers as plain measurements, and leave the others out.
-    log
-        Columns to fit as logarithms, for skewed amounts.
-    kinds
-        Say what columns hold, as region=category,age=measurement. The kinds are measurement,
-        amount, share, count, rating, category and yes/no.
-    real
-        A value, such as 9999, that looks like a code for a missing cell but is real.
-    """
+    """Which columns to use."""
 
     columns: Usual[tuple[str, ...]] = ()
+    """The columns to use, as a,b,c or 2-5. By default, all but identifiers, dates and free text."""
     exclude: Usual[tuple[str, ...]] = ()
+    """Columns to leave out."""
     numbers: bool = False
+    """Take the columns of numbers as plain measurements, and leave the others out."""
     log: tuple[str, ...] = ()
+    """Columns to fit as logarithms, for skewed amounts."""
     kinds: tuple[str, ...] = ()
+    """Say what columns hold, as region=category,age=measurement. The kinds are measurement, amount,
+    share, count, rating, category and yes/no."""
     real: Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True)] = ()
+    """A value, such as 9999, that looks like a code for a missing cell but is real."""
 
     def kinds_of(self, table: "TableFile") -> dict[str, str]:
         from gaussmix.data.schema import KINDS
@@ -75,36 +65,21 @@ class Choosing:
 @Parameter(name="*", show_default=False, group=Group("Reading the table", sort_key=5))
 @dataclass(frozen=True)
 class Reading:
-    """What settles a file that can be read in more than one way.
-
-    Parameters
-    ----------
-    sheet
-        A workbook's sheet, by name or number.
-    variable
-        A MAT or npz file's matrix, or several as a,b.
-    encoding
-        A text file's encoding, if it is not UTF-8: cp1252, gb18030, utf-16...
-    delimiter
-        What parts the cells: a mark, or tab or space.
-    decimal
-        The decimal mark.
-    header_row
-        The row of column names, from 1; 0 if there is none.
-    skip_footer
-        How many rows at the end are not data. 0 keeps subtotals too.
-    missing
-        A word or number, such as -999, that stands for a missing cell. Can be repeated.
-    """
+    """What settles a file that can be read in more than one way."""
 
     sheet: str | None = None
+    """A workbook's sheet, by name or number."""
     variable: str | None = None
+    """A MAT or npz file's matrix, or several as a,b."""
     encoding: str | None = None
+    """A text file's encoding, if it is not UTF-8: cp1252, gb18030, utf-16..."""
     delimiter: str | None = None
+    """What parts the cells: a mark, or tab or space."""
     decimal: Literal["point", "comma", ".", ","] | None = None
+    """The decimal mark."""
     header_row: int | None = None
+    """The row of column names, from 1; 0 if there is none."""
     skip_footer: int | None = None
+    """How many rows at the end are not data. 0 keeps subtotals too."""
     missing: Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True)] = ()
-
-
-AS_SAVED, MEASUREMENTS = Reading(), Choosing()
+    """A word or number, such as -999, that stands for a missing cell. Can be repeated."""
