@@ -47,7 +47,7 @@ def test_the_api_reference_has_every_public_name():
 def command_reference():
     """Each command's options from its help. One that an earlier command has is only named."""
     page = (ROOT / "docs/commands.md").read_text("utf-8").partition("## gaussmix fit")[0]
-    help_text, seen = re.sub(r"\n    (?=\S)", " ", cli._app().generate_docs()), set()
+    help_text, seen = re.sub(r"\n {4,}(?=\S)", " ", cli._app().generate_docs()), set()
     for section in re.split(r"^(?=## gaussmix )", help_text, flags=re.M)[1:]:
         lines = re.findall(r"^\* `.*", section.replace(" *[default: False]*", ""), re.M)
         own = [re.sub(r" (STR|INT|FLOAT|PATH|CHOICE)(\.\.\.)?`", "`", line) for line in lines]
