@@ -2,7 +2,7 @@
 # ruff: noqa: B008 (the defaults are frozen dataclasses)
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from cyclopts import Parameter
 
@@ -31,7 +31,6 @@ def impute(
     grid: Grid = Grid(),
     reading: Reading = Reading(),
 ) -> None:
-    import gaussmix
     from gaussmix.cli import console
     from gaussmix.cli.impute import work
     from gaussmix.cli.tables import mixtures, modelling, table_files
@@ -39,10 +38,11 @@ def impute(
     if model is None and len(tables) > 1 and tables[0].suffix == ".json":  # as `predict` takes it
         model, tables = tables[0], tables[1:]
     files = table_files.files_of(tables)
-    plan: Any = gaussmix.MixtureImputer(random_state=seed, n_jobs=threads)
+    given = modelling.given_options(choosing, grid)
     if grid != Grid() or choosing.numbers or choosing.log:  # these ask for one mixture
-        given = {"--criterion": "bic"} | modelling.given_options(choosing, grid)
-        plan = modelling.Plan(given, seed, threads)
+        plan = modelling.Plan({"--criterion": "bic"} | given, seed, threads)
+    else:
+        plan = modelling.Plan(given, seed, threads, modelling.IMPUTER)
     if model and (grid != Grid() or choosing != Choosing(choosing.columns)):
         raise ValueError("A saved model settles -k, --covariance, --exclude, --kinds and --log.")
     saved = model and mixtures.load(model, seed, threads, needs="impute")

@@ -21,24 +21,21 @@ def run(
     opened: OpenTable,
     choosing: Choosing,
     model: Any,
-    plan: Any,
+    plan: Plan,
     how: tuple[bool, bool],
     result: OneResult,
 ) -> dict[str, Any]:
     """Fill the gaps from a saved `model`, or else from the one that `plan` fits.
 
-    That is a `Plan`, or a `MixtureImputer`. `how` is `draw` and `fill_unasked`.
+    `how` is `draw` and `fill_unasked`.
     """
     table, gaps, filled = opened.table, Counter[str](), Counter[str]()
     if model:
         rows = opened.rows((whole := mixtures.matched(model, opened, choosing.columns)).sources)
         schema = replace(whole, columns=tuple(c for c in whole.columns if c.heading in rows.names))
         mixtures.warn_of_other_units(model, whole, mixtures.table_for(model, whole, rows.head))
-    elif isinstance(plan, Plan):
-        rows, schema = plan.read(opened, choosing)
-        whole = schema
     else:
-        rows, schema = opened.read(choosing, informing=True)
+        rows, schema = plan.read(opened, choosing)
         whole = schema
     n, last = 0, {}
     for chunk in rows.chunks():
@@ -47,8 +44,7 @@ def run(
     blank = BlankRows(rows, last)
     gaps.update(dict.fromkeys(gaps, blank.to_fill))
     if not model and gaps.total():
-        X = opened.cells(rows, schema)
-        model = plan.fit(X, None)[0] if isinstance(plan, Plan) else plan.fit(X)
+        model, _ = plan.fit(opened.cells(rows, schema), None)
     rows.release()
     with (
         result.writer(table, opened.plain_numbers(schema)) as writer,

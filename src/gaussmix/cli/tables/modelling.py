@@ -4,7 +4,7 @@ The model is of the first kind in `_KINDS` that takes all the options. If none d
 clash are named.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cache
 from importlib import import_module
@@ -26,6 +26,7 @@ from gaussmix.model.parts.structures import UNIT_FREE
 
 _BAYESIAN_COMPONENTS = 20
 _GROUPS, _TABLE, _LINES = "MixtureClustering", "TableMixture", "RegressionMixture"
+IMPUTER = "MixtureImputer"  # which no option chooses
 _PLAIN = {"GaussianMixture", "BayesianGaussianMixture", "FactorMixture"}
 _OF_NUMBERS = _PLAIN | {"StudentMixture"}
 _MIXTURES = _OF_NUMBERS | {_TABLE, _LINES}
@@ -116,7 +117,7 @@ def _takes(kind: str, flag: str) -> bool:
     return kind in _TAKERS.get(flag, _KINDS)
 
 
-def _kinds_for(flags: Any, among: Any = _KINDS) -> list[str]:
+def _kinds_for(flags: Sequence[str], among: list[str]) -> list[str]:
     return [kind for kind in among if all(_takes(kind, flag) for flag in flags)]
 
 
@@ -146,6 +147,7 @@ class Plan:
     given: Mapping[str, Any]  # by flag
     seed: int
     threads: int | None
+    kind: str = ""  # the estimator's name; by default, the first that takes the options
     fallback: str = ""  # why only the numbers are taken, if no option says so
 
     def __post_init__(self) -> None:
@@ -157,11 +159,10 @@ class Plan:
         exact = {"--format": "--format mat"} if given.get("--format") == "mat" else {}
         exact |= {} if given.get("--init", "kmeans") in METHODS else {"--init": "--init FILE"}
         exact |= {"-k": "a range for -k"} if len(self.counts or ()) > 1 else {}
-        exact |= (
-            {"--n-init": "one start"} if given.get("--n-init") == 1 and "--init" in exact else {}
-        )
+        if given.get("--n-init") == 1 and "--init" in exact:
+            exact["--n-init"] = "one start"
         self.flags = [*dict.fromkeys((_SAME | exact).get(flag, flag) for flag in given)]
-        self.kind = _kind(self.flags)
+        self.kind = self.kind or _kind(self.flags)
         if self.kind == "AutoencoderMixture":
             import_module("gaussmix.deep.training")  # says what to install
         self.estimator = getattr(gaussmix, self.kind)(random_state=self.seed, n_jobs=self.threads)
@@ -212,20 +213,18 @@ class Plan:
             roles,
             rest="predictor" if self.kind == _LINES else "modelled",
             plain=self.kind in _OF_NUMBERS or "--numbers" in self.flags,
-            projected=bool(gaussian) or self.kind not in _MIXTURES,
+            projected=bool(gaussian) or self.kind in (_GROUPS, "AutoencoderMixture"),
+            informing=self.kind == IMPUTER,
         )
-        for flag in (
-            flag for flag in ("--student", "--noise") if flag in gaussian and schema.censored
-        ):
+        if schema.censored and (unfit := [f for f in ("--student", "--noise") if f in gaussian]):
             names = listed([column.name for column in schema.columns if column.censored])
-            raise ValueError(f"{flag} does not work with censored cells, which {names} has.")
+            raise ValueError(f"{unfit[0]} does not work with censored cells, which {names} has.")
         if gaussian and not schema.continuous:
             if all(column.worded for column in schema.only("modelled").columns):
                 raise ValueError(f"{gaussian[0]} needs a column of numbers, and there is none.")
             why = f"No column is a measurement, so {gaussian[0]} takes the numbers as they are."
-            vars(self).update(
-                vars(Plan({**self.given, "--numbers": True}, self.seed, self.threads, why))
-            )
+            given = {**self.given, "--numbers": True}
+            vars(self).update(vars(Plan(given, self.seed, self.threads, fallback=why)))
             return self.read(opened, choosing, roles)
         self._set(log_columns=opened.names(choosing.log, "--log"))
         self._set(covariates=schema.only("covariate").sources)
