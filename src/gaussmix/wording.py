@@ -33,10 +33,15 @@ def width(text: str) -> int:
     return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
 
 
+def printable(text: object) -> str:
+    """With a space for each character that a terminal would obey."""
+    return "".join(c if c.isprintable() else " " for c in str(text))
+
+
 def shorten(text: str, most: int) -> str:
     """One printable line. The middle gives way, since names often differ only at their ends."""
     text = text if len(text) <= 8 * most else text[: 4 * most] + text[-4 * most :]
-    text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
+    text = " ".join(printable(text).split())
     if width(text) <= most:
         return text
     cuts = (f"{text[: keep - keep // 3]}…{text[-(keep // 3) :]}" for keep in range(most, 2, -1))

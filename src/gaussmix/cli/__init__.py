@@ -15,6 +15,7 @@ from cyclopts import App, CycloptsError, Group, Parameter
 from gaussmix import __version__
 from gaussmix.cli import outputs
 from gaussmix.cli.interrupts import Interrupts
+from gaussmix.wording import printable
 
 # Each is a function of the same name, in `command.py` of a folder of that name.
 _COMMANDS = {
@@ -61,8 +62,7 @@ def _app() -> App:
 
 def complain(message: object, kind: str = "error") -> None:
     """One line on stderr, with nothing in it that a terminal would obey."""
-    words = "".join(c if c.isprintable() else " " for c in str(message)).split()
-    print(f"gaussmix: {kind}: {' '.join(words)}", file=sys.stderr)
+    print(f"gaussmix: {kind}: {' '.join(printable(message).split())}", file=sys.stderr)
 
 
 def describe(error: Exception) -> str:

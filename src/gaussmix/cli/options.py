@@ -6,6 +6,7 @@ from typing import Annotated, TypeVar
 from cyclopts import Group, Parameter, validators
 
 USUAL = Group("Most used", sort_key=0)
+POSITIVE = Parameter(validator=validators.Number(gte=1))
 T = TypeVar("T")
 Usual = Annotated[T, Parameter(group=USUAL)]
 
@@ -23,21 +24,12 @@ OutputFile = Annotated[
         help="File for the result. By default, one in a new folder named after the input.",
     ),
 ]
-Force = Annotated[bool, Parameter(name="--force", help="Replace earlier results.")]
-Json = Annotated[bool, Parameter(name="--json", help="Print the summary as JSON.")]
+Force = Annotated[bool, Parameter(help="Replace earlier results.")]
+Json = Annotated[bool, Parameter(help="Print the summary as JSON.")]
 Seed = Annotated[
     int,
-    Parameter(
-        name="--seed",
-        help="Seed for the random numbers.",
-        validator=validators.Number(gte=0, lt=2**32),
-    ),
+    Parameter(help="Seed for the random numbers.", validator=validators.Number(gte=0, lt=2**32)),
 ]
 Threads = Annotated[
-    int | None,
-    Parameter(
-        name="--threads",
-        help="Threads to use. By default, all usable cores.",
-        validator=validators.Number(gte=1),
-    ),
+    int | None, POSITIVE, Parameter(help="Threads to use. By default, all usable cores.")
 ]

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
-from cyclopts import Group, Parameter, validators
+from cyclopts import Group, Parameter
 
 from gaussmix.cli import outputs
-from gaussmix.cli.options import Force, Json, OutputFolder, Seed, Threads, Usual
+from gaussmix.cli.options import POSITIVE, Force, Json, OutputFolder, Seed, Threads, Usual
 from gaussmix.cli.tables.model_options import Grid, Knowledge, ModelKind, Steps
 from gaussmix.cli.tables.options import COLUMNS, Choosing, Device, Reading, Tables
 
@@ -48,7 +48,7 @@ class Results:
     """Also save the pictures, in this format."""
     animate: Path | None = None
     """Also save a film of EM under this name, such as em.gif or em.mp4."""
-    bootstrap: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None
+    bootstrap: Annotated[int | None, POSITIVE] = None
     """Test each number of classes against one fewer, with this many resamples."""
     no_report: bool = False
     """Do not write report.html."""

@@ -48,46 +48,24 @@ class _MatWriter:
 class Shown:
     """The rows that the diagnosis and the pictures see: all, unless they are mapped from disk."""
 
-    picks: Any
+    picks: Array  # their places among all the rows, which rise
     X: Table
     weights: Array | None
 
     @classmethod
     def of(cls, data: Parted, seed: int) -> "Shown":
-        picks: Any = slice(None)
         cells, weights = data.X.cells, data.weights
         wanted = max(SAMPLE_CELLS // cells.shape[1], 1000)
-        if isinstance(cells, np.memmap) and len(cells) > wanted:
-            picks = np.unique(np.random.default_rng(seed).integers(len(cells), size=wanted))
+        if not isinstance(cells, np.memmap) or len(cells) <= wanted:
+            return cls(np.arange(len(cells)), data.X._replace(cells=np.asarray(cells)), weights)
+        picks = np.unique(np.random.default_rng(seed).integers(len(cells), size=wanted))
         X = data.X._replace(cells=np.asarray(cells[picks]))
         return cls(picks, X, None if weights is None else weights[picks])
 
-    def within(self, start: int, stop: int) -> Any:
-        if isinstance(self.picks, slice):
-            return self.picks
-        return self.picks[slice(*np.searchsorted(self.picks, [start, stop]))] - start
 
-
-class _Others:
-    """Gathers the columns that are left out, for some of the n rows that the report is about."""
-
-    def __init__(self, opened: OpenTable, left_out: Mapping[str, str], n: int) -> None:
-        self.names = [name for name in left_out if says_something(left_out[name])][:_OTHER_COLUMNS]
-        self.positions = [opened.table.places[name] for name in self.names]
-        self.step, self.done, self.parts = -(-n // _OTHER_ROWS), 0, list[pd.DataFrame]()
-
-    def add(self, rows: Piece, shown: slice | Array) -> None:
-        """`shown` are those of these rows that the report is about."""
-        own = np.arange(len(rows))[shown]
-        places = np.arange(self.done, self.done + len(own))
-        self.done, some = self.done + len(own), places % self.step == 0
-        if self.names and some.any():
-            cells = [[row[j] for j in self.positions] for row in rows.take(own[some]).cells()]
-            self.parts.append(pd.DataFrame(cells, places[some], self.names, dtype=object))
-
-    def frame(self) -> pd.DataFrame:
-        """Its index holds the rows' places among those n."""
-        return pd.concat(self.parts) if self.parts else pd.DataFrame(index=np.arange(0))
+def _within(picks: Array, span: slice) -> Array:
+    """Those in a span of the rows, counted from its start."""
+    return picks[slice(*np.searchsorted(picks, [span.start, span.stop]))] - span.start
 
 
 class Labelled(NamedTuple):
@@ -95,7 +73,14 @@ class Labelled(NamedTuple):
     crossed: Array  # the true classes against the clusters
     labels: Array  # of the rows that are shown
     row_names: pd.Series
-    others: pd.DataFrame
+    others: pd.DataFrame  # the columns that are left out, for some of those rows, by their places
+
+
+def _writer(opened: OpenTable, X: Table, model: Any, path: Path) -> Any:
+    if path.suffix == ".mat":
+        return closing(_MatWriter(model, path, len(X.cells)))
+    used = opened.plain_numbers(X.schema)
+    return writing.open_writer(path, path.suffix[1:], opened.table, used, opened.files[0])
 
 
 def write(opened: OpenTable, data: Parted, shown: Shown, model: Any, path: Path) -> Labelled:
@@ -103,25 +88,24 @@ def write(opened: OpenTable, data: Parted, shown: Shown, model: Any, path: Path)
     k = len(numbers := labelling.numbers_of(model))
     sizes, crossed = np.zeros(k, int), np.zeros((len(truth.names) + 1 if truth else 1, k))
     pieces = ((rows, Table(schema, np.asarray(cells[at]))) for rows, at in data.rows.pieces(n))
-    others, names, labels = _Others(opened, schema.left_out, len(shown.X.cells)), [], []
-    where: Any = path, path.suffix[1:], opened.table, opened.plain_numbers(schema), opened.files[0]
-    opening: Any = (
-        closing(_MatWriter(model, path, n))
-        if path.suffix == ".mat"
-        else writing.open_writer(*where)
-    )
-    with opening as writer:
+    aside = [name for name, why in schema.left_out.items() if says_something(why)][:_OTHER_COLUMNS]
+    positions = [opened.table.places[name] for name in aside]
+    step = -(-len(shown.picks) // _OTHER_ROWS)
+    labels, names, others = [], [], []
+    with _writer(opened, data.X, model, path) as writer:
         for rows, best, _ in labelling.label(model, opened.table, pieces, writer, n):
             span = slice(done, done := done + len(rows))
             sizes += np.bincount(best, minlength=k)
-            others.add(rows, own := shown.within(span.start, span.stop))
             if truth:
                 weights = 1 if data.weights is None else data.weights[span]
                 np.add.at(crossed, (truth.codes[span], best), weights)
+            own, some = _within(shown.picks, span), _within(shown.picks[::step], span)
             labels.append(numbers[best[own]])
             names.append(rows.numbers[own])
-    called, crossed = (
-        pd.Series(np.concatenate(names), name="row"),
-        crossed[:-1, : k - (not sizes[-1])],
+            if aside and len(some):
+                others += [[row[j] for j in positions] for row in rows.take(some).cells()]
+    called = pd.Series(np.concatenate(names), name="row")
+    frame = pd.DataFrame(others, np.arange(len(others)) * step, aside, dtype=object)
+    return Labelled(
+        sizes, crossed[:-1, : k - (not sizes[-1])], np.concatenate(labels), called, frame
     )
-    return Labelled(sizes, crossed, np.concatenate(labels), called, others.frame())

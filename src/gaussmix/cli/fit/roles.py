@@ -22,6 +22,7 @@ _ROLES = {
     "covariates": "covariate",
     "outcomes": "outcome",
     "response": "response",
+    "errors": "error",
 }
 _IN_MODEL = "modelled", "covariate", "predictor", "response"
 
@@ -44,22 +45,34 @@ class Parted:
     outcomes: Table | None
 
 
+def _as_components(known: Classes) -> Classes:
+    """The classes in their components' order. Numbers from 0 keep their value, and -1 is blank."""
+    names = [name for name in known.names if name != "-1"]
+    if not names:
+        raise ValueError("--known: that column is blank.")
+    if numeric := all(name.isdecimal() and len(name) < 5 for name in names):
+        order = [str(number) for number in range(max(map(int, names)) + 1)]
+    if not numeric or "0" not in names or not {*names} <= {*order}:
+        order = sorted(names, key=lambda name: name.zfill(20) if name.isdecimal() else name)
+    places = {name: place for place, name in enumerate(order)}
+    codes = np.array([*(places.get(name, -1) for name in known.names), -1])[known.codes]
+    return Classes(known.column, order, codes)
+
+
 def read(opened: OpenTable, choosing: Choosing, plan: Plan) -> Parted:
-    flags = {flag: plan.given.get(f"--{flag}") for flag in _ROLES}
+    errors = error_columns(opened, plan.given.get("--errors", ()))
     roles, named = dict[str, str](), dict[str, list[str]]()
     for flag, role in _ROLES.items():
-        named[flag] = opened.names(as_list(flags[flag]), f"--{flag}")
-        if isinstance(flags[flag], str) and len(named[flag]) != 1:
+        given = [*errors.values()] if flag == "errors" else plan.given.get(f"--{flag}")
+        named[flag] = opened.names(as_list(given), f"--{flag}")
+        if isinstance(given, str) and len(named[flag]) != 1:
             raise ValueError(f"--{flag} takes one column.")
-        for name in (name for name in named[flag] if roles.setdefault(name, role) != role):
-            raise ValueError(f"{name} has two roles: {roles[name]} and {role}.")
-    errors = error_columns(opened, plan.given.get("--errors", ()))
-    for name in (name for name in errors.values() if roles.setdefault(name, "error") != "error"):
-        raise ValueError(f"{name} has two roles: {roles[name]} and error.")
+        for name in named[flag]:
+            if roles.setdefault(name, role) != role:
+                raise ValueError(f"{name} has two roles: {roles[name]} and {role}.")
     rows, schema = plan.read(opened, choosing, roles)
     aside = (flag for flag, role in _ROLES.items() if role not in _IN_MODEL)
     reasons = {**schema.left_out} | {n: f"given as --{flag}" for flag in aside for n in named[flag]}
-    reasons |= dict.fromkeys(errors.values(), "given as --errors")
     left_out = {name: reasons[name] for name in opened.table.names if name in reasons}
     X = opened.cells(rows, replace(schema.only(*_IN_MODEL), left_out=left_out))
     if errors:
@@ -80,5 +93,6 @@ def read(opened: OpenTable, choosing: Choosing, plan: Plan) -> Parted:
         codes = np.nan_to_num(labels.cells[:, j], nan=-1).astype(np.int32)
         return Classes(column.name, [*map(str, column.levels)], codes)
 
-    truth, classed = classes("truth"), classes("known")
-    return Parted(rows, X, weights and weights.cells[:, 0], truth, classed, outcomes)
+    truth, known = classes("truth"), classes("known")
+    known = known and _as_components(known)
+    return Parted(rows, X, weights and weights.cells[:, 0], truth, known, outcomes)

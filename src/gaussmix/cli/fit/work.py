@@ -3,7 +3,7 @@
 import errno
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -106,29 +106,24 @@ class FitCommand:
     def _fit(self, data: Parted, shown: Shown, draft: Path) -> tuple[Any, Any, Any]:
         """The model, named and merged; any selection that it won; and any findings."""
         (schema, cells), weights, findings = data.X, data.weights, None
-        known, classes = model_values.known_labels(*data.known[1:]) if data.known else (None, [])
-        cluster: Any = nullcontext()
-        if address := self.plan.given.get("--scheduler"):
-            from gaussmix.cli.fit.scheduler import connected
+        known, classes = (data.known.codes, data.known.names) if data.known else (None, [])
+        with ExitStack() as stack:
+            if address := self.plan.given.get("--scheduler"):
+                from gaussmix.cli.fit.scheduler import connected
 
-            cluster = connected(address, cells)
-        with cluster as spread:
-            if spread:
+                spread = stack.enter_context(connected(address, cells))
                 cells, weights = spread(cells), None if weights is None else spread(weights)
             model, selection = self.plan.fit(Table(schema, cells), weights, known)
         with _spared("a diagnosis"):
             findings = _diagnosed(model, shown, draft)
         if self.merging:
             model = gaussmix.merge(model, shown.X, self.plan.given.get("--merge-to", "auto"))
-        if (
-            hasattr(model, "tree_")
-            and len(self.plan.counts or ()) > 1
-            and not model.mixture_.projection_
-        ):
+        counts = self.plan.counts or []
+        if hasattr(model, "tree_") and len(counts) > 1 and not model.mixture_.projection_:
             with _spared("AIC and BIC"):
                 options = {"estimator": model.mixture_, "sample_weight": shown.weights}
                 options["weight_type"] = self.plan.given.get("--weight-type")
-                selection = gaussmix.select(shown.X, self.plan.counts or (), **options)
+                selection = gaussmix.select(shown.X, counts, **options)
         k = len(model.weights_)
         if names := self.names or classes + [""] * (k - len(classes)) * bool(classes):
             with _spared("names"):
@@ -178,10 +173,9 @@ class FitCommand:
                 portray(model, shown.X, rows.labels, weights, rows.others, outcomes), said
             )
         with _spared("all its tables"):
-            known = data.known and model_values.known_labels(*data.known[1:])[0][shown.picks]
+            known = data.known and data.known.codes[shown.picks]
             maker = workbook.Tables(model, shown.X, shown.weights, known, self.plan.given)
-            for name, table in maker.each(selection, outcomes):
-                tables[name] = table
+            tables.update(maker.each(selection, outcomes))  # one by one, so a fault keeps some
             said["model_notes"] += maker.lacks
         said["tables"] = {name: table.to_dict("records") for name, table in tables.items()}
         workbook.save({"Clusters": workbook.of_clusters(said)} | tables, draft)

@@ -91,7 +91,8 @@ def as_json(profile: Profile, clusters: Sequence[int], k: int) -> dict[str, Any]
     found: dict[str, Any] = {}
     for level, name, *values in figures(profile):
         own = [*map(dict(zip(clusters, values, strict=True)).get, range(k))]
-        found |= (
-            {"shares": found.get("shares", {}) | {level: own}} if name == "share" else {name: own}
-        )
+        if name == "share":
+            found.setdefault("shares", {})[level] = own
+        else:
+            found[name] = own
     return found

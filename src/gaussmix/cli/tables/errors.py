@@ -15,17 +15,12 @@ from gaussmix.data.schema import Schema
 def error_columns(opened: OpenTable, given: Sequence[str]) -> dict[str, str]:
     """For each column that has known errors, the column that holds them."""
     found = {}
-    for pair in (
-        own for text in given for own in (text.split(",") if text.count("=") > 1 else [text])
-    ):
-        names = (
-            opened.names([side.strip() for side in pair.split("=")], "--errors")
-            if "=" in pair
-            else []
-        )
-        if len({*names}) != 2:
-            raise ValueError(f"--errors takes VALUE=ERROR_COLUMN; got {pair!r:.60}.")
-        found[names[0]] = names[1]
+    for text in given:
+        for pair in text.split(",") if text.count("=") > 1 else [text]:
+            sides = [side.strip() for side in pair.split("=")]
+            if "=" not in pair or len(names := opened.names(sides, "--errors")) != 2:
+                raise ValueError(f"--errors takes VALUE=ERROR_COLUMN; got {pair!r:.60}.")
+            found[names[0]] = names[1]
     return found
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Group, Parameter, validators
 
-from gaussmix.cli.options import USUAL, Usual
+from gaussmix.cli.options import POSITIVE, USUAL, Usual
 
 _NOT_NEGATIVE = Parameter(validator=validators.Number(gte=0))
 
@@ -80,7 +80,7 @@ class Knowledge:
 class Steps:
     """How EM runs. By default, a search makes its own starts and stops."""
 
-    n_init: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None
+    n_init: Annotated[int | None, POSITIVE] = None
     """The number of starts."""
     init: str | None = None
     """The kind of start: kmeans, k-means++, random or random_from_data; or a model's file."""

@@ -87,10 +87,8 @@ def start(path: Path, k: list[int] | None, asked: str | list[str]) -> dict[str, 
         raise ValueError(f"--init needs a mixture of plain numbers; refit {path} with --numbers.")
     if k not in (None, [model.n_components_]) or (asked != "auto" and len(asked) > 1):
         raise ValueError(f"--init: {path} needs -k {model.n_components_} and one --covariance.")
-    name, matrices = (
-        model.covariance_type_ if asked == "auto" else asked[0],
-        model.covariance_matrices_,
-    )
+    name = model.covariance_type_ if asked == "auto" else asked[0]
+    matrices = model.covariance_matrices_
     held = variances(matrices) if structure(name).diagonal else matrices
     precisions = layout.attribute("precisions_", name, held)
     own = {"weights_init": model.weights_ / model.weights_.sum(), "means_init": model.means_}
@@ -99,23 +97,8 @@ def start(path: Path, k: list[int] | None, asked: str | list[str]) -> dict[str, 
 
 def names(given: tuple[str, ...], k: list[int] | None) -> list[str]:
     """One argument is parted at its commas, and several are taken as they are."""
-    found = [
-        name.strip()
-        for name in (re.split("[,\N{FULLWIDTH COMMA}]", given[0]) if len(given) == 1 else given)
-    ]
+    parts = re.split("[,\N{FULLWIDTH COMMA}]", given[0]) if len(given) == 1 else given
+    found = [name.strip() for name in parts]
     if found and k and len(found) not in k:
         raise ValueError(f"--names needs a name for each cluster, and gives {len(found)}.")
     return found
-
-
-def known_labels(classes: list[str], codes: Array) -> tuple[Array, list[str]]:
-    """Each row's component, or -1, and the classes' names. Numbers from 0 keep their value."""
-    names = [name for name in classes if name != "-1"]
-    if not names:
-        raise ValueError("--known: that column is blank.")
-    if numeric := all(name.isdecimal() and len(name) < 5 for name in names):
-        order = [str(number) for number in range(max(map(int, names)) + 1)]
-    if not numeric or "0" not in names or not {*names} <= {*order}:
-        order = sorted(names, key=lambda name: name.zfill(20) if name.isdecimal() else name)
-    places = {name: place for place, name in enumerate(order)}
-    return np.array([*(places.get(name, -1) for name in classes), -1])[codes], order

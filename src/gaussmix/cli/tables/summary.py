@@ -34,21 +34,17 @@ _MEANINGS = _PLAIN | {
 }
 
 
-def _moments(model: Any) -> tuple[Array, Array, Array]:
-    """Each cluster's weight, means and spreads; a merged cluster pools its components."""
-    mixture = mixture_of(model)
-    weights, means, spreads = mixture.weights_, mixture.means_, mixture.spreads_
-    if model is mixture:
-        return weights, means, spreads
-    members = (model.clusters_ == np.arange(model.n_clusters_)[:, None]) * weights
-    shares = members / members.sum(axis=1, keepdims=True)
-    centres = shares @ means
-    variances = shares @ (spreads**2 + (means - centres[model.clusters_]) ** 2)
-    return members.sum(axis=1), centres, np.sqrt(variances)
+def _spreads(model: Any) -> Array:
+    """Each cluster's; a merged cluster pools its components."""
+    if (mixture := mixture_of(model)) is model:
+        return model.spreads_
+    members = (model.clusters_ == np.arange(model.n_clusters_)[:, None]) * mixture.weights_
+    squares = mixture.spreads_**2 + (mixture.means_ - model.means_[model.clusters_]) ** 2
+    return np.sqrt(members / model.weights_[:, None] @ squares)
 
 
 def about_model(model: Any, selection: Any, findings: Sequence[Any] | None) -> dict[str, Any]:
-    mixture, (weights, means, spreads) = mixture_of(model), _moments(model)
+    mixture = mixture_of(model)
     fitted, part = mixture.fitted_, mixture.fitted_.summary
     summary = {
         "model": type(mixture).__name__,
@@ -57,9 +53,9 @@ def about_model(model: Any, selection: Any, findings: Sequence[Any] | None) -> d
         "covariance_type": part.covariance_type or None,
         "log_columns": list(mixture.log_columns_),
         "clusters": headings(model),
-        "weights": weights,
-        "means": means,
-        "spreads": spreads,
+        "weights": model.weights_,
+        "means": model.means_,
+        "spreads": _spreads(model),
         "converged": mixture.converged_,
         "log_likelihood": mixture.log_likelihood_,
         "n_parameters": mixture.n_parameters_,
@@ -118,10 +114,8 @@ def about_portraits(portraits: Portraits, said: dict[str, Any]) -> dict[str, Any
 
 
 def for_json(summary: dict[str, Any]) -> dict[str, Any]:
-    shares = {"shares": summary["shares"][: len(summary["weights"])]}
-    return {
-        name: own for name, own in summary.items() if name not in ("portraits", "present")
-    } | shares
+    said = {name: own for name, own in summary.items() if name not in ("portraits", "present")}
+    return said | {"shares": summary["shares"][: len(summary["weights"])]}
 
 
 def about_truth(column: str, classes: list[str], crossed: Array) -> dict[str, Any]:
