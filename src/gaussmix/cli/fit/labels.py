@@ -106,6 +106,5 @@ def write(opened: OpenTable, data: Parted, shown: Shown, model: Any, path: Path)
                 others += [[row[j] for j in positions] for row in rows.take(some).cells()]
     called = pd.Series(np.concatenate(names), name="row")
     frame = pd.DataFrame(others, np.arange(len(others)) * step, aside, dtype=object)
-    return Labelled(
-        sizes, crossed[:-1, : k - (not sizes[-1])], np.concatenate(labels), called, frame
-    )
+    crossed = crossed[:-1, : k - (not sizes[-1])]
+    return Labelled(sizes, crossed, np.concatenate(labels), called, frame)

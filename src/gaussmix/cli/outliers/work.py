@@ -51,7 +51,7 @@ def run(
     scores, chances = -detector.training_scores_, detector.p_values()
     ranks = np.argsort(np.argsort(-scores, kind="stable")) + 1
     left_out = by_value(schema.left_out)
-    key = next(iter(left_out.get("identifier") or left_out.get("row index", ())), None)
+    key = next(iter(left_out.get("identifier", []) + left_out.get("row index", [])), None)
     names, oddest = our_names(table, _OURS), []
     with (
         result.writer(table, opened.plain_numbers(schema)) as writer,
