@@ -27,6 +27,7 @@ from gaussmix.model.transforms.by_kind import within_pools
 
 _Z = float(ndtri(0.975))
 _FEWEST = 2.0  # rows that a class needs to have a mean, and standard errors that they need above 0
+_WITH_ERRORS = TabularMixture, StructuredMixture  # the mixtures that have standard errors
 Estimates = Callable[[Params[Any]], Array]  # (K, one for each of some names)
 Names = list[tuple[str, str, Any]]  # a parameter, a column and a level
 
@@ -45,9 +46,8 @@ def _of_lines(model: RegressionMixture) -> Iterator[tuple[Names, Estimates]]:
 
 def _of_columns(model: Any) -> Iterator[tuple[Names, Estimates]]:
     table = isinstance(model, TabularMixture)
-    if len(
-        names := model.scale_names_ if table else model.distribution_.columns or model.schema_.names
-    ):
+    names = model.scale_names_ if table else model.distribution_.columns or model.schema_.names
+    if len(names):
         yield [("mean", str(name), "") for name in names], lambda params: params.parts[0].means
     if not (table and model.scale_.discrete):
         return
@@ -92,9 +92,7 @@ def class_profiles(
     regression gives its coefficients. A parameter that the rows cannot identify has no standard
     error. With `errors=False` none has, which saves the work.
     """
-    if not isinstance(model, TabularMixture | StructuredMixture) or getattr(
-        model, "projection_", None
-    ):
+    if not isinstance(model, _WITH_ERRORS) or getattr(model, "projection_", None):
         raise ValueError("class_profiles takes a Gaussian, Student-t, table or regression mixture.")
     fitted, k = model.fitted_, model.n_components_
     cells = uncertainty.with_labels(model.fitted_rows(X, sample_weight), labels, fitted)
@@ -109,8 +107,8 @@ def class_profiles(
         return np.column_stack([weights, *(own(params) for _, own in parts)]).T.ravel()
 
     names = [("weight", "", ""), *(name for own, _ in parts for name in own)]
-    table = pd.DataFrame([(*name, c) for name in names for c in range(k)])
-    table = table.set_axis(["parameter", "column", "level", "class"], axis=1)
+    keys = [(*name, c) for name in names for c in range(k)]
+    table = pd.DataFrame(keys, columns=["parameter", "column", "level", "class"])
     values, spreads = estimates(fitted.params), np.full(len(table), np.nan)
     values[:k] = fitted.weights
     if errors:
@@ -119,10 +117,8 @@ def class_profiles(
         information = uncertainty.information(model, fitted, cells, model.weight_type)
         spreads = information.errors(estimates)
         if fitted.model.gate.by_row:  # the covariates are a sample too
-            squares = (
-                some.counts ** (1 + information.survey)
-                @ (priors(fitted.params) - fitted.weights) ** 2
-            )
+            gaps = priors(fitted.params) - fitted.weights
+            squares = some.counts ** (1 + information.survey) @ gaps**2
             spreads[:k] = np.sqrt(spreads[:k] ** 2 + squares / some.total / cells.total)
         if np.isnan(spreads).any():
             warnings.warn(uncertainty.UNIDENTIFIED, stacklevel=2)
@@ -213,7 +209,7 @@ class _ThirdStep:
             resp = np.eye(k)[labels := model.predict(X)]
         self.resp = np.asarray(resp[:, :k], float)
         self.shares = bch_weights(self.resp, labels, self.counts)
-        if errors and model is mixture and isinstance(model, TabularMixture | StructuredMixture):
+        if errors and model is mixture and isinstance(model, _WITH_ERRORS):
             kind = "survey" if self.survey else "counts"
             self.information = uncertainty.information(
                 model, model.fitted_, model.fitted_rows(X, weights), kind
@@ -268,10 +264,8 @@ def compare_outcomes(
     class with hardly any values of an outcome has no mean, and no part in its test.
     `weight_type` is by default the model's, and `errors` is as for `class_profiles`.
     """
-    step, (schema, cells) = (
-        _ThirdStep(model, X, sample_weight, weight_type, errors),
-        read_outcomes(outcomes),
-    )
+    step = _ThirdStep(model, X, sample_weight, weight_type, errors)
+    schema, cells = read_outcomes(outcomes)
     if len(cells) != len(step.resp):
         raise ValueError(f"X has {len(step.resp)} rows, and outcomes has {len(cells)}.")
     lines, tests = [], []

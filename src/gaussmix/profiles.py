@@ -1,6 +1,6 @@
 """What each cluster's rows hold in each column, in the user's own units."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -17,15 +17,8 @@ from gaussmix.data.schema import Schema
 from gaussmix.wording import decimals_for, number, shorten
 
 SHARES = (0.1, 0.25, 0.5, 0.75, 0.9)  # at which quantiles are taken
-_SAYS_NOTHING: tuple[str, ...] = (
-    "identifier",
-    "row index",
-    "earlier result",
-    "constant",
-    "empty",
-    "free text",
-)
-_SAYS_NOTHING += ("given as --known", "given as --weight", "given as --errors")
+_SAYS_NOTHING = {"identifier", "row index", "earlier result", "constant", "empty", "free text"}
+_SAYS_NOTHING |= {"given as --known", "given as --weight", "given as --errors"}
 
 
 @dataclass(frozen=True)
@@ -124,10 +117,6 @@ class Grouped:
     weights: Array
     clusters: Sequence[int]
 
-    def _each(self, labels: Array) -> Iterator[Array | slice]:
-        yield from (labels == cluster for cluster in self.clusters)
-        yield slice(None)
-
     @cached_property
     def _members(self) -> list[Array | slice]:
         return [np.flatnonzero(self.labels == cluster) for cluster in self.clusters] + [slice(None)]
@@ -154,15 +143,15 @@ class Grouped:
         return Numbers(name, kind, table[:, 0], table[:, 1], *np.split(table[:, 2:], 2, axis=1))
 
     def levels(self, name: str, kind: str, levels: Sequence[object], codes: Array) -> Levels:
-        seen = codes >= 0
-        codes, weights = codes[seen].astype(np.intp), self.weights[seen]
-        each = self._each(self.labels[seen])
-        sizes = np.array([np.bincount(codes[own], weights[own], len(levels)) for own in each])
+        bins, n = np.where(codes >= 0, codes + 1, 0).astype(np.intp), len(levels)  # blanks first
+        sizes = np.array(
+            [np.bincount(bins[own], self.weights[own], n + 1)[1:] for own in self._members]
+        )
         totals = sizes.sum(axis=1, keepdims=True)
         names = [str(level) or "not ticked" for level in levels]
         return Levels(name, kind, names, sizes / np.where(totals > 0, totals, np.nan))
 
-    def of_column(self, schema: Schema, cells: Array, j: int) -> Profile:
+    def _of_column(self, schema: Schema, cells: Array, j: int) -> Profile:
         if (column := schema.columns[j]).coded:
             return self.levels(column.name, column.kind, column.levels, cells[:, j])
         after = () if schema.plain else cells.T[len(schema.columns) :]  # or else they are errors
@@ -173,7 +162,7 @@ class Grouped:
 
     def of_cells(self, schema: Schema, cells: Array) -> list[Profile]:
         """For each of a model's columns."""
-        return [self.of_column(schema, cells, j) for j in range(len(schema.columns))]
+        return [self._of_column(schema, cells, j) for j in range(len(schema.columns))]
 
     def of_others(self, others: pd.DataFrame, reasons: Mapping[str, str]) -> list[Profile]:
         """For columns that were left out. The frame's index holds its rows' positions."""

@@ -24,6 +24,7 @@ _FIRST_WORTH_SAYING, _WORTH_SAYING = 0.2, 0.06  # the least gains of a condition
 _COLOURFUL, _SAME_ROWS = 0.4, 0.75  # the lead of a condition by itself; a Jaccard index
 _WORDY = 0.03  # the charge for a second bound or level
 _NO_COLUMN = "No single column marks it out; it differs in how the columns go together."
+Condition = tuple[tuple[int, ...], bool]  # some bins, and whether a row must be in them
 
 
 class Sentence(NamedTuple):
@@ -37,7 +38,7 @@ class _Binned:
 
     profile: Profile
     bins: Array  # of the rows; a blank is in the last, which meets no condition
-    conditions: list[tuple[tuple[int, ...], bool]]  # some bins, and whether a row must be in them
+    conditions: list[Condition]
     words: Callable[[tuple[int, ...]], str]
     n_bins: int
 
@@ -80,9 +81,8 @@ def _level(profile: Levels, i: int) -> str:
 
 def _of_levels(profile: Levels, codes: Array) -> _Binned:
     shown, n = profile.commonest(_LEVELS), len(profile.levels)
-    conditions: list[tuple[tuple[int, ...], bool]] = [
-        ((i,), inside) for i in shown for inside in (True, False)[: 1 + (n > 3)]
-    ]
+    sides = (True, False) if n > 3 else (True,)
+    conditions: list[Condition] = [((i,), inside) for i in shown for inside in sides]
     conditions += [(pair, True) for pair in combinations(shown, 2)]
 
     def words(bins: tuple[int, ...]) -> str:
@@ -218,16 +218,9 @@ def sentences(
         )
     roots = np.sqrt([np.hstack([column.histogram(own) for column in columns]) for own in weights])
     # Of clusters with no cell in common, the nearer has the closer means.
-    means = np.nan_to_num(
-        [
-            own.means[:-1] / own.spreads[-1]
-            for own in profiles
-            if isinstance(own, Numbers) and own.spreads[-1]
-        ]
-    )
-    apart = cdist(roots, roots, "sqeuclidean") + (
-        cdist(means.T, means.T, "sqeuclidean") / 4 if len(means) else 0
-    )
+    varied = [own for own in profiles if isinstance(own, Numbers) and own.spreads[-1]]
+    means = np.nan_to_num([own.means[:-1] / own.spreads[-1] for own in varied]).reshape(-1, k).T
+    apart = cdist(roots, roots, "sqeuclidean") + cdist(means, means, "sqeuclidean") / 4
     np.fill_diagonal(apart, np.inf)
     sizes, found = np.sqrt([len(own) for own in rows]), []
     for i, nearest in enumerate(apart.argmin(axis=1)):

@@ -32,13 +32,6 @@ class Panel:
     shares: tuple[tuple[int | None, list[tuple[str, int]]], ...] = ()  # as text, and of 100
 
 
-def bars_of(labels: list[int | None], marks: np.ndarray, texts: list[list[str]]) -> tuple[Bar, ...]:
-    low, high = np.fmin.reduce(marks, None), np.fmax.reduce(marks, None)
-    places = 100 * (marks - low) / (high - low) if high > low else marks * 0 + 50
-    each = zip(labels, texts, places, strict=True)
-    return tuple(Bar(label, own, at[~np.isnan(at)].round(1).tolist()) for label, own, at in each)
-
-
 def _of_levels(profile: Levels, labels: list[int | None]) -> Panel:
     shown = profile.shown(_MOST_LEVELS) if len(profile.levels) > 2 else [0, 1]
     levels, shares = [profile.levels[i] for i in shown], profile.shares[:, shown]
@@ -60,7 +53,11 @@ def panel(scene: Scene, profile: Profile, j: int | None = None) -> Panel:
     texts = [profile.texts(i, [0.1, 0.5, 0.9]) for i in range(len(labels))]
     marks, logged = profile.quantiles[: len(labels), ::2], j is not None and scene.logged[j]
     marks = marks if j is None else scene.on_fitted_scale(j, marks)
-    return Panel(profile.name, "bars on a log scale" * bool(logged), bars_of(labels, marks, texts))
+    low, high = np.fmin.reduce(marks, None), np.fmax.reduce(marks, None)
+    places = 100 * (marks - low) / (high - low) if high > low else marks * 0 + 50
+    each = zip(labels, texts, places, strict=True)
+    bars = tuple(Bar(label, own, at[~np.isnan(at)].round(1).tolist()) for label, own, at in each)
+    return Panel(profile.name, "bars on a log scale" * bool(logged), bars)
 
 
 def telling(scene: Scene, portraits: Portraits) -> list[Panel]:

@@ -10,12 +10,10 @@ def _support(model: Any) -> str:
     splits = model.tree_.splits[: model.n_clusters_ - 1]
     if all(split.clear for split in splits):
         return "The rows thin out between the clusters, so each stands apart."
-    some = (
-        "Some clusters stand apart. The others" if any(s.clear for s in splits) else "The clusters"
-    )
-    return (
-        f"{some} shade into each other, and the boundary is where models of several kinds put it."
-    )
+    some = any(split.clear for split in splits)
+    those = "Some clusters stand apart. The others" if some else "The clusters"
+    boundary = "the boundary is where models of several kinds put it"
+    return f"{those} shade into each other, and {boundary}."
 
 
 def choice(model: Any) -> Choice:

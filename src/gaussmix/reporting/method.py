@@ -78,17 +78,19 @@ def _caveat(selection: Any, k: int, noun: str) -> str:
         return ""
     if rivals := [str(c) for c in curve.index[curve - curve[k] < _TOSS_UP] if c != k]:
         return f"The number of {noun}s is a toss-up: {' or '.join(rivals)} would do as well."
-    return f"No more than {count(k, noun)} were tried, and more may fit better." * bool(
-        selection.at_limit
-    )
+    if selection.at_limit:
+        return f"No more than {count(k, noun)} were tried, and more may fit better."
+    return ""
 
 
 def choice(scene: Scene, selection: Any) -> Choice:
     mixture, shown = scene.mixture, len(scene.clusters)
     k = len(mixture.weights_)
     noun = scene.part_name
+    scores, caveat = [], ""
     if compares_counts(selection):
         paragraphs = _compared(selection, k, noun)
+        scores, caveat = _scores(selection), _caveat(selection, k, noun)
     elif scene.fitted.summary.active is not None:
         paragraphs = [
             f"The model had room for {count(k, noun)}, and emptied those that the data did not "
@@ -111,8 +113,6 @@ def choice(scene: Scene, selection: Any) -> Choice:
         )
     if (empty := min(len(scene.fitted.active), scene.n_clusters) - shown) > 0:
         paragraphs.append(f"Not shown, as the best match for no row: {count(empty, 'cluster')}.")
-    scores = _scores(selection) if compares_counts(selection) else []
-    caveat = _caveat(selection, k, noun) if compares_counts(selection) else ""
     return Choice(f"Why {count(shown, 'cluster')}?", paragraphs, noun, scores, caveat)
 
 
@@ -126,13 +126,8 @@ def _shape(scene: Scene) -> str:
     if not (name := summary.covariance_type):
         return "Within a cluster, the columns are taken as unrelated."
     code = structure(name).code
-    aspects = dict(
-        zip(
-            ["spread", "shape", "tilt"],
-            code if summary.means.shape[1] > 1 else code[0],
-            strict=False,
-        )
-    )
+    letters = code if summary.means.shape[1] > 1 else code[0]  # one column has only a spread
+    aspects = dict(zip(["spread", "shape", "tilt"], letters, strict=False))
     shared, own = ([a for a, letter in aspects.items() if letter == kind] for kind in "EV")
     parts = [f"share one {listing(shared)}"] * bool(shared)
     parts += [f"each have their own {listing(own)}"] * bool(own)
@@ -154,10 +149,8 @@ def _by_kind(schema: Schema) -> str:
 
 def facts(scene: Scene) -> list[tuple[str, str]]:
     """Headings and sentences for the last section."""
-    names, found = [quoted(name) for name in scene.names[: scene.rows.shape[1]]], []
-    found.append(
-        ("Columns used", _by_kind(scene.schema) if scene.schema else listing(names, 40) + ".")
-    )
+    names = [quoted(name) for name in scene.names[: scene.rows.shape[1]]]
+    found = [("Columns used", _by_kind(scene.schema) if scene.schema else listing(names, 40) + ".")]
     if coded := [c for c in scene.mixture.schema_.columns if c.codes]:
         codes = [f"{listing([f'{v:.10g}' for v in c.codes])} in {quoted(c.name)}" for c in coded]
         found.append(("Codes taken as empty", f"{listing(codes)}: far from every other value."))

@@ -20,19 +20,10 @@ class Overview:
     points: list[str]
 
 
-def clear_shares(scene: Scene) -> Array:
-    """The share of each cluster that clearly belongs to it."""
-    sure, own = scene.weights * (scene.uncertainty <= 1 - SURE), np.array(scene.clusters, int) + 1
-    return np.bincount(scene.labels + 1, sure)[own] / scene.sizes[own]
-
-
-def _in_a_sentence(scene: Scene, label: int) -> str:
-    return called(label, scene.model.cluster_names_)
-
-
 def _clarity(scene: Scene, findings: set[str]) -> str:
-    each = clear_shares(scene)
-    share = np.average(each, weights=scene.sizes[1:][scene.clusters])
+    sure, own = scene.weights * (scene.uncertainty <= 1 - SURE), np.array(scene.clusters, int) + 1
+    each = np.bincount(scene.labels + 1, sure)[own] / scene.sizes[own]  # the share that is clear
+    share = np.average(each, weights=scene.sizes[own])
     placed = f"{percent(share)} of rows clearly belong to one"
     if "no_groups" in findings:
         return "The data has no clear groups, so these are slices of one."
@@ -41,7 +32,7 @@ def _clarity(scene: Scene, findings: set[str]) -> str:
     if round(share, 2) >= 0.9:
         if each.min() >= 0.8:
             return f"The clusters are distinct: {placed}."
-        weakest = _in_a_sentence(scene, scene.clusters[each.argmin()])
+        weakest = called(scene.clusters[each.argmin()], scene.model.cluster_names_)
         return f"The clusters are mostly distinct: {placed}. The least clear is {weakest}."
     if round(share, 2) >= 0.7:
         return f"The clusters overlap at their edges: {placed}."
@@ -58,7 +49,7 @@ def _steadiness(scene: Scene) -> list[str]:
         return []
     low, high = percent(each.min()), percent(each.max())
     span = low if low == high else f"{low} to {high}"
-    least = f" The least stable is {_in_a_sentence(scene, int(each.argmin()))}."
+    least = f" The least stable is {called(int(each.argmin()), scene.model.cluster_names_)}."
     least *= bool(each.min() < STEADY)
     return [f"When the rows are resampled, {span} of each cluster stays together.{least}"]
 

@@ -21,7 +21,6 @@ from gaussmix.plot.scene import Scene
 from gaussmix.portraits import portray
 from gaussmix.reporting import checks, columns, groups, method, overview, pictures, rows
 from gaussmix.storage.atomic import replacing
-from gaussmix.wording import shorten
 
 _MOST_OTHERS = 24
 
@@ -53,10 +52,6 @@ class Report:
         return "<gaussmix report; write it with .save('report.html')>"
 
 
-def _short(text: Any, most: int = 120) -> str:
-    return shorten(str(text), most)
-
-
 @cache
 def _template() -> jinja2.Template:
     pages = jinja2.Environment(
@@ -71,7 +66,7 @@ def _template() -> jinja2.Template:
         "colour": colour,
         "count": wording.count,
         "percent": wording.percent,
-        "short": _short,
+        "short": lambda text, most=120: wording.shorten(str(text), most),
     }
     return pages.get_template("report.html")
 
@@ -133,15 +128,14 @@ def report(
     names = rows.naming(scene, row_names)
     if findings is None:
         findings = gaussmix.diagnose(model, scene.input(), sample_weight=sample_weight)
-    left_out = left_out or scene.mixture.schema_.left_out
-    if others is None and isinstance(X, pd.DataFrame) and hasattr(model, "feature_names_in_"):
-        others = X.loc[:, ~X.columns.isin(scene.mixture.schema_.sources)].reset_index(drop=True)
-    others = None if others is None else others.iloc[:, :_MOST_OTHERS]
     schema = scene.mixture.schema_
-    called = dict(
-        zip(schema.sources, schema.sources if scene.schema else scene.names, strict=False)
-    )
-    table = Table(replace(schema.renamed(called), left_out=left_out), scene.cells)
+    left_out = left_out or schema.left_out
+    if others is None and isinstance(X, pd.DataFrame) and hasattr(model, "feature_names_in_"):
+        others = X.loc[:, ~X.columns.isin(schema.sources)].reset_index(drop=True)
+    others = None if others is None else others.iloc[:, :_MOST_OTHERS]
+    if not scene.schema:
+        schema = schema.renamed(dict(zip(schema.sources, scene.names, strict=False)))
+    table = Table(replace(schema, left_out=left_out), scene.cells)
     outcomes = None if outcomes is None else read_outcomes(outcomes)
     portraits = portray(model, table, scene.labels, scene.weights, others, outcomes)
     profiles = [own for own in portraits.others if not (agreement and own.name == agreement.name)]

@@ -4,7 +4,6 @@ import io
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -26,13 +25,6 @@ _WIDTH, _HEIGHT, _LETTER = 324, 252, 5.2
 _VECTOR_DOTS = 150  # past this, a bitmap is both smaller and quicker to write
 _MOST_PICTURES = 2
 _NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-
-
-@dataclass(frozen=True)
-class CaptionedFigure:
-    title: str
-    caption: str
-    svg: Markup
 
 
 def _svg(title: str, paint: Callable[[Axes], Any]) -> Markup:
@@ -71,9 +63,8 @@ def _of_rows(scene: Scene) -> Iterator[Wanted]:
     numbers, faithful, several = scene.numbers, scene.layout.faithful, len(scene.clusters) > 1
 
     def dots(title: str, caption: str, view: views.Projection) -> Wanted:
-        caption += " A hollow dot has an empty cell, so its place is an estimate." * bool(
-            view.guessed.any()
-        )
+        if view.guessed.any():
+            caption += " A hollow dot has an empty cell, so its place is an estimate."
         return title, caption, partial(scatter.draw_clusters, scene=scene, view=view)
 
     if hasattr(model := scene.model, "coef_"):
@@ -106,9 +97,8 @@ def _of_rows(scene: Scene) -> Iterator[Wanted]:
     caption = "The bars count the rows, and the dark curve is what the model expects."
     caption += " Each coloured curve is a cluster's part of it." * (several and faithful)
     for j in numbers[:1]:
-        paint = partial(
-            marginals.draw_histogram, scene=scene, view=views.of_columns(scene, [j], 40)
-        )
+        view = views.of_columns(scene, [j], 40)
+        paint = partial(marginals.draw_histogram, scene=scene, view=view)
         yield f"A closer look at “{shorten(scene.names[j], 24)}”", caption, paint
 
 
@@ -127,8 +117,8 @@ def _of_scores(scene: Scene, selection: Any) -> Iterator[Wanted]:
     yield "The score for each number", caption, paint
 
 
-def draw(scene: Scene, selection: Any) -> dict[str, list[CaptionedFigure]]:
-    """The pictures for each section of the page."""
+def draw(scene: Scene, selection: Any) -> dict[str, list[tuple[str, str, Markup]]]:
+    """The pictures for each section of the page, each with its title and caption."""
     caption = "The fit improves its best start step by step, until the line is flat."
     climb = "How the fit settled", caption, lambda ax: curves.likelihood(scene.model, ax=ax)
     sections: dict[str, Iterable[Wanted]] = {
@@ -140,8 +130,6 @@ def draw(scene: Scene, selection: Any) -> dict[str, list[CaptionedFigure]]:
         # The reader's browser supplies the fonts, whatever this machine lacks.
         warnings.filterwarnings("ignore", re.escape(fonts.NO_FONT))
         return {
-            section: [
-                CaptionedFigure(title, words, _svg(title, paint)) for title, words, paint in each
-            ]
+            section: [(title, words, _svg(title, paint)) for title, words, paint in each]
             for section, each in sections.items()
         }
