@@ -13,11 +13,11 @@ _LEAST_SIDE = 4  # which passes over a colour map
 def read_mat_image(path: Path, variable: str | None, most: int) -> ImageFile:
     """As in MATLAB, a third axis of 3 is colour, and any other holds slices, which go first."""
     variables = read_variables(path, str(path))
+    arrays = {name: own.squeeze() for name, own in variables.items() if isinstance(own, np.ndarray)}
     images = {
         name: own
-        for name, own in variables.items()
-        if isinstance(own, np.ndarray) and own.dtype.kind in "biuf" and own.ndim in (2, 3)
-        if min(own.shape[:2]) >= _LEAST_SIDE
+        for name, own in arrays.items()
+        if own.dtype.kind in "biuf" and own.ndim in (2, 3) and min(own.shape[:2]) >= _LEAST_SIDE
     }
     if variable not in images and (variable or len(images) != 1):
         known = f"it has {', '.join(images) or 'none':.200}"

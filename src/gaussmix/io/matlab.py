@@ -8,40 +8,28 @@ from typing import Any
 import numpy as np
 
 from gaussmix.estimators.gaussian import GaussianMixture
-from gaussmix.extras import library
 from gaussmix.io.tables.mat import read_variables
 from gaussmix.model import layout
 from gaussmix.model.parts.structures import CODES, NAMES, as_matrices, structure
 
 
-def _sigma_is_flat(path: Path, group: str | None) -> bool:
-    """Whether `Sigma` has one row. When K = d, only that tells 1 x d x K from d x d."""
-    from scipy.io import loadmat
-
-    try:
-        found = loadmat(path, variable_names=[group or "Sigma"])
-        return len(found[group]["Sigma"].flat[0] if group else found["Sigma"]) == 1
-    except NotImplementedError:  # version 7.3, whose axes are in the other order
-        with library("h5py", "hdf5").File(path) as tree:
-            return tree[f"{group or ''}/Sigma"].shape[-1] == 1
-
-
-def _model(fields: Mapping[str, Any], flat: bool) -> GaussianMixture:
+def _model(fields: Mapping[str, Any]) -> GaussianMixture:
     weights = np.ravel(np.array(fields["ComponentProportion"], float))
-    means, sigma, k = np.array(fields["mu"], float), np.array(fields["Sigma"], float), len(weights)
+    means, k = np.array(fields["mu"], float).squeeze(), len(weights)
+    sigma = np.array(fields["Sigma"], float, ndmin=1)
     if not k * means.size or means.size % k or (means.ndim == 2 and len(means) != k):
         raise ValueError(f"mu must have a row for each of the {k} in ComponentProportion")
-    d = means.size // k
+    d, flat = means.size // k, len(sigma) == 1  # when K = d, only that tells 1 x d x K from d x d
     rows = 1 if flat else d
-    if sigma.shape not in [tuple(n for n in (rows, d, each) if n != 1) for each in (1, k)]:
+    if sigma.squeeze().shape not in [
+        tuple(n for n in (rows, d, each) if n != 1) for each in (1, k)
+    ]:
         raise ValueError(f"Sigma has a shape that does not suit mu, which is {k} x {d}")
     stack, diagonal = sigma.reshape(rows, d, -1).transpose(2, 0, 1), flat and d > 1
     name = [["full", "tied"], ["diag", "tied_diag"]][diagonal][len(stack) < k]
     matrices = np.broadcast_to(stack * np.eye(d) if diagonal else stack, (k, d, d))
-    # gmdistribution rescales proportions that do not sum to 1.
-    weights = (
-        weights / weights.sum() if abs(weights.sum() - 1) > 1e-9 and weights.any() else weights
-    )
+    if abs(weights.sum() - 1) > 1e-9 and weights.any():
+        weights /= weights.sum()  # as gmdistribution does
     saved = fields.get("Structure")
     if isinstance(saved, str) and saved in (*NAMES, *CODES):
         held = matrices.diagonal(0, 1, 2) if structure(saved).diagonal else matrices
@@ -61,11 +49,11 @@ def _model(fields: Mapping[str, Any], flat: bool) -> GaussianMixture:
 def load_model(path: str | PathLike[str]) -> GaussianMixture:
     """Read `mu`, `Sigma` and `ComponentProportion`: variables, or the fields of a struct."""
     variables = read_variables(Path(path), str(path))
-    groups = {None: variables} | {n: v for n, v in variables.items() if isinstance(v, Mapping)}
-    for group, fields in groups.items():
+    structs = [own for own in variables.values() if isinstance(own, Mapping)]
+    for fields in [variables, *structs]:
         if {"mu", "Sigma", "ComponentProportion"} <= set(fields):
             try:
-                return _model(fields, _sigma_is_flat(Path(path), group))
+                return _model(fields)
             except (ValueError, TypeError, OverflowError) as error:
                 raise ValueError(f"{path} is damaged: {str(error).rstrip('.')}.") from None
     raise ValueError(

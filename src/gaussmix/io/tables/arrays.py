@@ -47,16 +47,16 @@ def _dense(values: Any, source: str) -> Array:
 
 
 def _flattened(variables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """A MAT file's variables and its structs' fields, without their axes of length 1."""
     for name, value in variables.items():
         if isinstance(value, Mapping):
             yield from _flattened(value, f"{prefix}{name}.")
         else:
-            yield f"{prefix}{name}", value
+            yield f"{prefix}{name}", value.squeeze() if isinstance(value, np.ndarray) else value
 
 
-def _choose(variables: Mapping[str, Any], source: str, asked: str | None) -> TableFile:
+def _choose(every: Mapping[str, Any], source: str, asked: str | None) -> TableFile:
     """The variable asked for, or the only matrix, or the only vector."""
-    every = dict(_flattened(variables))
     arrays = {n: a for n, a in every.items() if hasattr(a, "dtype") and a.dtype.kind in "fiubcV"}
     unread = {name: value.kind for name, value in every.items() if isinstance(value, Unread)}
     described = {name: " x ".join(map(str, a.shape)) for name, a in arrays.items()} | unread
@@ -106,4 +106,4 @@ def open_numpy(path: Path, source: str, hints: FileHints) -> TableFile:
 
 
 def open_mat(path: Path, source: str, hints: FileHints) -> TableFile:
-    return _choose(read_variables(path, source), source, hints.variable)
+    return _choose(dict(_flattened(read_variables(path, source))), source, hints.variable)

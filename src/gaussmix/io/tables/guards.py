@@ -10,9 +10,13 @@ from gaussmix.limits import TABLE_UNPACKED_BYTES
 OCTAVE_STARTS = (b"# Create", b"Octave-1", b"\x89HDF")  # its own formats, also called .mat
 
 
+class _TooLarge(ValueError):
+    """No sign of damage, so `undamaged` lets it through."""
+
+
 def check_unpacked(size: int, source: str) -> None:
     if size > TABLE_UNPACKED_BYTES:
-        raise ValueError(
+        raise _TooLarge(
             f"{source} unpacks to over {TABLE_UNPACKED_BYTES:,} bytes; "
             "save so large a table as CSV, Parquet or npy."
         )
@@ -23,6 +27,8 @@ def undamaged(source: str, kind: str) -> Iterator[None]:
     """Around a library's reading of a file, which can raise nearly anything if it is damaged."""
     try:
         yield
+    except _TooLarge:
+        raise
     except MemoryError:  # a damaged header can claim any size
         raise ValueError(f"{source} is damaged, or is too large for the memory.") from None
     except Exception:

@@ -78,20 +78,17 @@ def _read_version_5(path: Path, source: str) -> dict[str, Any]:
     whole = path.read_bytes()
     head, data = whole[:128], memoryview(whole)[128:]
     order = "<" if head[126:] == b"IM" else ">"
-    with undamaged(source, "a MAT file"):
-        elements = list(_elements(data, order, whole=True))
-        if head[126:] not in (b"IM", b"MI") or {k for k, _ in elements} - {_MATRIX, _COMPRESSED}:
-            raise ValueError("these are not variables")
-        size = sum(
-            _inner_size(body, order) if kind == _COMPRESSED else len(body)
-            for kind, body in elements
-        )
-    check_unpacked(size, source)
+    elements = list(_elements(data, order, whole=True))
+    if head[126:] not in (b"IM", b"MI") or {k for k, _ in elements} - {_MATRIX, _COMPRESSED}:
+        raise ValueError("these are not variables")
+    sizes = (
+        _inner_size(body, order) if kind == _COMPRESSED else len(body) for kind, body in elements
+    )
+    check_unpacked(sum(sizes), source)
+    _check_arrays(data, order)
     variables: dict[str, Any] = {}
-    with undamaged(source, "a MAT file"):
-        _check_arrays(data, order)
-        for kind, body in elements:
-            variables |= _read_variable(head, kind, body, order)
+    for kind, body in elements:
+        variables |= _read_variable(head, kind, body, order)
     return variables
 
 
@@ -100,8 +97,7 @@ def _read_version_73(path: Path, source: str) -> dict[str, Any]:
     sizes: list[int] = []
     with undamaged(source, "a MAT file"), h5py.File(path) as tree:
         tree.visititems(lambda _, node: sizes.append(getattr(node, "nbytes", 0)))
-    check_unpacked(sum(sizes), source)
-    with undamaged(source, "a MAT file"), h5py.File(path) as tree:
+        check_unpacked(sum(sizes), source)
         return from_hdf5(tree)
 
 
@@ -114,8 +110,7 @@ def read_variables(path: Path, source: str) -> dict[str, Any]:
     if head.startswith(b"MATLAB 7"):  # earlier versions all call themselves 5.0
         return _read_version_73(path, source)
     # SciPy's warnings are about MATLAB's objects, which we do not use.
-    with warnings.catch_warnings(action="ignore"):
-        if 0 not in head[:4]:  # version 4 starts with zeros, and has no tags
-            return _read_version_5(path, source)
-        with undamaged(source, "a MAT file"), path.open("rb") as file:
-            return from_scipy(loadmat(file))
+    with warnings.catch_warnings(action="ignore"), undamaged(source, "a MAT file"):
+        if 0 in head[:4]:  # version 4 starts with zeros, and has no tags
+            return from_scipy(loadmat(path, appendmat=False))
+        return _read_version_5(path, source)

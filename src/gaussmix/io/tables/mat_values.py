@@ -1,6 +1,6 @@
 """A MAT file's variables as plain Python, from what SciPy or h5py gives.
 
-Arrays lose their axes of length 1, a struct is a dictionary, and a cell array is a list.
+An array of one value is that value, a struct is a dictionary, and a cell array is a list.
 """
 
 from collections.abc import Callable
@@ -30,8 +30,8 @@ def _text(value: Any) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
-def _squeezed(values: Array) -> Any:
-    return values.item() if values.size == 1 else values.squeeze()
+def _unwrapped(values: Array) -> Any:
+    return values.item() if values.size == 1 else values
 
 
 def _sparse(values: Any) -> Any:
@@ -59,7 +59,7 @@ def _from_scipy(value: Any, depth: int) -> Any:
         return {name: _from_scipy(value[name].item(), depth + 1) for name in value.dtype.names}
     if value.dtype == object:
         return _cells(value, lambda item: _from_scipy(item, depth + 1))
-    return _squeezed(value)
+    return _unwrapped(value)
 
 
 def from_scipy(loaded: dict[str, Any]) -> dict[str, Any]:
@@ -92,8 +92,6 @@ def from_hdf5(node: Any, depth: int = 0) -> Any:
     if values.dtype == object:
         return _cells(values, lambda reference: from_hdf5(node.file[reference], depth + 1))
     if kind == "char":
-        line = values.squeeze().ndim <= 1
-        return (
-            values.astype("<u2").tobytes().decode("utf-16-le", "replace") if line else Unread(kind)
-        )
-    return Unread("complex matrix") if values.dtype.names else _squeezed(values)
+        text = values.astype("<u2").tobytes().decode("utf-16-le", "replace")
+        return text if values.squeeze().ndim <= 1 else Unread(kind)
+    return Unread("complex matrix") if values.dtype.names else _unwrapped(values)

@@ -8,12 +8,20 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from gaussmix.extras import needing
 from gaussmix.io.ordering import natural
 from gaussmix.io.tables.guards import OCTAVE_STARTS, check_archive
 from gaussmix.io.tables.table import FileHints, Piece, TableFile
+
+# How the files of SPSS and SAS start, by pyreadstat's names for their formats.
+_READSTAT = {
+    "sav": (b"$FL2", b"$FL3"),
+    "xport": (b"HEADER RECORD*******LIB",),
+    "sas7bdat": (bytes(12) + b"\xc2\xea\x81\x60",),
+}
 
 
 def expand(paths: Sequence[Path]) -> list[Path]:
@@ -22,12 +30,11 @@ def expand(paths: Sequence[Path]) -> list[Path]:
     for path in paths:
         if path.exists() or not re.search(r"[*?[]", str(path)):
             files.append(path)
-        elif found := [
-            name for name in glob.glob(str(path), recursive=True) if Path(name).is_file()
-        ]:
-            files += map(Path, sorted(found, key=natural))
-        else:
+            continue
+        found = [name for name in glob.glob(str(path), recursive=True) if Path(name).is_file()]
+        if not found:
             raise ValueError(f"No file matches {path}.")
+        files += map(Path, sorted(found, key=natural))
     return files
 
 
@@ -55,7 +62,7 @@ def _open_folder(folder: Path) -> TableFile:
         )
     from gaussmix.io.tables.parquet import open_parts
 
-    return open_parts(folder, sorted(parts, key=lambda path: natural(str(path))))
+    return open_parts(folder, sorted(parts, key=natural))
 
 
 def _opener(path: Path, source: str) -> Callable[[Path, str, FileHints], TableFile]:
@@ -64,11 +71,11 @@ def _opener(path: Path, source: str) -> Callable[[Path, str, FileHints], TableFi
         start = file.read(48)
     # Before version 13, a Stata file starts with that number, its byte order and a 1.
     stata = re.match(rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01\x00", start)
-    sas = start.startswith((b"HEADER RECORD*******LIB", bytes(12) + b"\xc2\xea\x81\x60"))
-    if stata or sas or start.startswith((b"$FL2", b"$FL3")):
-        from gaussmix.io.tables.statistics import open_sas, open_spss, open_stata
+    kind = next((kind for kind, starts in _READSTAT.items() if start.startswith(starts)), "")
+    if stata or kind:
+        from gaussmix.io.tables.statistics import open_by_readstat, open_stata
 
-        return open_stata if stata else open_sas if sas else open_spss
+        return open_stata if stata else partial(open_by_readstat, kind)
     zipped = start.startswith(b"PK\3\4")
     if zipped and all(name.endswith(".npy") for name in check_archive(path, source)):
         start = b"\x93NUMPY"

@@ -9,7 +9,7 @@ import pandas as pd
 
 from gaussmix.columns.cells import as_text, key
 from gaussmix.columns.vocabulary import NO_ANSWER
-from gaussmix.extras import needing
+from gaussmix.extras import library
 from gaussmix.io.tables.guards import check_unpacked, undamaged
 from gaussmix.io.tables.table import FileHints, Frame, Piece, TableFile, distinct, spans
 
@@ -59,19 +59,19 @@ def open_stata(path: Path, source: str, hints: FileHints) -> TableFile:
     return _table(source, values, about)
 
 
-def _by_readstat(path: Path, source: str, reader: str, **options: Any) -> TableFile:
-    with needing("stats"):
-        import pyreadstat
+def open_by_readstat(kind: str, path: Path, source: str, hints: FileHints) -> TableFile:
+    """`kind` is pyreadstat's name for the format: "sav" for SPSS, "xport" or "sas7bdat" for SAS."""
+    pyreadstat = library("pyreadstat", "stats")
+    read = getattr(pyreadstat, f"read_{kind}")
     with undamaged(source, "an SPSS or SAS file"):
-        size = getattr(pyreadstat, reader)(path, metadataonly=True)[1]
-    cells = (size.number_rows or 0) * size.number_columns
-    check_unpacked(max(8 * cells, path.stat().st_size), source)
-    with undamaged(source, "an SPSS or SAS file"):
-        frame, about = getattr(pyreadstat, reader)(path, **options)
+        size = read(path, metadataonly=True)[1]
+        cells = (size.number_rows or 0) * size.number_columns
+        check_unpacked(max(8 * cells, path.stat().st_size), source)
+        frame, about = read(path, user_missing=True) if kind == "sav" else read(path)
         catalog = path.with_suffix(".sas7bcat")
         catalog = catalog if catalog.exists() else path.with_name("formats.sas7bcat")
         sets = about.value_labels
-        if reader == "read_sas7bdat" and catalog.exists():
+        if kind == "sas7bdat" and catalog.exists():
             sets = pyreadstat.read_sas7bcat(catalog)[1].value_labels
     found: dict[str, Variable] = {}
     for name, series in frame.items():
@@ -80,13 +80,3 @@ def _by_readstat(path: Path, source: str, reader: str, **options: Any) -> TableF
         labels = sets.get(about.variable_to_label.get(name), {})
         found[name] = labels, codes, about.variable_measure.get(name) == "ordinal"
     return _table(source, frame, found)
-
-
-def open_spss(path: Path, source: str, hints: FileHints) -> TableFile:
-    return _by_readstat(path, source, "read_sav", user_missing=True)
-
-
-def open_sas(path: Path, source: str, hints: FileHints) -> TableFile:
-    with path.open("rb") as file:
-        transport = file.read(6) == b"HEADER"
-    return _by_readstat(path, source, "read_xport" if transport else "read_sas7bdat")
