@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import chain, compress, pairwise
 from typing import Any
 
@@ -17,27 +16,7 @@ HEAD_ROWS = 300  # the layout is judged from these
 _FOOTER_ROWS = 8
 FAR = 100  # a few cells that lie more rows or columns than this from the rest are strays
 
-Body = Callable[[TableFile], Iterator[Piece]]  # reads the rows from the first of data
-
-
-@dataclass(frozen=True)
-class Layout:
-    header: list[str] | None
-    width: int
-    start: int  # the number of the first row that may hold data
-    decimal: str | None
-    skipped: list[int]  # the numbers of the other rows above the data
-    top: int  # the number of the last row above the data
-    blanks: frozenset[str]
-
-    def table(self, source: str, kind: str, hints: FileHints, body: Body) -> TableFile:
-        def pieces() -> Iterator[Piece]:
-            return _without_footer(body(table), table, hints)
-
-        table = TableFile(source, kind, self.header, self.width, pieces, decimal=self.decimal)
-        table.blanks = self.blanks
-        table.skip("above the data", source, self.skipped)
-        return table
+Body = Callable[[TableFile, int], Iterator[Piece]]  # reads the rows from the one with this number
 
 
 def usual_width(rows: list[list[Any]]) -> int:
@@ -177,8 +156,13 @@ def _numbers(column: Sequence[Any]) -> list[cells.Amount | None]:
     return [] if lists else [*map(cells.number, texts)]
 
 
-def find_layout(head: Piece, hints: FileHints, row_names: bool = False) -> Layout:
-    """Judge from the first rows that are not blank."""
+def find_table(
+    head: Piece, kind: str, hints: FileHints, read: Body, row_names: bool = False
+) -> tuple[TableFile, int]:
+    """Judge from the first rows that are not blank.
+
+    With the table comes the number of the last row above its data, or 0 if there is none.
+    """
     if not len(head):
         raise ValueError(f"{head.source} is empty.")
     rows, numbers = head.cells(), head.numbers.tolist()
@@ -202,11 +186,16 @@ def find_layout(head: Piece, hints: FileHints, row_names: bool = False) -> Layou
         raise ValueError(f"{head.source} has no rows of data.")
     names = None if header is None else _names(rows[header], body, row_names)
     width = len(names) if names else usual_width(body)
-    skipped = [numbers[i] for i in range(first) if i != header]
     some = [*zip(*(row[:200] for row in body if len(row) >= width), strict=False)]
     amounts = chain.from_iterable(_numbers(column[:100]) for column in some)
-    decimal, above = hints.decimal or cells.decimal_mark(amounts), max(numbers[:first], default=0)
-    return Layout(names, width, numbers[first], decimal, skipped, above, cells.usual_blanks(some))
+
+    def pieces() -> Iterator[Piece]:
+        return _without_footer(read(table, numbers[first]), table, hints)
+
+    table = TableFile(head.source, kind, names, width, pieces, blanks=cells.usual_blanks(some))
+    table.decimal = hints.decimal or cells.decimal_mark(amounts)
+    table.skip("above the data", head.source, (numbers[i] for i in range(first) if i != header))
+    return table, max(numbers[:first], default=0)
 
 
 def _footer_length(rows: Piece, table: TableFile) -> int:

@@ -36,12 +36,9 @@ def _readable(source: str) -> Iterator[None]:
 class Batch(Piece):
     batch: Any
 
-    def _list(self, column: Any) -> list[Any]:
-        with _readable(self.source):
-            return column.to_pylist()
-
     def cells(self, part: slice = slice(None)) -> list[list[Any]]:
-        columns = [self._list(column[part]) for column in self.batch.columns]
+        with _readable(self.source):
+            columns = [column[part].to_pylist() for column in self.batch.columns]
         return [list(row) for row in zip(*columns, strict=True)]
 
     def part(self, part: slice) -> Piece:
@@ -108,11 +105,8 @@ def _batches(path: Path, source: str, schema: Any, keys: dict[str, Any]) -> Iter
             if batch.schema.names != schema.names:
                 own = dict(zip(batch.schema.names, columns, strict=True))
                 columns = [own[c] if c in own else pa.repeat(keys.get(c), n) for c in schema.names]
-            columns = [
-                column.cast(kind) for column, kind in zip(columns, schema.types, strict=True)
-            ]
             numbers = np.arange(done, done := done + n) + 1
-            yield Batch(source, numbers, pa.record_batch(columns, schema=schema))
+            yield Batch(source, numbers, pa.record_batch(columns, schema=schema))  # which casts
 
 
 def _table(source: str, schema: Any, pieces: Callable[[], Iterator[Piece]]) -> TableFile:

@@ -82,13 +82,12 @@ def _trim_xlsx(xml: bytes, source: str, survey: Survey) -> bytes:
     """Empty cells, which have only a format, are `<c/>` or `<c></c>` and do not count."""
     found = re.findall(rb' r="([A-Z]{1,3}\d{1,10})"[^>/]*>(?!\s*</)', xml)
     names = np.array(found, "S13")
-    places = np.zeros((len(names), 2), int)
+    rows = columns = np.zeros(len(names), int)
     for mark in names.view(np.uint8).reshape(-1, 13).T:  # letters give the column, digits the row
-        places[:, 0] = np.where(
-            (mark > 0) & (mark < 65), 10 * places[:, 0] + mark - 48, places[:, 0]
-        )
-        places[:, 1] = np.where(mark >= 65, 26 * places[:, 1] + mark - 64, places[:, 1])
-    if not (strays := [found[i] for i in _strays(places - 1, places - 1, source)]):
+        rows = np.where((mark > 0) & (mark < 65), 10 * rows + mark - 48, rows)
+        columns = np.where(mark >= 65, 26 * columns + mark - 64, columns)
+    places = np.column_stack([rows, columns]) - 1
+    if not (strays := [found[i] for i in _strays(places, places, source)]):
         return xml
     survey.strays += map(bytes.decode, strays)
     unwanted = set(strays)

@@ -12,8 +12,8 @@ MEMORY_BYTES = 200_000_000
 
 
 class Spool:
-    def __init__(self, folder: Path, most_bytes: int | None = None) -> None:
-        self.folder, self.n, self.most_bytes = folder, 0, most_bytes or MEMORY_BYTES
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.n = folder, 0
         self.parts: list[Array] = []
         self.file: IO[bytes] | None = None
 
@@ -22,7 +22,7 @@ class Spool:
             self.dtype, self.width = values.dtype, values.shape[1]
         self.n += len(values)
         self.parts.append(np.ascontiguousarray(values, self.dtype))
-        if self.n * self.width * self.dtype.itemsize > self.most_bytes:
+        if self.n * self.width * self.dtype.itemsize > MEMORY_BYTES:
             if self.file is None:
                 self.file = tempfile.NamedTemporaryFile(dir=self.folder, delete=False)  # noqa: SIM115
             while self.parts:

@@ -65,7 +65,7 @@ class Piece:
         raise NotImplementedError
 
     def part(self, part: slice) -> "Piece":
-        return Cells(self.source, self.numbers[part], self.cells(part))
+        return self.take(np.arange(len(self))[part])
 
     def take(self, places: Array) -> "Piece":
         """The rows at these places, which rise."""

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
@@ -19,7 +19,7 @@ import pandas as pd
 
 from gaussmix.checks import Array
 from gaussmix.io.tables import dialects
-from gaussmix.io.tables.layout import HEAD_ROWS, find_layout
+from gaussmix.io.tables.layout import HEAD_ROWS, find_table
 from gaussmix.io.tables.table import Cells, Dialect, FileHints, Piece, TableFile
 from gaussmix.limits import TABLE_LINE_CHARACTERS
 
@@ -43,9 +43,9 @@ class Lines(Piece):
     def cells(self, part: slice = slice(None)) -> list[list[Any]]:
         return list(dialects.reader(self.lines[part], self.dialect, strict=False))
 
-    def part(self, part: slice) -> Piece:
-        text = "\n".join([*self.lines[part], ""])
-        return Lines(self.source, self.numbers[part], text, self.dialect)
+    def take(self, places: Array) -> Piece:
+        text = "\n".join([*(self.lines[i] for i in places), ""])
+        return Lines(self.source, self.numbers[places], text, self.dialect)
 
     def words(self) -> set[str]:
         letters = self.text.encode().translate(_AS_SPACES, b"0123456789")
@@ -62,10 +62,6 @@ class Lines(Piece):
             low_memory=False,
             **options,
         )
-
-    def take(self, places: Array) -> Piece:
-        text = "\n".join([*(self.lines[i] for i in places), ""])
-        return Lines(self.source, self.numbers[places], text, self.dialect)
 
     def frame(self, positions: Sequence[int], decimal: str | None) -> pd.DataFrame:
         """A few rows show which columns may be plain numbers. 007 and 1,234 are not."""
@@ -231,8 +227,7 @@ def open_text(path: Path, source: str, hints: FileHints) -> TableFile:
         dialect = dialects.find_dialect(first, hints.delimiter, encoding)
         head, blank, _ = _records(chain(first, rest), dialect, source, 1, len(first) + 1)
     quoted = dialect.delimiter in " \t" or first[0].startswith('"')
-    layout = find_layout(head, hints, row_names=quoted)
-    table = layout.table(source, "text", hints, lambda own: _pieces(path, own, layout.start))
+    table, top = find_table(head, "text", hints, partial(_pieces, path), row_names=quoted)
     table.dialect = dialect
-    table.skip("blank", source, (i for i in _blank_rows(blank, table) if i > layout.top))
+    table.skip("blank", source, (i for i in _blank_rows(blank, table) if i > top))
     return table

@@ -1,6 +1,7 @@
 """xlsx, xls and ods workbooks."""
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,9 @@ import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from gaussmix.columns import cells
-from gaussmix.io.tables.layout import FAR, HEAD_ROWS, find_layout
+from gaussmix.io.tables.layout import FAR, HEAD_ROWS, find_table
 from gaussmix.io.tables.sheet_xml import Merge, Survey, survey_workbook
-from gaussmix.io.tables.table import Cells, FileHints, TableFile, listed
+from gaussmix.io.tables.table import Cells, FileHints, Piece, TableFile, listed
 
 
 @dataclass
@@ -93,17 +94,19 @@ def open_workbook(path: Path, source: str, hints: FileHints) -> TableFile:
             sheet, notes = _choose(book, source, hints.sheet, survey)
     except CalamineError as error:
         raise ValueError(f"{source} cannot be read as a workbook: {error}.") from None
+
+    def body(table: TableFile, start: int) -> Iterator[Piece]:
+        yield sheet.part(slice(np.searchsorted(sheet.numbers, start), None))
+
+    head = sheet.part(slice(HEAD_ROWS + max(hints.header_row or 0, 0)))
+    table, top = find_table(head, "workbook", hints, body)
+    table.skip("blank", source, (i for i in sheet.blank if i > (top or sheet.numbers[0])))
+    table.notes += notes
     if survey.strays:
-        notes.append(f"Skipped stray cells, far from any table: {listed(survey.strays)}.")
+        table.note(f"Skipped stray cells, far from any table: {listed(survey.strays)}.")
     if survey.formulas:
-        notes.append(
+        table.note(
             f"{survey.formulas:,} formulas have no saved value, and are read as text; to have "
             "them worked out, open the workbook in a spreadsheet and save it."
         )
-    layout = find_layout(sheet.part(slice(HEAD_ROWS + max(hints.header_row or 0, 0))), hints)
-    start = int(np.searchsorted(sheet.numbers, layout.start))
-    body = Cells(source, sheet.numbers[start:], sheet.rows[start:])
-    table = layout.table(source, "workbook", hints, lambda _: iter([body]))
-    table.notes += notes
-    table.skip("blank", source, (i for i in sheet.blank if i > (layout.top or layout.start)))
     return table
