@@ -39,8 +39,9 @@ class Series:
     members: list[SliceFile] = field(repr=False)  # their headers hold patients' details
 
 
-def is_dicom(head: bytes) -> bool:
-    return head[128:132] == b"DICM"
+def is_dicom(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(132)[128:] == b"DICM"
 
 
 @contextmanager
@@ -58,22 +59,19 @@ def _dicom_among(folder: Path, listing: Iterable[Path]) -> list[Path]:
     found = []
     for path in entries:
         if path.is_file() and not path.name.startswith(".") and path.name.upper() != "DICOMDIR":
-            with path.open("rb") as file:
-                if is_dicom(file.read(132)):
-                    found.append(path)
-                elif path.suffix.lower() == ".dcm":
-                    raise Refused(f"{path} is damaged or cut short: it cannot be read as DICOM.")
+            if is_dicom(path):
+                found.append(path)
+            elif path.suffix.lower() == ".dcm":
+                raise Refused(f"{path} is damaged or cut short: it cannot be read as DICOM.")
     return found
 
 
 def _groups(files: list[Path]) -> list[list[SliceFile]]:
     """The files that hold images, by series and size, in the order of the series' numbers."""
-    if not files:
-        return []
-    pydicom, groups = library("pydicom"), defaultdict(list)
+    groups = defaultdict(list)
     for path in files:
         with decoding(path, "DICOM"):
-            header = pydicom.dcmread(path, stop_before_pixels=True)
+            header = library("pydicom").dcmread(path, stop_before_pixels=True)
             if "Rows" not in header:
                 if "Image Storage" in header.file_meta.MediaStorageSOPClassUID.name:
                     raise EOFError
@@ -90,11 +88,10 @@ def _groups_in(source: Path) -> list[list[SliceFile]]:
         groups = _groups(_dicom_among(source, source.iterdir()))
         groups = groups or _groups(_dicom_among(source, source.rglob("*")))
         trouble = "is a folder with no DICOM files of images; name each image in it instead"
-    else:
-        with source.open("rb") as file:
-            if not is_dicom(file.read(132)):
-                raise Refused(f"{source} is not DICOM, so it has no series.")
+    elif is_dicom(source):
         groups, trouble = _groups([source]), "is DICOM, but holds no image"
+    else:
+        raise Refused(f"{source} is not DICOM, so it has no series.")
     if not groups:
         raise Refused(f"{source} {trouble}.")
     return groups

@@ -109,11 +109,7 @@ def read_image(
     other file.
     """
     path = Path(path)
-    if path.is_dir():
-        return dicom.read_dicom(path, series)
-    with path.open("rb") as file:
-        head = file.read(132)
-    if is_dicom(head) or series is not None:
+    if series is not None or path.is_dir() or is_dicom(path):
         return dicom.read_dicom(path, series)
     if path.name.lower().endswith((".nii", ".nii.gz")):
         return nifti.read_nifti(path)
@@ -121,6 +117,8 @@ def read_image(
         from gaussmix.io.mat_image import read_mat_image  # which imports the readers of tables
 
         return read_mat_image(path, variable, max_pixels)
+    with path.open("rb") as file:
+        head = file.read(32)
     kind = next((kind for kind, start in _SIGNATURES.items() if re.match(start, head, re.S)), None)
     if kind is None and re.match(_HEIC, head, re.S):
         raise Refused(f"{path} is HEIC, which cannot be decoded here; export it as JPEG or PNG.")
