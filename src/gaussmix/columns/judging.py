@@ -140,10 +140,8 @@ class Judge:
                 reason = reason or reasons.as_answer_key(self.name, len(numbers), numbers.total)
             if self.hints.informing and reason and reason[0] == "date":
                 # A year or a month can be guessed, but most numbers are no such date as 20240131.
-                reason, column = (
-                    None,
-                    replace(column, role=self.role if high < 1e4 else "predictor"),
-                )
+                reason = None
+                column = replace(column, role=self.role if high < 1e4 else "predictor")
         kind, grounds = self.kind, "as you said"
         if kind == "auto" and tally.declared:
             kind, grounds = next(iter(tally.declared)), "by its type"

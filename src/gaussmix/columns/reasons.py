@@ -129,9 +129,8 @@ def _is_key(name: Name, values: Array, distinct: Array) -> bool:
     dense = len(distinct) > 0.8 * width or (len(distinct) == n and n * n > 4 * width)
     # "Number of visits" is a count, where "Visit number" is not. "Price index" is no serial.
     if name.is_about("serial") and name.words == name.all_words and not name.is_key:
-        return bool(long or (unique and dense)) and (
-            name.words[-1] != "index" or len(name.words) == 1
-        )
+        measure = name.words[-1] == "index" and len(name.words) > 1
+        return bool(long or (unique and dense)) and not measure
     return name.is_key or (name.is_entity and bool(long or dense))
 
 

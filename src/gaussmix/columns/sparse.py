@@ -58,9 +58,7 @@ def in_chunks(X: Any, columns: Sequence[int], sample_weight: Any) -> Stream:
         for start in range(0, rows.shape[0], step):
             dense = rows[(span := slice(start, start + step))].toarray()
             dense = dense if dense.dtype.kind == "f" else dense.astype(float)
-            yield (
-                pd.DataFrame(dense, columns=columns, copy=False),
-                None if weights is None else weights[span],
-            )
+            frame = pd.DataFrame(dense, columns=columns, copy=False)
+            yield frame, None if weights is None else weights[span]
 
     return Stream(chunks)

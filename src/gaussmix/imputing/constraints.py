@@ -82,17 +82,13 @@ class _Gates:
         codes = np.column_stack([np.unique(own, return_inverse=True)[1] for own in cells.T])
         codes[:, [*self.scales]] = 0
         counts = codes.max(axis=0) + 1
-        self.owners, self.codes = (
-            np.arange(len(counts)).repeat(counts),
-            codes + counts.cumsum() - counts,
-        )
+        self.owners = np.arange(len(counts)).repeat(counts)
+        self.codes = codes + counts.cumsum() - counts
         self.sizes = np.bincount(self.codes.ravel())
 
     def possible(self, barred: set[int], marked: Array, left: Array) -> list[int]:
-        hits, gone = (
-            np.bincount(self.codes[rows].ravel(), None, len(self.sizes))
-            for rows in (marked & left, ~left)
-        )
+        hits = np.bincount(self.codes[marked & left].ravel(), minlength=len(self.sizes))
+        gone = np.bincount(self.codes[~left].ravel(), minlength=len(self.sizes))
         full = (hits > 1) & (hits >= _NEARLY_ALL * (self.sizes - gone))
         return sorted({*self.scales, *self.owners[full].tolist()} - barred)
 
@@ -123,11 +119,11 @@ def _skips(
                 rows = left & np.any([skip.rows(cells) for skip in skips], axis=0)
                 share = (rows & marked).sum() / marks.sum()
                 found.append((round(share, 2), levelled, rows.sum(), skips))
-        for skip in max(found)[-1] if found else ():
-            left &= ~skip.rows(cells)
-            yield skip
         if not found:
             return
+        for skip in max(found)[-1]:
+            left &= ~skip.rows(cells)
+            yield skip
 
 
 @dataclass(frozen=True, eq=False)

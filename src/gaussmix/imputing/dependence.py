@@ -77,10 +77,8 @@ class Member(NamedTuple):
         """
         cells, design, rows = cells.copy(), self.terms.design, self.terms.forward(cells)
         for j, indicators in design.indicators.items():
-            values, gaps = (
-                np.zeros((len(cells), (design.sources == j).sum())),
-                np.isnan(cells[:, j]),
-            )
+            gaps = np.isnan(cells[:, j])
+            values = np.zeros((len(cells), (design.sources == j).sum()))
             for c in np.unique(labels[gaps]):
                 own = gaps & (labels == c)
                 values[own] = self._drawn(c, rows[own], j, rng)
@@ -100,14 +98,13 @@ class Dependence:
     def design(self) -> Design:
         return self.members[0].terms.design
 
-    def each_expected(self, cells: Array) -> Any:
-        rows = {terms: terms.forward(cells) for terms in {own.terms for own in self.members}}
-        return (member.expected(rows[member.terms]) for member in self.members)
-
     def guess(self, cells: Array) -> Array:
         """The cells, with the best guess in each gap of this design's columns."""
-        each, design = zip(self.weights, self.each_expected(cells), strict=True), self.design
-        values, cells = np.asarray(sum(weights * own for weights, own in each)), cells.copy()
+        cells, design = cells.copy(), self.design
+        rows = {terms: terms.forward(cells) for terms in {own.terms for own in self.members}}
+        values = np.zeros((len(cells), len(design.sources)))
+        for weights, member in zip(self.weights, self.members, strict=True):
+            values += weights * member.expected(rows[member.terms])
         for j in design.indicators:
             gaps = np.isnan(cells[:, j])
             cells[gaps, j] = as_cells(design, j, values[np.ix_(gaps, design.sources == j)])

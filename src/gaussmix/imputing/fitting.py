@@ -58,6 +58,7 @@ def _part(covariance: Array, rows: float, mean_rows: float) -> Gaussian:
 def _climbed(
     part: Gaussian, block: Block, params: Params[Ellipsoids], steps: int
 ) -> Params[Ellipsoids]:
+    """Bare EM steps. `em.climb` would take one more pass, for a score that is of no use here."""
     model = Model(len(params.gate), (part,))
     for _ in range(steps):
         params = model.maximize(params, model.expect(model.prepare(params), block))
@@ -94,16 +95,13 @@ class _Scaled:
             return self.whole
         rng, filled = np.random.default_rng(seed), self.filled
         means = rng.choice(filled.rows, recipe.k, replace=False, p=filled.counts / filled.total)
-        return _climbed(
-            self.part(recipe), filled, _start(means, self.covariance.diagonal()), _STEPS
-        )
+        start = _start(means, self.covariance.diagonal())
+        return _climbed(self.part(recipe), filled, start, _STEPS)
 
-    def finished(self, recipe: _Recipe, rough: Params[Ellipsoids]) -> Params[Ellipsoids]:
-        return (
-            self.whole
-            if recipe.k < 2
-            else _climbed(self.part(recipe), self.sorted, rough, _EXACT_STEPS)
-        )
+    def finished(self, recipe: _Recipe, rough: Params[Ellipsoids]) -> Member:
+        if recipe.k < 2:
+            return self.member(self.whole)
+        return self.member(_climbed(self.part(recipe), self.sorted, rough, _EXACT_STEPS))
 
 
 def _errors(member: Member, cells: Array, seed: int) -> Array:
@@ -155,20 +153,13 @@ def averaged(design: Design, cells: Block, seed: int) -> Dependence:
             rough, every = scale[fold].rough(recipe, seed + place), scale[-1]
             errors = _errors(every.member(rough), cells.rows[folds == fold], seed)
             advance(1)
-            return [
-                every.member(every.finished(recipe, rough)) for _ in range(fold < _KEPT)
-            ], errors
+            return [every.finished(recipe, rough)] if fold < _KEPT else [], errors
 
-        found = run(tried, plans)
-    means = scaled[0, 0].member(scaled[0, 0].independent)
-    found += [
-        ([means] * (fold < _KEPT), _errors(means, cells.rows[folds == fold], seed))
-        for fold in range(count)
-    ]
-    members, errors = zip(*found, strict=True)
-    weights = _stacked(design, np.reshape(errors, (len(found) // count, -1, d)))
-    kept = min(count, _KEPT)
-    return Dependence([*chain(*members)], weights.repeat(kept, axis=0) / kept)
+        members, errors = zip(*run(tried, plans), strict=True)
+    means, kept = scaled[0, 0].member(scaled[0, 0].independent), min(count, _KEPT)
+    errors += tuple(_errors(means, cells.rows[folds == fold], seed) for fold in range(count))
+    weights = _stacked(design, np.reshape(errors, (len(errors) // count, -1, d)))
+    return Dependence([*chain(*members), *[means] * kept], weights.repeat(kept, axis=0) / kept)
 
 
 def designs(schema: Schema) -> list[Design]:

@@ -66,18 +66,14 @@ def with_training(fitted: Fitted[P], state: State) -> Fitted[P]:
 
 
 def training_fields(result: Result[P]) -> dict[str, Any]:
-    return (
-        {
-            "n_rows": result.n_rows,
-            "log_likelihood": result.log_likelihood,
-            "converged": result.converged,
-            "labelled": result.labelled,
-            "trace": result.trace,
-            "grid_excess": result.fitted.grid_excess,
-        }
-        | ({"deconvolved": True} if result.deconvolved else {})
-        | ({} if result.penalty is None else {"penalty": result.penalty})
-    )
+    names = "n_rows", "log_likelihood", "converged", "labelled", "trace"
+    fields = {name: getattr(result, name) for name in names}
+    fields["grid_excess"] = result.fitted.grid_excess
+    if result.deconvolved:
+        fields["deconvolved"] = True
+    if result.penalty is not None:
+        fields["penalty"] = result.penalty
+    return fields
 
 
 def read_result(state: State, fitted: Fitted[P]) -> Result[P]:
