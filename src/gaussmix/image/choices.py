@@ -1,7 +1,7 @@
 """What "auto" means: which pixels a fit sees, how many segments it has, and on what features."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,13 +10,10 @@ from gaussmix.data.block import Block
 from gaussmix.image import blends
 from gaussmix.image.count import MOST, Colours
 from gaussmix.image.features import Features, white_level
-from gaussmix.image.fitting import SEARCH_PIXELS
-from gaussmix.image.mixture import best_fit, partitions, spread
+from gaussmix.image.mixture import best_fit, colour_floor, partitions
 from gaussmix.image.photo.regions import Photograph
 from gaussmix.image.picture import Picture
-from gaussmix.image.sample import PixelSample, draw
 from gaussmix.image.shading import with_shading
-from gaussmix.model.floor import find_floor
 from gaussmix.model.model import Model
 from gaussmix.model.parts.gaussian import Gaussian
 
@@ -25,43 +22,41 @@ _WIDE = 0.4  # with fewer pixels on no edge, tissues are as thin as their edges,
 _REGION_PIXELS = 500  # for each segment
 
 
-def working_copy(picture: Picture, seed: int) -> Picture:
-    """The picture, thinned if it has more pixels than a fit needs."""
-    most = _WORKING_PIXELS[len(picture.shape)] // max(picture.channels // 8, 1)
-    return picture.thinned(most, np.random.default_rng(seed))
-
-
 def survey(picture: Picture, seed: int) -> Colours:
-    spots, weights = draw(picture, SEARCH_PIXELS, np.random.default_rng(seed))
-    return Colours(PixelSample(picture, spots, weights), seed)
+    """The colours of the picture, which is thinned if it has more pixels than a fit needs."""
+    most = _WORKING_PIXELS[len(picture.shape)] // max(picture.channels // 8, 1)
+    return Colours(picture.thinned(most, np.random.default_rng(seed)), seed)
 
 
-def without_blends(picture: Picture, seed: int) -> Picture:
+def shaded(colours: Colours, k: int | None) -> Colours:
+    """The survey anew, with the bias field that suits k segments."""
+    return Colours(with_shading(colours.picture, k, colours.seed), colours.seed)
+
+
+def without_blends(picture: Picture, colours: Colours) -> Picture:
     """The picture as a mixture of pure tissues sees it, if it is grey and has wide enough ones."""
-    sample = survey(working_copy(picture, seed), seed).sample
-    grey = (sample.values == sample.values[:, :1]).all() and len(np.unique(sample.values)) > MOST
-    wide = grey and sample.level_share >= _WIDE
-    return blends.unblended(picture, math.sqrt(sample.noise)) if wide else picture
+    sample = colours.sample
+    if sample.grey and len(np.unique(sample.values)) > MOST and sample.level_share >= _WIDE:
+        return blends.unblended(picture, math.sqrt(sample.noise))
+    return picture
 
 
-def count(picture: Picture, shaded: bool, seed: int, most: int) -> int:
-    if shaded:
-        first = count(with_shading(picture, None, seed), False, seed, most)
-        picture = with_shading(picture, first, seed)
-    return survey(picture, seed).count(most)
+def count(colours: Colours, bias_field: bool, most: int) -> int:
+    if bias_field:
+        colours = shaded(colours, shaded(colours, None).count(most))
+    return colours.count(most)
 
 
-def criteria(picture: Picture, counts: Sequence[int], seed: int) -> Array:
+def criteria(colours: Colours, counts: Sequence[int]) -> Array:
     """A row for each count, with the AIC and BIC of a plain mixture of the sampled pixels."""
-    sample = survey(working_copy(picture, seed), seed).sample
-    values, lines = sample.values.astype(float), []
-    values = values[:, :1] if (values == values[:, :1]).all() else values
+    sample, lines = colours.sample, []
+    values = (sample.values[:, :1] if sample.grey else sample.values).astype(float)
     block, d = Block(values, sample.weights), values.shape[1]
-    floor = np.maximum(find_floor(block).variances, 1e-5 * spread(block) + 1e-300)
+    part = Gaussian("VVV" if d <= 4 else "VVI", floor=colour_floor(block))
     distinct = len(np.unique(values, axis=0))
     for k in (k for k in counts if k <= distinct):
-        model = Model(k, (Gaussian("VVV" if d <= 4 else "VVI", floor=floor),))
-        rng, size = np.random.default_rng([seed, k]), model.n_parameters(k, d)
+        model, rng = Model(k, (part,)), np.random.default_rng([colours.seed, k])
+        size = model.n_parameters(k, d)
         fit = best_fit(model, block, partitions(block, k, 6, rng), rng, 100).objective
         lines.append([k, 2 * size - 2 * fit, size * math.log(block.total) - 2 * fit])
     return np.reshape(lines, (-1, 3))
@@ -69,15 +64,15 @@ def criteria(picture: Picture, counts: Sequence[int], seed: int) -> Array:
 
 def choose_features(colours: Colours, k: int, space: str, position: float | None) -> Features:
     """Lab with position for a photograph; the values as they are for anything else."""
-    values, channels = colours.sample.values, colours.sample.picture.channels
+    values, channels = colours.sample.values, colours.picture.channels
     if space in ("rgb", "lab") and channels != 3:
         raise ValueError(f"{space} features need 3 channels, but the image has {channels}.")
-    if space == "auto" and (values == values[:, :1]).all():
+    if space == "auto" and colours.sample.grey:
         space = "intensity"
     white = white_level(values) if channels == 3 else 1.0
     coloured = channels == 3 and space in ("auto", "rgb", "lab") and values.mean(axis=0).min() >= 0
     # Where k flat colours stand apart, they are the segments, and position could only split them.
-    scene = coloured and len(colours.sample.picture.shape) == 2 and not colours.flat(k)
+    scene = coloured and len(colours.picture.shape) == 2 and not colours.flat(k)
     if space == "auto":
         space = "lab" if scene else "rgb" if coloured else "channels"
     return Features(space, float(scene) if position is None else position, white)
@@ -88,14 +83,13 @@ def choose_covariance(features: Features, scribbled: bool) -> str:
     return "full" if scribbled or features.position or features.space == "lab" else "tied"
 
 
-def is_photograph(picture: Picture, survey: Callable[[], Colours], k: int, marked: bool) -> bool:
+def is_photograph(picture: Picture, colours: Colours, k: int, marked: bool) -> bool:
     """Whether it is in colour and has room for regions, and is `marked` or else no flat drawing."""
     pixels = math.prod(picture.shape) if picture.valid is None else picture.valid.sum()
     if len(picture.shape) != 2 or picture.channels != 3 or pixels < _REGION_PIXELS * k:
         return False
-    values = survey().sample.values
-    coloured = (values != values[:, :1]).any() and values.mean(axis=0).min() >= 0
-    return bool(coloured and (marked or not survey().flat(k)))
+    coloured = not colours.sample.grey and colours.sample.values.mean(axis=0).min() >= 0
+    return bool(coloured and (marked or not colours.flat(k)))
 
 
 def is_pattern(photo: Photograph, colours: Colours, white: float) -> bool:

@@ -13,9 +13,10 @@ import numpy as np
 from gaussmix.checks import Array
 from gaussmix.data.block import Block
 from gaussmix.image.mixture import best_fit, partitions, spherical, spread
-from gaussmix.image.sample import PixelSample
+from gaussmix.image.picture import Picture
+from gaussmix.image.sample import PixelSample, draw
 
-MOST = 8
+MOST, SEARCH_PIXELS = 8, 4000
 _WORTHWHILE = 0.08  # the share of the colours' variance that one more segment must explain
 _FLAT = 0.01  # and the share that flat colours may leave, away from edges
 _VALLEY = 0.5  # a valley's height, at most, against the lower of its peaks
@@ -33,10 +34,14 @@ def _valley_between(block: Block, a: Array, b: Array) -> bool:
 
 @dataclass
 class Colours:
-    """The clusters among a sample's denoised colours."""
+    """The clusters among a picture's denoised colours. Nothing is done until it is needed."""
 
-    sample: PixelSample
+    picture: Picture
     seed: int
+
+    @cached_property
+    def sample(self) -> PixelSample:
+        return draw(self.picture, SEARCH_PIXELS, np.random.default_rng(self.seed))
 
     @cached_property
     def block(self) -> Block:
@@ -53,9 +58,8 @@ class Colours:
         block, rng = self._inland, np.random.default_rng([self.seed, k])
         if len(block) < k * _LEAST_ROWS:
             return False
-        fit = best_fit(
-            model := spherical(block, k, "EII"), block, partitions(block, k, 6, rng), rng, 40
-        )
+        model = spherical(block, k, "EII")
+        fit = best_fit(model, block, partitions(block, k, 6, rng), rng, 40)
         labels = model.responsibilities(fit.params, block).argmax(axis=1)
         if np.bincount(labels, block.counts, k).min() < _LEAST_SHARE * block.counts.sum():
             return False

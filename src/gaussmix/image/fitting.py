@@ -12,19 +12,18 @@ from gaussmix.data.block import Block
 from gaussmix.data.sample import merge_duplicates
 from gaussmix.fitting.em import Stop, climb
 from gaussmix.image import mixture
-from gaussmix.image.count import Colours
+from gaussmix.image.count import SEARCH_PIXELS, Colours
 from gaussmix.image.features import Features
 from gaussmix.image.labelling import Labeller, PixelEvidence, codes, couplings, levels
 from gaussmix.image.mixture import PixelClimb, PixelModel, PixelParams, Placed, partitions, spread
 from gaussmix.image.picture import Picture
 from gaussmix.image.sample import PixelSample, draw, neighbours
 from gaussmix.image.scribbles import Pins
-from gaussmix.model.floor import find_floor
 from gaussmix.model.model import Model
 from gaussmix.model.parts.gaussian import Gaussian
 from gaussmix.model.parts.structures import Structure, structure
 
-SEARCH_PIXELS, _SCENE_PIXELS, _FIT_PIXELS = 4000, 16_000, 60_000
+_SCENE_PIXELS, _FIT_PIXELS = 16_000, 60_000
 _STARTS, _ROUNDS = 8, 5
 # No segment is narrower than this: shade changes a surface's lightness more than its hue.
 _LEAST_LAB = np.array([5.0, 1.0, 1.0])
@@ -72,10 +71,7 @@ class Fitter:
     @cached_property
     def _many(self) -> PixelSample:
         size = max(_FIT_PIXELS // max(self.picture.channels // 8, 1), SEARCH_PIXELS)
-        return PixelSample(self.picture, *draw(self.picture, size, self.rng))
-
-    def _block(self, sample: PixelSample) -> Block:
-        return Block(self.features.rows(self.picture, sample.spots), sample.weights)
+        return draw(self.picture, size, self.rng)
 
     def _pinned(self, block: Block) -> Block:
         return block if self.pins is None else self.pins.added_to(block)
@@ -88,8 +84,8 @@ class Fitter:
             floor[:, :width] = _LEAST_LAB**2
         elif self.drawing:
             floor[:, :width] = 1e-10 * spread(colours).max() + 1e-300
-        else:  # a saturated or blank area must not be worth a spike
-            floor[:, :width] = np.maximum(find_floor(colours).variances, 1e-5 * spread(colours))
+        else:
+            floor[:, :width] = mixture.colour_floor(colours)
             floor = floor.clip(self._least)
         if self.features.position in (0.0, 1.0):
             return Model(self.k, (Gaussian(self.structure.code, floor=floor),))
@@ -125,7 +121,7 @@ class Fitter:
     def plain(self, few: Block, every: Block | None = None) -> PixelClimb:
         """The mixture of greatest likelihood: searched for on `few` rows, finished on `every`."""
         model, fit = self.search(few)
-        block = self._pinned(self._block(self._many) if every is None else every)
+        block = self._pinned(self._many.block(self.features) if every is None else every)
         tolerance = 1e-3 + 1e-8 * block.counts.sum() if len(block) <= SEARCH_PIXELS else 0.2
         finished = climb(model, block, fit.params, Stop(500, tolerance))
         early, trace = fit.trace / self._pinned(few).total, finished.trace / block.total
@@ -134,10 +130,9 @@ class Fitter:
 
     def spatial(self, colours: Colours, smoothing: float, workers: int) -> PixelClimb:
         """The mixture under the Potts prior, by mean-field EM (Celeux, Forbes and Peyrard 2003)."""
-        few, many = self._block(colours.sample), self._block(self._many)
+        few, many = colours.sample.block(self.features), self._many.block(self.features)
         # Noise hides the peaks that denoised colours show, unless those are single pixels.
-        places = self.picture.places_of(colours.sample.spots)
-        calm = Block(self.features.join(colours.sample.calm, places), few.weights)
+        calm = colours.sample.block(self.features, colours.sample.calm)
         blank = spread(colours.block).sum() < 1.5 * colours.sample.calm_noise
         if blank or self.drawing or len(merge_duplicates(calm)) < self.k:
             calm = few
@@ -165,13 +160,11 @@ class Fitter:
 
         Each pixel goes by the peak near it, so that a bright object's blurred skirt is no loss.
         """
-        ground, grey = (
-            free.gate.argmax(),
-            self.features.rows(self.picture).reshape(self.picture.shape),
-        )
+        ground = free.gate.argmax()
+        grey = self.features.rows(self.picture).reshape(self.picture.shape)
         level, noise = free.means[ground, 0], np.sqrt(free.parts[0].covariances[ground].item())
         heights = np.abs(np.nan_to_num(ndimage.median_filter(grey, 3) - level))
-        heights *= self.picture.valid is None or self.picture.valid
+        heights *= self.picture.mask
         peaks = ndimage.maximum_filter(heights, 15)[heights > 5 * noise]
         border = np.sort(np.abs(shared.means[:, 0] - level))[1] / 2
         dimmest = np.quantile(peaks, _LOST) if len(peaks) else border
@@ -179,11 +172,8 @@ class Fitter:
 
     def scenic(self, sample: PixelSample) -> PixelClimb:
         """The mixture of local mean colours, which keeps a textured object in one segment."""
-        many = PixelSample(self.picture, *draw(self.picture, _SCENE_PIXELS, self.rng))
-        few, every = (
-            Block(self.features.join(own.soft, self.picture.places_of(own.spots)), own.weights)
-            for own in (sample, many)
-        )
+        many = draw(self.picture, _SCENE_PIXELS, self.rng)
+        few, every = (own.block(self.features, own.soft) for own in (sample, many))
         return self.plain(few, every)
 
     @cached_property

@@ -13,6 +13,7 @@ from gaussmix.fitting.search import Search
 from gaussmix.fitting.starts import Starts
 from gaussmix.fitting.view import View, one_hot
 from gaussmix.model import passes
+from gaussmix.model.floor import find_floor
 from gaussmix.model.model import Model, Params
 from gaussmix.model.parts.elliptical import Ellipsoids
 from gaussmix.model.parts.gaussian import Gaussian
@@ -51,6 +52,11 @@ def spread(block: Block) -> Array:
     """Each column's variance."""
     share = block.counts / block.counts.sum()
     return share @ np.square(block.rows - share @ block.rows)
+
+
+def colour_floor(block: Block) -> Array:
+    """The least variances, such that a saturated or blank area is not worth a spike."""
+    return np.maximum(find_floor(block).variances, 1e-5 * spread(block))
 
 
 def spherical(block: Block, k: int, code: str, least: float = 1e-6) -> PixelModel:

@@ -2,9 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, replace
-from functools import cache, partial
+from dataclasses import KW_ONLY, astuple, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,23 +10,21 @@ from sklearn.utils.validation import check_is_fitted
 
 from gaussmix import progress
 from gaussmix.checks import Array, check_choice, check_number
-from gaussmix.data.block import Block
 from gaussmix.data.sample import merge_duplicates
 from gaussmix.estimators.saving import Saveable
 from gaussmix.estimators.validation import draw_seed
 from gaussmix.image import choices
-from gaussmix.image.count import MOST, Colours
+from gaussmix.image.count import MOST, SEARCH_PIXELS, Colours
 from gaussmix.image.features import SPACES, Features, white_level
-from gaussmix.image.fitting import SEARCH_PIXELS, Fitter, histogram
+from gaussmix.image.fitting import Fitter, histogram
 from gaussmix.image.labelling import Evidence, Labeller, PixelEvidence
 from gaussmix.image.marks import Marks, check_marks
 from gaussmix.image.mixture import PixelClimb
 from gaussmix.image.photo import fitting as photos
-from gaussmix.image.photo.regions import Photograph, RegionEvidence, Regions
+from gaussmix.image.photo.regions import RegionEvidence, Regions
 from gaussmix.image.picture import Picture, check_picture
 from gaussmix.image.result import Segmentation
 from gaussmix.image.scribbles import Pins
-from gaussmix.image.shading import with_shading
 from gaussmix.kernels.threads import thread_count
 from gaussmix.limits import IMAGE_SEGMENTS, IMAGE_VALUES
 from gaussmix.model.model import Params
@@ -57,10 +53,9 @@ def _check_room(picture: Picture, k: int) -> None:
         )
 
 
-def _check_variety(k: int, distinct: int) -> None:
-    if distinct < k:
-        plural = "s" * (distinct > 1)
-        raise ValueError(f"The image has only {distinct} colour{plural}, too few for {k} segments.")
+def _nearest(counts: list[int], found: int) -> int:
+    """The allowed count that is nearest to one that was found."""
+    return min(counts or [found], key=lambda count: abs(count - found))
 
 
 @dataclass(eq=False, repr=False)
@@ -110,16 +105,8 @@ class ImageMixture(Saveable):
         return "pixels" if self.regions_ is None else "regions"
 
     @property
-    def features_(self) -> str:
-        return self._features.space
-
-    @property
-    def position_(self) -> float:
-        return self._features.position
-
-    @property
-    def white_(self) -> float:
-        return self._features.white
+    def _features(self) -> Features:
+        return Features(self.features_, self.position_, self.white_)
 
     @property
     def _pixel_options(self) -> list[str]:
@@ -187,21 +174,20 @@ class ImageMixture(Saveable):
         if self.position_ and len(picture.shape) != self.n_axes_:
             raise ValueError(f"The model uses position, so it needs a {self.n_axes_}-D image.")
         if self.bias_field:
-            working = choices.working_copy(picture, self._seed)
-            shaded = with_shading(working, self.n_segments_, self._seed)
-            picture = replace(picture, shading=shaded.shading)
+            colours = choices.shaded(choices.survey(picture, self._seed), self.n_segments_)
+            picture = replace(picture, shading=colours.picture.shading)
         _check_room(picture, self.n_segments_)
         self._warn_if_foreign(picture)
         marks = check_marks(scribbles, box, picture, self.n_segments_)
         if box is not None and (self.regions_ is None or self.n_segments_ != 2):
             raise ValueError("A box needs a model of two regions, such as one fitted with a box.")
-        if self.regions_ is None:
-            return self._label(picture, marks, self._pixel_evidence(self._pure(picture)))
-        evidence = photos.evidence_for(self.regions_, picture, self.white_, marks)
-        return self._label(picture, marks, evidence)
-
-    def _pure(self, picture: Picture) -> Picture:
-        return choices.without_blends(picture, self._seed) if self._unblends else picture
+        if self.regions_ is not None:
+            evidence = photos.evidence_for(self.regions_, picture, self.white_, marks)
+            return self._label(picture, marks, evidence)
+        pure = picture
+        if self._unblends:
+            pure = choices.without_blends(picture, choices.survey(picture, self._seed))
+        return self._label(picture, marks, self._pixel_evidence(pure))
 
     def _pixel_evidence(self, picture: Picture) -> PixelEvidence:
         params = Params(self.weights_, (Ellipsoids(self.means_, self.covariances_),))
@@ -217,7 +203,7 @@ class ImageMixture(Saveable):
 
     def _warn_if_foreign(self, picture: Picture) -> None:
         few = picture.thinned(4000, np.random.default_rng(0))
-        rows = self._features.rows(few)[slice(None) if few.valid is None else few.valid.ravel()]
+        rows = self._features.rows(few)[few.mask.ravel()]
         width = self._features.colour_columns(picture.channels)
         means, widths = self.means_[:, :width], np.sqrt(variances(self.covariances_))[:, :width]
         low, high = (means - 3 * widths).min(axis=0), (means + 3 * widths).max(axis=0)
@@ -241,42 +227,28 @@ class ImageMixture(Saveable):
         if len(picture.two_unlike()) < 2:
             raise ValueError("The image has only one colour, so there is nothing to segment.")
         self._seed = seed = draw_seed(self.random_state)
-        self._ordered, shaded = False, self.bias_field
-        self._unblends = bool(self.smoothing and box is None and self.method != "regions")
-        whole, picture, most = picture, self._pure(picture), max(counts, default=MOST)
-        working = choices.working_copy(picture, seed)
-
-        def allowed(found: int) -> int:
-            return min(counts or [found], key=lambda count: abs(count - found))
-
-        self.criteria_ = choices.criteria(whole, counts, seed) if counts[1:] else None
-        count = None if k or marks else lambda photo: allowed(photo.count(most))
-        k = k or allowed(marks.count if marks else choices.count(working, shaded, seed, most))
-        _check_room(picture, k)
         self.n_channels_, self.n_axes_ = picture.channels, len(picture.shape)
-        if shaded:
-            working = with_shading(working, k, seed)
-            whole, picture = (replace(own, shading=working.shading) for own in (whole, picture))
-        survey = cache(partial(choices.survey, working, seed))
-        if evidence := self._fit_regions(picture, survey, k, marks, count):
-            return whole, marks, evidence
-        known = None if marks is None else marks.scribbles
-        self._features, self.covariance_type_, fit = self._climb(picture, working, survey, k, known)
-        self._adopt(fit, known)
-        return whole, marks, self._pixel_evidence(picture)
+        self._unblends = bool(self.smoothing and box is None and self.method != "regions")
+        self._ordered, colours = False, choices.survey(picture, seed)
+        self.criteria_ = choices.criteria(colours, counts) if counts[1:] else None
+        pure = choices.without_blends(picture, colours) if self._unblends else picture
+        if pure is not picture:
+            colours = choices.survey(pure, seed)
+        if k is None:
+            most = max(counts, default=MOST)
+            found = marks.count if marks else choices.count(colours, self.bias_field, most)
+            k = _nearest(counts, found)
+            _check_room(picture, k)
+        if self.bias_field:
+            colours = choices.shaded(colours, k)
+            picture, pure = (replace(p, shading=colours.picture.shading) for p in (picture, pure))
+        evidence = self._fit_regions(pure, colours, k, marks)
+        return picture, marks, evidence or self._fit_pixels(pure, colours, k, marks)
 
     def _fit_regions(
-        self,
-        picture: Picture,
-        survey: Callable[[], Colours],
-        k: int,
-        marks: Marks | None,
-        count: Callable[[Photograph], int] | None,
+        self, picture: Picture, colours: Colours, k: int, marks: Marks | None
     ) -> Evidence | None:
-        """Fit by regions, if that is asked for or suits the picture.
-
-        With a way to `count` the regions, k is only the count of colours.
-        """
+        """Fit by regions, if that is asked for or suits the picture."""
         asked = self.method == "regions" or bool(marks and marks.box)
         named = marks is None or marks.name_all(k)
         if asked and (len(picture.shape) != 2 or picture.channels not in (1, 3) or not named):
@@ -285,57 +257,60 @@ class ImageMixture(Saveable):
             )
         allowed = self.method == "auto" and named and self.smoothing and not self._pixel_options
         if not (
-            asked or (allowed and choices.is_photograph(picture, survey, k, marks is not None))
+            asked or (allowed and choices.is_photograph(picture, colours, k, marks is not None))
         ):
             return None
-        white = white_level(survey().sample.values)
+        white = white_level(colours.sample.values)
         photo, trace = photos.learn(picture, white, marks, self._seed)
-        if not asked and choices.is_pattern(photo, survey(), white):
+        if not asked and choices.is_pattern(photo, colours, white):
             return None
-        regions, posteriors = photos.fit_regions(photo, marks, count(photo) if count else k)
+        if marks is None and len(counts := self._counts()) != 1:  # k is only a count of colours
+            k = _nearest(counts, photo.count(max(counts, default=MOST)))
+        regions, posteriors = photos.fit_regions(photo, marks, k)
         _check_room(picture, len(posteriors))
         self.regions_: Regions | None = regions
-        self._features = Features("lab" if picture.channels == 3 else "intensity", 1.0, white)
+        self.features_ = "lab" if picture.channels == 3 else "intensity"
+        self.position_, self.white_ = 1.0, white
         summary = photos.moments(picture, self._features, photo.small, posteriors)
         self.weights_, self.means_, self.covariances_ = summary
         self.covariance_type_, self.history_ = "full", trace
         return RegionEvidence(regions, posteriors, photo.small, white)
 
-    def _climb(
-        self,
-        picture: Picture,
-        working: Picture,
-        survey: Callable[[], Colours],
-        k: int,
-        known: Array | None,
-    ) -> tuple[Features, str, PixelClimb]:
+    def _fit_pixels(
+        self, picture: Picture, colours: Colours, k: int, marks: Marks | None
+    ) -> Evidence:
+        known = None if marks is None else marks.scribbles
         smoothing = _weight("smoothing", self.smoothing)
         position = _weight("position", self.position, auto=True)
         counted = picture.coded and not (smoothing or position or self.bias_field)
         counted &= self.features in ("auto", "intensity")
         every = few = histogram(picture) if counted else None
         if few is None or len(few) > SEARCH_PIXELS:
-            colours = survey()
             features = choices.choose_features(colours, k, self.features, position)
-            few = Block(features.rows(working, colours.sample.spots), colours.sample.weights)
+            few = colours.sample.block(features)
         else:
             features = Features("intensity")
         width = features.colour_columns(picture.channels)
         distinct = len(merge_duplicates(few.with_columns(np.arange(width))))
-        _check_variety(k, distinct)
+        if distinct < k:
+            variety = f"{distinct} colour{'s' * (distinct > 1)}"
+            raise ValueError(f"The image has only {variety}, too few for {k} segments.")
         name = self.covariance_type
         name = choices.choose_covariance(features, known is not None) if name == "auto" else name
         pins = None if known is None else Pins.of(known, picture, features, k)
         rng = np.random.default_rng(self._seed)
-        fitter = Fitter(working, features, structure(name), k, rng, pins, distinct == k)
+        fitter = Fitter(colours.picture, features, structure(name), k, rng, pins, distinct == k)
         if smoothing and features.position and (position is None or not colours.flat(k)):
-            return features, name, fitter.scenic(colours.sample)
-        if smoothing:
+            fit = fitter.scenic(colours.sample)
+        elif smoothing:
             fitter.may_free = self.covariance_type == "auto" and name == "tied" and width == 1
             fit = fitter.spatial(colours, smoothing, thread_count(self.n_jobs))
-            self._ordered = fitter.ordered
-            return features, "full" if fitter.ordered else name, fit
-        return features, name, fitter.plain(few, every)
+        else:
+            fit = fitter.plain(few, every)
+        self.features_, self.position_, self.white_ = astuple(features)
+        self._ordered, self.covariance_type_ = fitter.ordered, "full" if fitter.ordered else name
+        self._adopt(fit, known)
+        return self._pixel_evidence(picture)
 
     def _adopt(self, fit: PixelClimb, known: Array | None) -> None:
         """Number the segments from dark to bright, apart from those that scribbles numbered."""
@@ -370,7 +345,8 @@ class ImageMixture(Saveable):
         self.check_options()
         check_choice("features", space := state.get("features", str), SPACES)
         position, white = _weight("position", state.number("position")), state.number("white")
-        self._features, self._seed = Features(space, position, white), state.count("seed")
+        self.features_, self.position_, self.white_ = space, position, white
+        self._seed = state.count("seed")
         self.n_channels_, self.n_axes_ = state.count("channels"), state.count("axes")
         suited = self.n_channels_ == 3 if space in ("rgb", "lab") else self.n_channels_ > 0
         if white <= 0 or self.n_axes_ not in (2, 3) or not suited:

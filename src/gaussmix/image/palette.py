@@ -79,7 +79,7 @@ def _palette(values: Array, k: int, seed: int, workers: int) -> Array:
 def _label(picture: Picture, palette: Array, labels: Array, region: Region) -> float:
     """Give a region's pixels their nearest colours, and return their squared error."""
     part = picture.part(region)
-    valid = np.ones(part.shape, bool) if part.valid is None else part.valid
+    valid = part.mask
     nearest = View(part.values[valid], np.ones(valid.sum())).lloyd(palette, 0)
     labels[region][valid] = nearest.labels
     return nearest.cost

@@ -41,6 +41,11 @@ class Picture:
         return np.ix_(*map(np.arange, self.shape))
 
     @property
+    def mask(self) -> Array:
+        """`valid`, as an array even if every pixel counts."""
+        return np.ones(self.shape, bool) if self.valid is None else self.valid
+
+    @property
     def coded(self) -> bool:
         """Whether a pixel is one small integer, so that a table can stand for the image."""
         kind = self.values.dtype
@@ -206,6 +211,5 @@ def check_picture(
     if spacing is not None and (steps := check_shape("spacing", spacing, steps.shape)).min() <= 0:
         raise ValueError(f"spacing must be positive; got {spacing!r}.")
     places = tuple((np.arange(n) + 0.5) / n for n in shape)
-    return Picture(
-        values, None if valid is None or valid.all() else valid, steps, places, None, thickness
-    )
+    valid = None if valid is None or valid.all() else valid
+    return Picture(values, valid, steps, places, thickness=thickness)

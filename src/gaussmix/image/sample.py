@@ -7,23 +7,24 @@ from itertools import product
 import numpy as np
 
 from gaussmix.checks import Array
-from gaussmix.image.features import pixels
+from gaussmix.data.block import Block
+from gaussmix.image.features import Features, pixels
 from gaussmix.image.picture import Picture, Spots
 
 _WINDOW, _CORE = 25, 7  # the least pixels in a neighbourhood, and in its middle
 _SLIGHT = 0.02  # a neighbourhood's squared slope, against its own and the image's contrast
 
 
-def draw(picture: Picture, size: int, rng: np.random.Generator) -> tuple[Spots, Array]:
-    """About `size` valid pixels and their weights, which average 1.
+def draw(picture: Picture, size: int, rng: np.random.Generator) -> "PixelSample":
+    """About `size` valid pixels, whose weights average 1.
 
     Half of the draws favour unusual colours, so that small objects are seen: the lightweight
     coreset of Bachem, Lucic and Krause (2018), drawn systematically.
     """
-    valid = np.ones(picture.shape, bool) if picture.valid is None else picture.valid
+    valid = picture.mask
     cells = np.flatnonzero(valid)
     if len(cells) <= size:
-        return np.unravel_index(cells, picture.shape), np.ones(len(cells))
+        return PixelSample(picture, np.unravel_index(cells, picture.shape), np.ones(len(cells)))
     oddness = np.zeros(len(cells))
     for channel in np.moveaxis(picture.values, -1, 0):
         values = channel[valid].astype(np.float64)
@@ -32,7 +33,8 @@ def draw(picture: Picture, size: int, rng: np.random.Generator) -> tuple[Spots, 
     marks = (np.arange(size) + rng.random(size)) * (chances[-1] / size)
     drawn, repeats = np.unique(chances[:-1].searchsorted(marks), return_counts=True)
     weights = repeats / (chances[drawn] - np.where(drawn > 0, chances[drawn - 1], 0.0))
-    return np.unravel_index(cells[drawn], picture.shape), weights / weights.mean()
+    spots = np.unravel_index(cells[drawn], picture.shape)
+    return PixelSample(picture, spots, weights / weights.mean())
 
 
 def _window(picture: Picture) -> tuple[Array, int]:
@@ -63,6 +65,15 @@ class PixelSample:
     @cached_property
     def values(self) -> Array:
         return pixels(self.picture, self.spots)
+
+    @property
+    def grey(self) -> bool:
+        return bool((self.values == self.values[:, :1]).all())
+
+    def block(self, features: Features, values: Array | None = None) -> Block:
+        """The pixels as rows, with their own values or these in their place."""
+        values = self.values if values is None else values
+        return Block(features.join(values, self.picture.places_of(self.spots)), self.weights)
 
     @cached_property
     def soft(self) -> Array:

@@ -62,7 +62,7 @@ def with_shading(picture: Picture, k: int | None, seed: int) -> Picture:
     """
     rng = np.random.default_rng(seed)
     picture = replace(picture, shading=None)
-    sample = PixelSample(picture, *draw(picture, _PIXELS, rng))
+    sample = draw(picture, _PIXELS, rng)
     if np.quantile(intensity(sample.calm), 0.25) < -0.1 * np.abs(sample.calm).max():
         raise ValueError("A bias field multiplies brightness, so it needs values from 0 upward.")
     basis, share = _basis(picture, sample.spots), sample.weights / sample.weights.sum()

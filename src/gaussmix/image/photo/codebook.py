@@ -5,9 +5,9 @@ A segment's own mixture is its weights on them (a tied mixture), so refitting it
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from scipy.special import rel_entr
 
 from gaussmix.checks import Array
 from gaussmix.data.block import Block
@@ -40,9 +40,6 @@ class Codebook:
     def posteriors(self, rows: Array) -> Array:
         return passes.evaluate(self._components, Block(rows), POSTERIORS)
 
-    def to_state(self) -> dict[str, Any]:
-        return {"weights": self.weights, "means": self.means, "variances": self.variances}
-
     @staticmethod
     def restore(state: State, d: int) -> "Codebook":
         means = state.array("means", None, d)
@@ -70,3 +67,8 @@ def fit_codebook(
 def log_weights(counts: Array) -> Array:
     """Each mixture's log weights, from its counts (K, size). No colour is quite ruled out."""
     return np.log(counts / (counts.sum(axis=1, keepdims=True) + 1e-9) + 1e-3)
+
+
+def information(joint: Array) -> float:
+    """The mutual information, in nats, of a table of shares."""
+    return float(rel_entr(joint, np.outer(joint.sum(axis=1), joint.sum(axis=0))).sum())

@@ -10,10 +10,10 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 from scipy.sparse.csgraph import breadth_first_order, connected_components, dijkstra, maximum_flow
 from scipy.sparse.linalg import splu
-from scipy.special import entr, rel_entr, softmax
+from scipy.special import entr, softmax
 
 from gaussmix.checks import Array
-from gaussmix.image.photo.codebook import log_weights
+from gaussmix.image.photo.codebook import information, log_weights
 from gaussmix.image.photo.miniature import EDGE_UNITS
 from gaussmix.image.photo.superpixels import Superpixels
 from gaussmix.image.picture import Region
@@ -154,8 +154,7 @@ def cut_out(graph: Graph, counts: Array, pins: Array, nearness: Array, novelty: 
 def _told_by_colour(counts: Array, labels: Array) -> float:
     """The share of the labels' entropy that a cell's colour removes."""
     joint = np.eye(2)[labels].T @ counts / counts.sum() + 1e-12
-    shares, information = joint.sum(axis=1), rel_entr(joint, np.outer(joint.sum(1), joint.sum(0)))
-    return float(information.sum() / (entr(shares).sum() + 1e-6))
+    return information(joint) / (entr(joint.sum(axis=1)).sum() + 1e-6)
 
 
 def cut_box(graph: Graph, counts: Array, pins: Array, nearness: Array, outside: Array) -> Array:
@@ -165,4 +164,4 @@ def cut_box(graph: Graph, counts: Array, pins: Array, nearness: Array, outside: 
     """
     cuts = [cut_out(graph, counts, pins, nearness, own) for own in (1.0, novel(counts, outside))]
     by_place, by_novelty = (_told_by_colour(counts, cut) for cut in cuts)
-    return cuts[1 - by_novelty < _FAR_BETTER * (1 - by_place)]
+    return cuts[1] if 1 - by_novelty < _FAR_BETTER * (1 - by_place) else cuts[0]

@@ -13,8 +13,7 @@ from gaussmix.image.picture import Picture
 
 
 def miniature(picture: Picture, white: float, marks: Marks | None) -> Miniature:
-    boxed = marks is not None and marks.box is not None
-    return Miniature.of(picture, white, marks.window if marks and boxed else picture.bounds())
+    return Miniature.of(picture, white, marks.window if marks and marks.box else picture.bounds())
 
 
 def learn(
@@ -39,9 +38,8 @@ def fit_regions(photo: Photograph, marks: Marks | None, k: int) -> tuple[Regions
     if marks is not None:
         return _cut(photo, marks, k)
     labels = photo.joined(k)
-    areas, lightness = photo.totals(
-        labels, k, np.c_[np.ones(labels.size), photo.small.lab[0].ravel()]
-    ).T
+    rows = np.c_[np.ones(labels.size), photo.small.lab[0].ravel()]
+    areas, lightness = photo.totals(labels, k, rows).T
     if not areas.all():
         raise ValueError(f'The image is too small for {k} regions; give method="pixels".')
     regions = Regions.of(photo, (lightness / areas).argsort().argsort()[labels], k)
@@ -64,14 +62,9 @@ def moments(
     """Each segment's weight, mean and covariance, which sum it up but do not define it."""
     cells = picture.part(np.ix_(*small.centres))
     rows = features.rows(cells)
-    shares = (posteriors * (True if cells.valid is None else cells.valid)).reshape(
-        len(posteriors), -1
-    ) + 1e-12
+    shares = (posteriors * cells.mask).reshape(len(posteriors), -1) + 1e-12
     counts = shares.sum(axis=1)
     means = shares @ rows / counts[:, None]
-    scatter = [
-        ((rows - mean).T * own) @ (rows - mean) for mean, own in zip(means, shares, strict=True)
-    ]
     least = np.diag(1e-4 * rows.var(axis=0) + 1e-12)
-    covariances = np.array(scatter) / counts[:, None, None] + least
+    covariances = np.array([np.cov(rows.T, aweights=own, bias=True) + least for own in shares])
     return counts / counts.sum(), means, (covariances + covariances.mT) / 2

@@ -66,7 +66,7 @@ class Miniature:
         for top in range(0, height, step):
             band = picture.part((slice(top, top + step), slice(None)))
             lab = lab_planes(band, white).clip(-1e3, 1e3)
-            valid = np.ones(band.shape, np.float32) if band.valid is None else band.valid
+            valid = band.mask
             bands.append(_block_sums(np.array([valid, *(lab * valid), lab[0] ** 2 * valid]), size))
         sums = np.concatenate(bands, axis=1)
         means = sums[1:] / np.maximum(sums[0], 1)

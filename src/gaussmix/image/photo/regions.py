@@ -1,16 +1,16 @@
 """`Regions`: what a photograph's segments look like, where they lie, and each pixel's evidence."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import rel_entr, softmax
+from scipy.special import softmax
 
 from gaussmix.checks import Array
 from gaussmix.image.marks import Marks
 from gaussmix.image.photo import cutting
-from gaussmix.image.photo.codebook import Codebook, fit_codebook, log_weights
+from gaussmix.image.photo.codebook import Codebook, fit_codebook, information, log_weights
 from gaussmix.image.photo.joining import joins
 from gaussmix.image.photo.miniature import Miniature, blurred, lab_planes
 from gaussmix.image.photo.superpixels import Superpixels
@@ -98,9 +98,8 @@ class Photograph:
             pins[:, label] = np.bincount(pieces.labels.ravel(), self.small.shares(own).ravel())
         counts = pieces.totals(self.colours)
         if marks.box is None:
-            return cutting.cut_out(graph, counts, pins, cutting.near_strokes(graph, pins))[
-                pieces.labels
-            ]
+            nearness = cutting.near_strokes(graph, pins)
+            return cutting.cut_out(graph, counts, pins, nearness)[pieces.labels]
         outside = pieces.means(self.small.shares(marks.outside).reshape(-1, 1))[:, 0] > 0.5
         pins[outside, 0] += 1
         nearness = cutting.within_box(graph, marks.box, outside)
@@ -112,8 +111,7 @@ class Photograph:
         """The mutual information, in nats, between a colour and its ninth of the picture."""
         rows, columns = (np.arange(side) * 3 // side for side in self.small.shape)
         joint = self.totals(3 * rows[:, None] + columns, 9, self.colours) + 1e-9
-        joint /= joint.sum()
-        return float(rel_entr(joint, np.outer(joint.sum(axis=1), joint.sum(axis=0))).sum())
+        return information(joint / joint.sum())
 
     def totals(self, labels: Array, k: int, rows: Array) -> Array:
         """Each label's sum over its valid area, from a row for each cell."""
@@ -152,8 +150,8 @@ class Regions:
 
     def to_state(self) -> dict[str, Any]:
         return {
-            "colour_codebook": self.codebooks.colours.to_state(),
-            "texture_codebook": self.codebooks.textures.to_state(),
+            "colour_codebook": asdict(self.codebooks.colours),
+            "texture_codebook": asdict(self.codebooks.textures),
             "colours": self.colours,
             "textures": self.textures,
             "places": self.places,
