@@ -17,7 +17,6 @@ from gaussmix.video.model import HEAVY, LIGHT, PixelMixtures, shifted
 from gaussmix.video.scene import UPHEAVAL, Camera, Light
 
 MIN_WEIGHT = 0.12  # a colour seen in this share of the frames is background
-LUMA_FLOOR, HUE_FLOOR = 9.0, 3.0  # variances that compression and rounding alone can cause
 # With this share of the frame changed, and not by an object, the scene may be a new one. The model
 # starts again after this many such frames, or after far fewer that hold still.
 FLOOD, FLOOD_FRAMES, SETTLED_FRAMES = 0.6, 100, 10
@@ -58,11 +57,8 @@ class Pipeline:
         height, width, _ = shape
         self.model = PixelMixtures(height, width, options.max_components, dtype, threads)
         self.model.plane(at.ROI)[:] = True if roi is None else roi
-        self.camera, self.light = Camera(height, width), Light(height, width, self.model.padded)
+        self._begin_scene()
         self._patience = 1.0
-        self.age = 0  # frames learned since the scene was new
-        self.flooded = 0  # frames in a row that were mostly change
-        self.settled = 0  # and that also held still
         self.rate = 0.0  # at which the last frame is to be learned
         # Larger frames show larger objects, but noise of the same grain: filters grow between.
         zoom = max(1.0, math.sqrt(height * width / (320 * 240)))
@@ -71,11 +67,19 @@ class Pipeline:
         self._min_area = round(12 * zoom) if options.min_area is None else options.min_area
         self._small_hole = round(30 * zoom**2)
 
+    def _begin_scene(self) -> None:
+        height, width, _ = self.shape
+        self.camera, self.light = Camera(height, width), Light(height, width, self.model.padded)
+        self.age = 0  # frames learned since the scene was new
+        self.flooded = 0  # frames in a row that were mostly change
+        self.settled = 0  # and that also held still
+
     def apply(self, frame: Array, rate: float | None) -> None:
         too_bright = not self.options.value_range and outgrown(frame, *self.value_range)
         new_scene = self.flooded >= FLOOD_FRAMES or self.settled >= SETTLED_FRAMES
         if rate == 1 or (rate != 0 and (new_scene or too_bright)):
-            self._restart()
+            self.model.forget()
+            self._begin_scene()
         first = not self.age
         if first:
             self.value_range = self.options.value_range or find_range(frame)
@@ -131,12 +135,6 @@ class Pipeline:
             result *= self.roi
         return result
 
-    def _restart(self) -> None:
-        self.model.forget()
-        height, width, _ = self.shape
-        self.camera, self.light = Camera(height, width), Light(height, width, self.model.padded)
-        self.age = self.flooded = self.settled = 0
-
     def _step(self, relit: bool = False) -> at.Step:
         options, rate, (black, white) = self.options, self.rate, self.value_range
         slowing = min(1.0, MIN_WEIGHT * options.history / max(options.hold, 1))
@@ -149,8 +147,6 @@ class Pipeline:
             motion=2 + 2 * self.light.noise[0],
             min_weight=min_weight,
             threshold=options.threshold**2,
-            luma_floor=LUMA_FLOOR,
-            hue_floor=HUE_FLOOR,
             luma_noise=self.light.noise[0] ** 2,
             hue_noise=self.light.noise[1] ** 2,
             scale=255 / (white - black),
@@ -205,7 +201,7 @@ class Pipeline:
         shared = model.planes, model.floats, model.width, self._grain, noise, depth
         model.each_band(lambda band: discount_light(*shared, *band.rows), LIGHT)
         if depth:
-            darker = model.runs(model.planes[at.GROWN, 1:-1], True)
+            darker = model.runs(model.planes[at.DARKER, 1:-1], True)
             reclaim_plain(model.planes, model.floats, *darker, self._grain, self._min_area)
 
     def _box(self, source: int, above: int, level: float, radius: int, means: int = -1) -> None:

@@ -12,7 +12,7 @@ from gaussmix.video.kernels.light import (
     measure_light,
     sample_light,
 )
-from gaussmix.video.kernels.shake import PATCH, find_shift
+from gaussmix.video.kernels.shake import PATCH, Patches, find_shift
 from gaussmix.video.kernels.types import GAIN, SEEN, UNREST, Step
 from gaussmix.video.model import PixelMixtures
 
@@ -27,6 +27,12 @@ def _grid(rows: Array, columns: Array) -> Array:
     return np.stack(np.broadcast_arrays(rows, columns), axis=-1).reshape(-1, 2).astype(np.intp)
 
 
+def _spaced(cells: int, length: int) -> Array:
+    """Even places along a side of the frame, of shape (cells, CELL_POINTS)."""
+    count = cells * CELL_POINTS
+    return ((np.arange(count) + 0.5) * length / count).reshape(cells, -1)
+
+
 class Camera:
     """The shift from the model to the frame, up to a tenth of the frame's shorter side."""
 
@@ -39,15 +45,13 @@ class Camera:
         room = margin + (PATCH - 1) * pitch + 1
         rows = np.linspace(margin, height - room, 6)[:, None]
         corners = _grid(rows, np.linspace(margin, width - room, 8))
-        self._layout = corners, pitch, self.reach
-        self._patches = np.zeros((len(corners), PATCH**2))
+        self._patches = Patches(corners, pitch, self.reach, np.zeros((len(corners), PATCH**2)))
 
     def find(self, frame: Array, model: PixelMixtures, step: Step) -> tuple[float, int, int]:
         """The score of the best alignment, and its shift."""
         if min(frame.shape[:2]) < _LEAST_SIDE:
             return 0.0, 0, 0
-        usual = self.usual or np.inf
-        return find_shift(frame, model.components, self._layout, step, self._patches, usual)
+        return find_shift(frame, model.components, self._patches, step, self.usual or np.inf)
 
     def follow(self, frame: Array, model: PixelMixtures, step: Step) -> None:
         score, dy, dx = self.find(frame, model, step)
@@ -70,16 +74,11 @@ class Light:
         self.still = False  # nearly all of the last frame was like the one before it
         self.covered = 0.0  # the share of the last frame that a large object hid
         self.field = np.zeros((CELL_ROWS, 4, padded), np.float32)
-        rows = (np.arange(CELL_ROWS * CELL_POINTS) + 0.5) * height / (CELL_ROWS * CELL_POINTS)
-        columns = (
-            (np.arange(CELL_COLUMNS * CELL_POINTS) + 0.5) * width / (CELL_COLUMNS * CELL_POINTS)
-        )
-        self._points = _grid(
-            rows.reshape(-1, 1, CELL_POINTS, 1), columns.reshape(-1, 1, CELL_POINTS)
-        )
+        rows, columns = _spaced(CELL_ROWS, height), _spaced(CELL_COLUMNS, width)
+        self._points = _grid(rows[:, None, :, None], columns[:, None])
         # The points are listed cell by cell. This finds each one by its row and column.
         order = np.arange(len(self._points)).reshape(CELL_ROWS, CELL_COLUMNS, CELL_POINTS, -1)
-        self._in_rows = order.swapaxes(1, 2).reshape(len(rows), len(columns))
+        self._in_rows = order.swapaxes(1, 2).reshape(rows.size, columns.size)
         self._cells = np.zeros((len(self.unrest), 4))
         self._samples, self._counts = np.zeros((SAMPLE_FIELDS, len(self._points))), np.zeros(BINS)
         places = np.clip(

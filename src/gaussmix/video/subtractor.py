@@ -1,6 +1,6 @@
 """`BackgroundSubtractor`: an adaptive mixture for each pixel of a video."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import asdict, fields
 from numbers import Real
 from os import PathLike
@@ -173,41 +173,32 @@ class BackgroundSubtractor:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the whole state as a .npz file, from which `load` resumes exactly."""
-        archives.write(path, *self._state())
+        header: dict[str, Any] = {"options": asdict(self.options), "frames": self.n_frames_}
+        arrays = {} if self.roi is None else {"roi": self.roi}
+        if self._pipeline is not None:
+            header["scene"] = scene_of(self._pipeline)
+            arrays |= self._pipeline.model.arrays()
+        archives.write(path, header, arrays)
 
     @classmethod
     def load(cls, path: str | PathLike[str], n_jobs: int | None = None) -> "BackgroundSubtractor":
         """Read what `save` wrote. Raises `ValueError` for any other file."""
-        with archives.reading(path) as (header, arrays):
-            return cls._restore(State(header), arrays, n_jobs)
+        with archives.reading(path) as (saved, arrays):
+            header = State(saved)
+            options = header.get("options", dict)
+            if set(options) != {field.name for field in fields(SubtractorOptions)}:
+                raise ValueError("its options are not valid")
+            if options["min_area"] is None:
+                options["min_area"] = "auto"
+            subtractor = cls(**options, roi=arrays.get("roi"), n_jobs=n_jobs)
+            subtractor.n_frames_ = header.count("frames")
+            if header.has("scene"):
+                scene = header.group("scene")
+                restore_scene(subtractor._start(*frame_kind(scene)), scene, arrays)
+        return subtractor
 
     def __repr__(self) -> str:
         return f"<BackgroundSubtractor after {self.n_frames_} frames>"
-
-    def _state(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The fields and the arrays that a file keeps."""
-        header = {"options": asdict(self.options), "frames": self.n_frames_}
-        arrays = {} if self.roi is None else {"roi": self.roi}
-        if self._pipeline is None:
-            return header, arrays
-        return header | {"scene": scene_of(self._pipeline)}, arrays | self._pipeline.model.arrays()
-
-    @classmethod
-    def _restore(
-        cls, header: State, arrays: Mapping[str, Any], n_jobs: int | None
-    ) -> "BackgroundSubtractor":
-        """Take back what `_state` gave."""
-        options = header.get("options", dict)
-        if set(options) != {field.name for field in fields(SubtractorOptions)}:
-            raise ValueError("its options are not valid")
-        if options["min_area"] is None:
-            options["min_area"] = "auto"
-        subtractor = cls(**options, roi=arrays.get("roi"), n_jobs=n_jobs)
-        subtractor.n_frames_ = header.count("frames")
-        if header.has("scene"):
-            scene = State(header.get("scene", dict))
-            restore_scene(subtractor._start(*frame_kind(scene)), scene, arrays)
-        return subtractor
 
     def _start(self, shape: tuple[int, ...], dtype: np.dtype) -> Pipeline:
         if self.roi is not None and self.roi.shape != shape[:2]:

@@ -12,6 +12,7 @@ from gaussmix.video.kernels.types import (
     DARK,
     GAIN,
     LUMA,
+    LUMA_FLOOR,
     LUMA_VARIANCE,
     MASK,
     RED,
@@ -94,7 +95,7 @@ def sample_light(
         samples[SEEN_LUMA + BLUE, i], samples[EXPECTED_LUMA + BLUE, i] = blue, was_blue
         samples[SEEN_LUMA + RED, i], samples[EXPECTED_LUMA + RED, i] = red, was_red
         distance = (luma - was) ** 2 + (blue - was_blue) ** 2 + (red - was_red) ** 2
-        changed += steady * (distance > step.threshold * (variance + step.luma_floor))
+        changed += steady * (distance > step.threshold * (variance + LUMA_FLOOR))
     return changed / len(points)
 
 

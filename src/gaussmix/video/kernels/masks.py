@@ -17,10 +17,10 @@ from gaussmix.video.kernels.pixels import (
 )
 from gaussmix.video.kernels.types import (
     CHANGE,
+    DARKER,
     EVIDENCE,
     EXPECTED,
     FAINT,
-    GROWN,
     MASK,
     OWNER,
     SEEN,
@@ -68,8 +68,8 @@ def discount_light(
     planes: Array, floats: Array, width: int, reach: int, noise: float, depth: float, top: int,
     bottom: int,
 ) -> None:  # fmt: skip
-    """Take from the change what light explains, start the mask with the shadows, and mark in GROWN
-    all that has darkened.
+    """Take from the change what light explains, start the mask with the shadows, and fill DARKER
+    with all that has darkened.
 
     A `depth` of 0 explains nothing.
     """
@@ -92,7 +92,7 @@ def discount_light(
                 evidence = where(evidence > FAINT, evidence * maximum(1.0 - like, 0.0), evidence)
             store_bytes(own, EVIDENCE * plane, evidence)
             store_bytes(own, MASK * plane, shadow)
-            store_bytes(own, GROWN * plane, darker)
+            store_bytes(own, DARKER * plane, darker)
 
 
 @kernel

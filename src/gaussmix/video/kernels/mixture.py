@@ -15,6 +15,7 @@ from gaussmix.video.kernels.pixels import (
     any_lane,
     clip,
     load,
+    positive_part,
     prefetch,
     splat,
     store,
@@ -25,6 +26,7 @@ from gaussmix.video.kernels.types import (
     DARK,
     FIELDS,
     GAIN,
+    HUE_FLOOR,
     HUE_VARIANCE,
     LUMA,
     LUMA_VARIANCE,
@@ -146,7 +148,8 @@ def adapt(
 
 @part
 def brightening(seen: Vector, expected: Vector) -> Vector:
-    return (maximum(seen, 0.0) + DARK) / (maximum(expected, 0.0) + DARK)
+    """The ratio of two lumas, as vectors or scalars."""
+    return (positive_part(seen) + DARK) / (positive_part(expected) + DARK)
 
 
 @part
@@ -165,7 +168,7 @@ def relight(
     partly = minimum(maximum(ratio, minimum(gain, 1.0) - unrest), maximum(gain, 1.0) + unrest)
     cast = absolute(load(light, BLUE_CAST * span)) + absolute(load(light, RED_CAST * span))
     tint = (cast + 0.3 * unrest) * colour[0]
-    hidden = hidden | (same_hue(first, colour, step.hue_floor + 0.1 * tint * tint, step) < 0.5)
+    hidden = hidden | (same_hue(first, colour, HUE_FLOOR + 0.1 * tint * tint, step) < 0.5)
     gain = where(~hidden & (absolute(ratio - partly) < 0.03 + unrest), partly, gain)
     for k in range(count):
         if any_lane(load(weights, k * TILE) > 0.0):

@@ -83,6 +83,17 @@ def absolute(_: Any, value: Any) -> Any:
     return value(value), lambda context, builder, signature, args: llvm(builder, "fabs", args[0])
 
 
+@intrinsic
+def positive_part(_: Any, value: Any) -> Any:
+    """`maximum(value, 0)`, of a vector or a scalar."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        zero = args[0].type(None)
+        return builder.select(builder.fcmp_ordered(">", args[0], zero), args[0], zero)
+
+    return value(value), emit
+
+
 @part
 def clip(value: Vector, low: float, high: float) -> Vector:
     return minimum(maximum(value, low), high)

@@ -6,13 +6,12 @@ A row of `runs` is (y, start, stop, parent). Work grows with the outline, not wi
 import numpy as np
 
 from gaussmix.kernels.compile import Array, kernel, part
-from gaussmix.kernels.vector import at
+from gaussmix.kernels.vector import Pointer, at
 from gaussmix.video.kernels.light import colour_at, mean_at
-from gaussmix.video.kernels.mixture import Colour
+from gaussmix.video.kernels.mixture import Colour, brightening
 from gaussmix.video.kernels.pixels import LANES, any_lane, load_pixels
 from gaussmix.video.kernels.types import (
     CHANGE,
-    DARK,
     EVIDENCE,
     EXPECTED,
     FLICKER,
@@ -33,10 +32,13 @@ from gaussmix.video.kernels.types import (
 )
 
 Y, START, STOP, PARENT = range(4)
-# What is summed over a region, in the row of its first run.
+# What `judge` sums over a region, in the row of its first run.
 AREA, STRONG, ALARMS, MOVING, NET, GROSS = range(6)
 CROSSINGS, FAMILIAR, EDGE_SEEN, EDGE_EXPECTED, JUMP, DEPTH = range(6, 12)  # along its outline
 SUMS = 12
+# What `fill_holes` and `reclaim_plain` keep there after AREA.
+TOTAL_CHANGE, OPEN = 1, 2
+GRAIN_SEEN, GRAIN_EXPECTED = 1, 2
 _GRAIN = 3.0  # the variance of a step in luma, which compression alone can take away
 
 
@@ -84,8 +86,14 @@ def find_runs(plane: Array, width: int, wanted: bool, runs: Array) -> int:
 
 
 @part
+def _along(planes: Array, plane: int, runs: Array, i: int) -> Pointer:
+    """A run's pixels in a plane."""
+    return at(planes, (plane * planes.shape[1] + runs[i, Y] + 1) * planes.shape[2] + runs[i, START])
+
+
+@part
 def _paint(planes: Array, plane: int, runs: Array, i: int, value: int) -> None:
-    row = at(planes, (plane * planes.shape[1] + runs[i, Y] + 1) * planes.shape[2] + runs[i, START])
+    row = _along(planes, plane, runs, i)
     for x in range(runs[i, STOP] - runs[i, START]):
         row[x] = value
 
@@ -93,7 +101,7 @@ def _paint(planes: Array, plane: int, runs: Array, i: int, value: int) -> None:
 @part
 def _moved(planes: Array, runs: Array, i: int) -> int:
     """How many pixels of a run differ from the last frame."""
-    row = at(planes, (OWNER * planes.shape[1] + runs[i, Y] + 1) * planes.shape[2] + runs[i, START])
+    row = _along(planes, OWNER, runs, i)
     count = 0
     for x in range(runs[i, STOP] - runs[i, START]):
         count += (row[x] & MOVED) > 0
@@ -108,13 +116,13 @@ def fill_holes(planes: Array, width: int, runs: Array, sums: Array, small: int) 
         y, start, stop, own = runs[i, Y], runs[i, START], runs[i, STOP], sums[runs[i, PARENT]]
         own[AREA] += stop - start
         if start == 0 or stop == width or y == 0 or y == planes.shape[1] - 3:
-            own[CROSSINGS] = 1.0  # it is open to the frame's edge
-        if not own[CROSSINGS]:
+            own[OPEN] = 1.0  # to the frame's edge
+        if not own[OPEN]:
             for x in range(start, stop):
-                own[STRONG] += planes[CHANGE, y + 1, x]
+                own[TOTAL_CHANGE] += planes[CHANGE, y + 1, x]
     for i in range(len(runs)):
         own = sums[runs[i, PARENT]]
-        if not own[CROSSINGS] and (own[AREA] <= small or own[STRONG] > 80 * own[AREA]):
+        if not own[OPEN] and (own[AREA] <= small or own[TOTAL_CHANGE] > 80 * own[AREA]):
             _paint(planes, SOLID, runs, i, 255)
 
 
@@ -131,13 +139,13 @@ def reclaim_plain(
         y, own = runs[i, Y] + 1, sums[runs[i, PARENT]]
         for x in range(runs[i, START] + reach, runs[i, STOP] - 2 * reach, reach):
             seen, expected = floats[SEEN, y, x], floats[EXPECTED, y, x]
-            ratio = (max(seen, 0.0) + DARK) / (max(expected, 0.0) + DARK)
+            ratio = brightening(seen, expected)
             own[AREA] += 1
-            own[EDGE_SEEN] += (floats[SEEN, y, x + reach] - seen) ** 2
-            own[EDGE_EXPECTED] += (ratio * (floats[EXPECTED, y, x + reach] - expected)) ** 2
+            own[GRAIN_SEEN] += (floats[SEEN, y, x + reach] - seen) ** 2
+            own[GRAIN_EXPECTED] += (ratio * (floats[EXPECTED, y, x + reach] - expected)) ** 2
     for i in range(len(runs)):
         y, own = runs[i, Y] + 1, sums[runs[i, PARENT]]
-        if own[AREA] >= min_area and 2 * own[EDGE_SEEN] + _GRAIN * own[AREA] < own[EDGE_EXPECTED]:
+        if own[AREA] >= min_area and 2 * own[GRAIN_SEEN] + _GRAIN * own[AREA] < own[GRAIN_EXPECTED]:
             for x in range(runs[i, START], runs[i, STOP]):
                 planes[EVIDENCE, y, x], planes[MASK, y, x] = planes[CHANGE, y, x], 0
 
@@ -231,7 +239,7 @@ def judge(
     for i in range(len(runs)):
         y, start, stop = np.intp(runs[i, Y]), np.intp(runs[i, START]), np.intp(runs[i, STOP])
         own, strong = sums[runs[i, PARENT]], 0
-        row = at(planes, (SMOOTH * planes.shape[1] + y + 1) * planes.shape[2] + start)
+        row = _along(planes, SMOOTH, runs, i)
         for x in range(stop - start):
             strong += row[x] > 200
         own[MOVING] += _moved(planes, runs, i)

@@ -13,10 +13,10 @@ OWNER = 1  # 0, or 1 + the component that will learn the pixel, + the flags MOVE
 CHANGE = 2  # the evidence against the mixture
 SHADE = 3  # how well the hue fits the background's under another light
 EVIDENCE = 4  # what is left of the change when light is discounted
-SMOOTH, SOLID, GROWN = 5, 6, 7
-VERDICT, MASK = 8, 9
-STREAK = 10  # how near a lesser component is to taking the lead
-PLANES = 11
+DARKER = 5  # 255 where the change is a loss of light
+SMOOTH, SOLID, GROWN, VERDICT, MASK = range(6, 11)
+STREAK = 11  # how near a lesser component is to taking the lead
+PLANES = 12
 MOVED, FRESH, SHADED = 32, 64, 128
 FAINT = 32.0  # a change no greater than this is not worth explaining
 # The float planes: the frame's colour, the background's luma, and the rate of false alarms.
@@ -29,6 +29,8 @@ NOTHING, GHOST, RESTLESS, JOINED, POOL, OBJECT = 0, 1, 2, 3, 4, 255
 SHADOW = 127
 MARGIN = 16  # zeros after each row of a plane, so that neighbours need no bounds check
 DARK = 8.0  # added to both sides of a ratio of lumas, which would be noise near black
+# Added to each component's variances: what compression and rounding alone can cause.
+LUMA_FLOOR, HUE_FLOOR = 9.0, 3.0
 
 
 class Step(NamedTuple):
@@ -40,8 +42,6 @@ class Step(NamedTuple):
     motion: float  # a pixel has moved if its luma differs from the last frame's by more than this
     min_weight: float  # of a component that counts as background
     threshold: float  # the squared distance at which a change is as likely as not
-    luma_floor: float  # variances added to each component's own
-    hue_floor: float
     luma_noise: float  # the frame's own variances, below which no component's can be
     hue_noise: float
     scale: float  # from the frame's values to 0..255

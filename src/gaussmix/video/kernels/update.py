@@ -31,8 +31,10 @@ from gaussmix.video.kernels.types import (
     FLICKER,
     FRESH,
     GHOST,
+    HUE_FLOOR,
     JOINED,
     LUMA,
+    LUMA_FLOOR,
     MASK,
     MOVED,
     OBJECT,
@@ -118,9 +120,9 @@ def _read_light(light: Array, place: float, lines: Pointer, span: int) -> None:
 
 
 @part
-def _floors(expected: Vector, unrest: Vector, step: Step) -> tuple[Vector, Vector]:
+def _floors(expected: Vector, unrest: Vector) -> tuple[Vector, Vector]:
     sway = (SWAY + unrest) * expected
-    return step.luma_floor + sway * sway, step.hue_floor + 0.1 * sway * sway
+    return LUMA_FLOOR + sway * sway, HUE_FLOOR + 0.1 * sway * sway
 
 
 @part
@@ -143,7 +145,7 @@ def bare_update(
         for x in range(0, frame.shape[1], LANES):
             mixtures, own = mixtures_at(weights, components, y, x), at(planes, (y + 1) * stride + x)
             colour = load(lines, x), load(lines, span + x), load(lines, 2 * span + x)
-            floors = _floors(load(mixtures[1], LUMA * TILE), zero, step)
+            floors = _floors(load(mixtures[1], LUMA * TILE), zero)
             distance, owner, fresh = match(mixtures, colour, floors, step)
             odds = distance * (1 / step.threshold)
             store_bytes(own, SMOOTH * plane, _evidence(odds))
@@ -228,7 +230,7 @@ def update(
                 relight(mixtures, colour, hidden, at(lines, LIGHT * span + x), span, step)
 
             expected = load(mixtures[1], LUMA * TILE)
-            floors = _floors(expected, unrest, step)
+            floors = _floors(expected, unrest)
             distance, owner, fresh = match(mixtures, colour, floors, step)
             distance = where(in_view & (load_pixels(own, ROI * plane) > 0.0), distance, 0.0)
             change = _evidence(distance / (step.threshold * (1.0 + WARINESS * flicker)))
