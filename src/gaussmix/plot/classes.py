@@ -38,8 +38,7 @@ def items(model: Any, *, ax: Axes | None = None) -> Axes:
     if not (count := min(len(answers_of(model)), _MOST_ITEMS)):
         raise ValueError("items takes a TableMixture with categories or ratings.")
     draw_items(ax := style.axes(ax, (6.4, 1.6 + 0.24 * count)), model)
-    style.key(ax, range(model.n_components_), names=model.cluster_names_)
-    return ax
+    return style.key(ax, range(model.n_components_), names=model.cluster_names_)
 
 
 def draw_lines(ax: Axes, model: Any, table: Any, column: int = 0) -> None:
@@ -65,5 +64,4 @@ def lines(model: Any, X: Any, y: Any = None, *, column: int = 0, ax: Axes | None
     if not hasattr(model, "coef_"):
         raise ValueError("lines takes a fitted RegressionMixture.")
     draw_lines(ax := style.axes(ax), model, model.whole(X, y), column)
-    style.key(ax, range(model.n_components_), names=model.cluster_names_)
-    return ax
+    return style.key(ax, range(model.n_components_), names=model.cluster_names_)

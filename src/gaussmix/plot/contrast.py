@@ -34,15 +34,10 @@ class Contrast:
     """
 
     def __init__(
-        self,
-        values: Array,
-        labels: Array,
-        weights: Array,
-        clusters: list[int],
-        d: int | None = None,
+        self, values: Array, labels: Array, weights: Array, clusters: list[int], d: int
     ) -> None:
         """Any columns after the first d are marks of 0 and 1, and are compared as shares."""
-        self._marks = slice(values.shape[1] if d is None else d, None)
+        self._marks = slice(d, None)
         inside = labels >= 0 if clusters else slice(None)
         centre, variance = _moments(values[inside], weights[inside])
         varies = np.fmin.reduce(values) < np.fmax.reduce(values)

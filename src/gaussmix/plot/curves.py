@@ -1,5 +1,6 @@
 """Line charts: the likelihood, the criteria and the clusters' profiles."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -65,8 +66,7 @@ def criteria(selection: Any, *, ax: Axes | None = None) -> Axes:
     if not hasattr(selection, "elbow"):
         raise ValueError("criteria takes the result of gaussmix.select.")
     ax = style.axes(ax)
-    style.key(ax, [], draw_criteria(ax, selection))
-    return ax
+    return style.key(ax, [], draw_criteria(ax, selection))
 
 
 def draw_criteria(ax: Axes, selection: Any, noun: str = "component") -> list[Any]:
@@ -83,26 +83,19 @@ def draw_criteria(ax: Axes, selection: Any, noun: str = "component") -> list[Any
     curve, k, elbow = selection.curve, selection.best_count, selection.elbow
     ax.plot(k, curve[k], "o", ms=13, mfc="none", mec=style.INK, mew=1.4)
     ax.axvline(elbow, color=style.RULE, lw=1, zorder=1)
-    middle = (best.index[0] + best.index[-1]) / 2
-    side = 1 if elbow <= middle else -1
-    text: dict[str, Any] = {"textcoords": "offset points", "size": "small"}
-    top: dict[str, Any] = {
-        "xycoords": ("data", "axes fraction"),
-        "ha": "left" if side > 0 else "right",
-        "va": "top",
-    }
-    ax.annotate(f"elbow: {elbow}", (elbow, 1), (4 * side, -3), color=style.MUTED, **top, **text)
+    side, nudge = ("left", 4) if 2 * elbow <= best.index[0] + best.index[-1] else ("right", -4)
+    note = partial(ax.annotate, textcoords="offset points", size="small")
+    top = ax.get_xaxis_transform()
+    note(f"elbow: {elbow}", (elbow, 1), (nudge, -3), top, color=style.MUTED, ha=side, va="top")
     backing = {"facecolor": "white", "edgecolor": "none", "pad": 1}
-    ax.annotate(
-        f"best: {k}", (k, curve[k]), (0, 12), ha="center", weight="bold", bbox=backing, **text
-    )
+    note(f"best: {k}", (k, curve[k]), (0, 12), ha="center", weight="bold", bbox=backing)
     _counting(ax, best.index, f"Number of {noun}s")
     _span(ax, "y", best.to_numpy()[np.isfinite(best.to_numpy())], 0.09)
     ax.set_ylabel("Score (lower is better)")
     return lines
 
 
-def draw_profiles(ax: Axes, scene: Scene, columns: list[int] | None = None) -> None:
+def keyed_profiles(ax: Axes, scene: Scene, columns: list[int] | None = None) -> Axes:
     columns = columns or scene.contrast.ranked[:PROFILE_COLUMNS]
     means, places = scene.contrast.means[:, columns], np.arange(len(columns))
     style.plain(ax)
@@ -125,6 +118,7 @@ def draw_profiles(ax: Axes, scene: Scene, columns: list[int] | None = None) -> N
     ax.grid(axis="y", color=style.PALE, lw=0.6)
     ax.set_axisbelow(True)
     ax.spines["left"].set_visible(False)
+    return scene.key(ax, scene.clusters)
 
 
 def profiles(
@@ -137,7 +131,4 @@ def profiles(
     """
     scene = Scene(model, X, sample_weight)
     positions = None if columns is None else scene.positions(columns)
-    ax = style.axes(ax)
-    draw_profiles(ax, scene, positions)
-    scene.key(ax, scene.clusters)
-    return ax
+    return keyed_profiles(style.axes(ax), scene, positions)

@@ -14,12 +14,12 @@ from matplotlib.figure import Figure
 
 from gaussmix.checks import check_choice
 from gaussmix.plot import classes, curves, marginals, scatter, splits, style, views, wide
-from gaussmix.plot.dots import present
 from gaussmix.plot.scene import Scene
 from gaussmix.storage.atomic import replacing
 
 FORMATS = ("png", "svg", "pdf", "eps")
 _STYLING = threading.RLock()  # Matplotlib has one set of settings for all threads
+Painter = tuple[str, Callable[[Axes], Any]]  # a picture's name, and what draws it
 
 
 @contextmanager
@@ -43,59 +43,39 @@ def compares_counts(selection: Any) -> bool:
     return selection is not None and len(selection.curve) > 1
 
 
-def _pictures(scene: Scene, selection: Any) -> dict[str, list[Callable[[Axes], Any]]]:
-    """What to draw for each picture that suits this fit."""
-    view, ranked = views.choose(scene), scene.contrast.ranked
-    first = views.of_columns(scene, scene.numbers[:1] or ranked[:1])
-    pictures: dict[str, list[Callable[[Axes], Any]]] = {
-        "clusters": [
-            lambda ax: scatter.draw_clusters(ax, scene, view),
-            lambda ax: scatter.clusters_key(ax, scene, view),
-        ],
-        "histogram": [
-            lambda ax: marginals.draw_histogram(ax, scene, first),
-            lambda ax: marginals.histogram_key(ax, scene),
-        ],
-        "uncertainty": [
-            lambda ax: scatter.draw_uncertainty(ax, scene, view),
-            lambda ax: scatter.uncertainty_key(ax, scene),
-        ],
-    }
-    if len(ranked) > 1:
-        pictures["density"] = [
-            lambda ax: marginals.draw_density(ax, scene, view),
-            lambda ax: marginals.density_key(ax, scene, view),
-        ]
-        pictures["profiles"] = [
-            lambda ax: curves.draw_profiles(ax, scene),
-            lambda ax: scene.key(ax, scene.clusters),
-        ]
-    if not scene.numbers:
-        del pictures["histogram"]
-    if not scene.layout.faithful:
-        pictures.pop("density", None)
+def _of_rows(scene: Scene) -> Iterator[Painter]:
+    """A `keyed_` function draws a whole figure, and a `draw_` one leaves out the key."""
+    view, varied = views.choose(scene), len(scene.contrast.ranked) > 1
+    yield "clusters", lambda ax: scatter.keyed_clusters(ax, scene, view)
+    if scene.numbers:
+        yield "histogram", lambda ax: marginals.keyed_histogram(ax, scene, scene.numbers[0])
+    yield "uncertainty", lambda ax: scatter.keyed_uncertainty(ax, scene, view)
+    if varied and scene.layout.faithful:
+        yield "density", lambda ax: marginals.keyed_density(ax, scene, view)
+    if varied:
+        yield "profiles", lambda ax: curves.keyed_profiles(ax, scene)
     if len(scene.numbers) > 2:
-        pictures["pairs"] = [
-            lambda ax: scatter.draw_pairs(ax, scene),
-            lambda ax: scene.key(ax, present(scene)),
-        ]
+        yield "pairs", lambda ax: scatter.keyed_pairs(ax, scene)
     if len(scene.telling) > wide.MANY_COLUMNS and len(scene.clusters) > 1:
-        pictures["neighbours"] = [
-            lambda ax: wide.draw_map(ax, scene),
-            lambda ax: scene.key(ax, present(scene)),
-        ]
-        pictures["markers"] = [lambda ax: wide.draw_markers(ax, scene)]
-    if hasattr(scene.model, "coef_"):  # the others would draw the predictors as Gaussians
-        pictures = {"lines": [lambda ax: classes.lines(scene.model, scene.input(), ax=ax)]}
-    if classes.answers_of(scene.model):
-        pictures["items"] = [lambda ax: classes.items(scene.model, ax=ax)]
+        yield "neighbours", lambda ax: wide.keyed_map(ax, scene)
+        yield "markers", lambda ax: wide.draw_markers(ax, scene)
+
+
+def _pictures(scene: Scene, selection: Any) -> Iterator[Painter]:
+    """Each picture that suits this fit."""
+    model = scene.model
+    if hasattr(model, "coef_"):  # the others would draw the predictors as Gaussians
+        yield "lines", lambda ax: classes.lines(model, scene.input(), ax=ax)
+    else:
+        yield from _of_rows(scene)
+    if classes.answers_of(model):
+        yield "items", lambda ax: classes.items(model, ax=ax)
     if scene.has_tree:
-        pictures["tree"] = [lambda ax: splits.tree(scene.model, ax=ax)]
-    if len(curves.history_of(scene.model)):
-        pictures["likelihood"] = [lambda ax: curves.likelihood(scene.model, ax=ax)]
+        yield "tree", lambda ax: splits.tree(model, ax=ax)
+    if len(curves.history_of(model)):
+        yield "likelihood", lambda ax: curves.likelihood(model, ax=ax)
     if compares_counts(selection):
-        pictures["criteria"] = [lambda ax: curves.criteria(selection, ax=ax)]
-    return pictures
+        yield "criteria", lambda ax: curves.criteria(selection, ax=ax)
 
 
 def save_figures(
@@ -124,11 +104,9 @@ def save_figures(
     scene, paths = Scene(model, X, sample_weight), []
     Path(folder).mkdir(parents=True, exist_ok=True)
     with house_style():
-        for name, steps in _pictures(scene, selection).items():
+        for name, paint in _pictures(scene, selection):
             figure = Figure((8, 8) if name == "pairs" else (6.4, 4.8), layout="constrained")
-            ax = figure.add_subplot()
-            for step in steps:
-                step(ax)
+            paint(figure.add_subplot())
             paths.append(Path(folder) / f"{name}.{format}")
             with replacing(paths[-1]) as draft:
                 figure.savefig(draft, format=format, dpi=200)

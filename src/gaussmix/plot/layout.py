@@ -19,8 +19,7 @@ class Layout:
 
     shifts: Array  # for each feature: it is drawn as log(x + shift), or as it is for NaN
     faithful: bool = True  # whether the model's components are ellipses in these features
-    marks: tuple[tuple[int, int], ...] = ()  # a category's position, and a level's place in it
-    levels: tuple[tuple[int, Any], ...] = ()  # the same, with the level itself
+    marks: tuple[tuple[int, int, Any], ...] = ()  # a category's position, a code, and its level
     steps: dict[int, float] = field(default_factory=dict)  # of ratings and counts
 
     @staticmethod
@@ -42,22 +41,19 @@ class Layout:
         for j, column in enumerate(schema.columns):
             if column.coded:
                 commonest = np.argsort(np.negative(column.sizes), kind="stable")[:_MARKED_LEVELS]
-                marks += [(j, int(place)) for place in commonest]
+                marks += [(j, int(code), column.levels[code]) for code in commonest]
             elif not column.continuous:
                 steps[j] = np.diff(column.levels).min() if column.levels else 1.0
-        levels = tuple((j, schema.columns[j].levels[place]) for j, place in marks)
-        return Layout(
-            np.append(shifts, [np.nan] * len(marks)), faithful, tuple(marks), levels, steps
-        )
+        return Layout(np.append(shifts, [np.nan] * len(marks)), faithful, tuple(marks), steps)
 
     @cached_property
     def coded(self) -> set[int]:
-        return {j for j, _ in self.marks}
+        return {j for j, *_ in self.marks}
 
     @cached_property
     def sources(self) -> Array:
         """The column that each feature comes from."""
-        return np.array([*range(len(self.shifts) - len(self.marks)), *(j for j, _ in self.marks)])
+        return np.array([*range(len(self.shifts) - len(self.marks)), *(j for j, *_ in self.marks)])
 
     def drawn(self, j: int, values: Array) -> Array:
         """A column's values, on the scale of its axis."""
@@ -67,7 +63,7 @@ class Layout:
 
     def features(self, rows: Array, jitter: bool = False) -> Array:
         rows, rng = np.array(rows, float), np.random.default_rng(0)
-        marks = [np.where(np.isnan(rows[:, j]), np.nan, rows[:, j] == at) for j, at in self.marks]
+        marks = [np.where(np.isnan(rows[:, j]), np.nan, rows[:, j] == c) for j, c, _ in self.marks]
         rows[:, list(self.coded)] = 0.0
         for j in np.flatnonzero(~np.isnan(self.shifts)).tolist():
             rows[:, j] = self.drawn(j, rows[:, j])

@@ -64,6 +64,11 @@ def _marginal(scene: Scene, j: int, view: Projection, edges: Array) -> tuple[Arr
     return places[inside], shares[inside]
 
 
+def _headroom(ax: Axes, tallest: float, peak: float) -> None:
+    """Fit the tallest bar. A curve's spike may run off the top, rather than flatten all else."""
+    style.ruler(ax, "y", 0, 1.08 * np.clip(peak, tallest, 1.6 * tallest) or 1)
+
+
 def draw_histogram(
     ax: Axes, scene: Scene, view: Projection, small: bool = False, shapes: Shapes | None = None
 ) -> None:
@@ -72,34 +77,27 @@ def draw_histogram(
     values, weights = scene.on_fitted_scale(j, scene.rows[:, j]), scene.weights
     seen = ~np.isnan(values)
     values, weights = values[seen], weights[seen]
-    fitted = views.along(scene, view.basis)
-    spread = np.average(np.sqrt(fitted.covariances[:, 0, 0]), weights=fitted.weights)
+    spread = np.average(np.sqrt(view.shapes.covariances[:, 0, 0]), weights=view.shapes.weights)
     low, high = view.limits[0]
     edges = _edges(scene.values[:, j], low, high, len(values), spread)
     counts = np.histogram(values, len(edges) - 1, (edges[0], edges[-1]), weights=weights)[0]
     view.dress(ax)
     ax.set_ylabel("Rows, weighted" if scene.weighted else "Rows")
+    sides, tallest = view.shown(edges[:, None])[:, 0], counts.max()
+    whole: dict[str, Any] = {"color": style.INK, "lw": 0.8 if small else 1.1}
     if not scene.layout.faithful:  # the model has no simple curves, so the bars are coloured
         below, labels = np.zeros(len(counts)), scene.labels[seen]
         for label in present(scene):
-            own = np.histogram(values, edges, weights=weights * (labels == label))[0]
-            x, colour = view.shown(edges[:, None])[:, 0], style.tint(label, 0.15)
-            ax.stairs(below + own, x, baseline=below, fill=True, color=colour, lw=0)
-            below = below + own
-        places, heights = _marginal(scene, j, view, edges)
-        ax.plot(
-            places, heights := heights * weights.sum(), color=style.INK, lw=0.8 if small else 1.1
-        )
-        style.ruler(
-            ax,
-            "y",
-            0,
-            1.08 * np.clip(heights.max(initial=0), *counts.max() * np.array([1, 1.6])) or 1,
-        )
+            above = below + np.histogram(values, edges, weights=weights * (labels == label))[0]
+            ax.stairs(above, sides, baseline=below, fill=True, color=style.tint(label, 0.15), lw=0)
+            below = above
+        places, shares = _marginal(scene, j, view, edges)
+        ax.plot(places, total := shares * weights.sum(), **whole)
+        _headroom(ax, tallest, total.max(initial=0))
         return
-    ax.stairs(counts, view.shown(edges[:, None])[:, 0], fill=True, color=style.PALE, lw=0)
+    ax.stairs(counts, sides, fill=True, color=style.PALE, lw=0)
 
-    moving, shapes = shapes is not None, shapes or fitted
+    moving, shapes = shapes is not None, shapes or view.shapes
     places, scale = _grid(shapes, view, 0, 200, 33), weights.sum() * (edges[1] - edges[0])
     curves = scale * np.array(
         [shapes.density(c, places[:, None]) for c in range(len(shapes.means))]
@@ -107,26 +105,22 @@ def draw_histogram(
     total, x = curves.sum(axis=0), view.shown(places[:, None])[:, 0]
     if shapes.noise:
         total += scale * shapes.noise * _noise(scene, j, places)
-    ax.plot(x, total, color=style.INK, lw=0.8 if small else 1.1, zorder=1.5, label="Mixture")
+    ax.plot(x, total, zorder=1.5, label="Mixture", **whole)
     for cluster in scene.clusters:
         own = curves[shapes.clusters == cluster].sum(axis=0)
         own[own < 0.004 * own.max()] = np.nan  # flat tails would paint over the axis
         ax.plot(x, own, lw=1.3 if small else 2.2, **style.line_of(cluster))
-    # A spike on one repeated value may run off the top, rather than flatten all else.
-    peak = 1.2 * counts.max() if moving else min(total.max(), 1.6 * counts.max())
-    style.ruler(ax, "y", 0, 1.08 * max(counts.max(), peak) or 1)
+    _headroom(ax, tallest, 1.2 * tallest if moving else total.max())
     # Limits come from the drawn rows, so a sample always misses a few extremes.
     if not small and counts.sum() < weights.sum() * (0.999 if scene.thinned else 1 - 1e-9):
         style.note(ax, "Some far-off rows are not shown")
 
 
-def histogram_key(ax: Axes, scene: Scene) -> None:
+def keyed_histogram(ax: Axes, scene: Scene, column: int) -> Axes:
+    draw_histogram(ax, scene, views.of_columns(scene, [column]))
     whole = Line2D([], [], color=style.INK, lw=1.1, label="Mixture")
-    scene.key(
-        ax,
-        scene.clusters,
-        [whole, *[Patch(color=style.PALE, label="Data")] * scene.layout.faithful],
-    )
+    bars = [Patch(color=style.PALE, label="Data")] * scene.layout.faithful
+    return scene.key(ax, scene.clusters, [whole, *bars])
 
 
 def histogram(
@@ -140,10 +134,7 @@ def histogram(
     """
     scene = Scene(model, X, sample_weight)
     j = scene.position((scene.numbers or [0])[0] if column is None else column)
-    ax = style.axes(ax)
-    draw_histogram(ax, scene, views.of_columns(scene, [j]))
-    histogram_key(ax, scene)
-    return ax
+    return keyed_histogram(style.axes(ax), scene, j)
 
 
 def _levels(shapes: Shapes) -> Array:
@@ -156,35 +147,25 @@ def _levels(shapes: Shapes) -> Array:
     return np.quantile(heights, below, weights=weights, method="inverted_cdf")
 
 
-def _shades() -> Array:
-    return colormaps["Greys"](np.linspace(0.1, 0.55, len(CONTOUR_SHARES)))
-
-
-def draw_density(ax: Axes, scene: Scene, view: Projection) -> None:
+def keyed_density(ax: Axes, scene: Scene, view: Projection) -> Axes:
     if len(view.titles) == 1:
-        draw_histogram(ax, scene, view)
-        return
+        return keyed_histogram(ax, scene, int(view.basis.argmax()))
     view.dress(ax)
-    shapes = views.along(scene, view.basis)
+    shapes, shades = view.shapes, colormaps["Greys"](np.linspace(0.1, 0.55, len(CONTOUR_SHARES)))
     x, y = (_grid(shapes, view, i, 90, 13) for i in range(2))
     grid = np.stack(np.meshgrid(x, y), axis=-1)
     heights = sum(shapes.density(c, grid.reshape(-1, 2)) for c in range(len(shapes.weights)))
     # Contours are interpolated between grid points, and logs are far closer to straight.
     logs = np.log(np.maximum(heights, 1e-300)).reshape(grid.shape[:2])
     levels = [*np.log(_levels(shapes)), 1000]
-    ax.contourf(*np.moveaxis(view.shown(grid), -1, 0), logs, levels, colors=_shades(), zorder=1)
+    ax.contourf(*np.moveaxis(view.shown(grid), -1, 0), logs, levels, colors=shades, zorder=1)
     colours = tints(scene.labels[scene.drawn], 0)
     few = slice(1500)  # more would hide the contours
     areas = 0.35 * np.maximum(dot_area(scene), 6)
     draw_dots(ax, view.shown(view.points)[few], colours[few], areas[few], view.guessed[few])
-
-
-def density_key(ax: Axes, scene: Scene, view: Projection) -> None:
-    if len(view.titles) == 1:
-        histogram_key(ax, scene)
-        return
-    bands = zip(CONTOUR_SHARES[::-1], _shades()[::-1], strict=True)
-    scene.key(ax, present(scene), [Patch(color=c, label=f"{share:.0%}") for share, c in bands])
+    bands = zip(CONTOUR_SHARES[::-1], shades[::-1], strict=True)
+    patches = [Patch(color=shade, label=f"{share:.0%}") for share, shade in bands]
+    return scene.key(ax, present(scene), patches)
 
 
 def density(
@@ -196,7 +177,5 @@ def density(
     column this is `histogram`. The arguments are those of `clusters`.
     """
     scene = Scene(model, X, sample_weight)
-    view, ax = views.choose(scene, columns), style.axes(ax)
-    draw_density(ax, scene, view)
-    density_key(ax, scene, view)
-    return ax
+    view = views.choose(scene, columns)
+    return keyed_density(style.axes(ax), scene, view)

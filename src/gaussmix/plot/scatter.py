@@ -46,10 +46,10 @@ def draw_clusters(ax: Axes, scene: Scene, view: Projection, small: bool = False)
     places = view.shown(view.points) if len(view.titles) == 2 else _strips(ax, scene, view)
     areas = dot_area(scene) * (0.4 if small else 1)
     draw_dots(ax, places, tints(scene.labels[scene.drawn], 0.2), areas, view.guessed, not small)
-    draw_outlines(ax, view, *views.shapes(scene, view), badge=10 if small else 15)
+    draw_outlines(ax, view, view.shapes, view.shapes.within(scene.clusters), 10 if small else 15)
 
 
-def draw_uncertainty(ax: Axes, scene: Scene, view: Projection) -> None:
+def keyed_uncertainty(ax: Axes, scene: Scene, view: Projection) -> Axes:
     view.dress(ax)
     uncertainty, labels = scene.uncertainty[scene.drawn], scene.labels[scene.drawn]
     places = view.shown(view.points)
@@ -62,11 +62,17 @@ def draw_uncertainty(ax: Axes, scene: Scene, view: Projection) -> None:
     colours = tints(labels, 0)
     colours += (1 - colours) * 0.7 * (1 - np.sqrt(level))[:, None]
     draw_dots(ax, places[order], colours[order], areas[order], view.guessed[order])
+    sizes = [
+        Line2D([], [], ls="", marker="o", ms=size, color=shade, label=label)
+        for size, shade, label in [(3, style.RULE, "Sure"), (9, style.MUTED, "Toss-up")]
+    ]
+    return scene.key(ax, present(scene), sizes)
 
 
-def clusters_key(ax: Axes, scene: Scene, view: Projection) -> None:
+def keyed_clusters(ax: Axes, scene: Scene, view: Projection) -> Axes:
+    draw_clusters(ax, scene, view)
     hollow = Line2D([], [], ls="", marker="o", mfc="white", mec=style.MUTED, label="Missing cell")
-    scene.key(ax, present(scene), [hollow] * bool(view.guessed.any()))
+    return scene.key(ax, present(scene), [hollow] * bool(view.guessed.any()))
 
 
 def clusters(
@@ -100,10 +106,8 @@ def clusters(
     'column 2'
     """
     scene = Scene(model, X, sample_weight)
-    view, ax = views.choose(scene, columns), style.axes(ax)
-    draw_clusters(ax, scene, view)
-    clusters_key(ax, scene, view)
-    return ax
+    view = views.choose(scene, columns)
+    return keyed_clusters(style.axes(ax), scene, view)
 
 
 def uncertainty(
@@ -114,21 +118,11 @@ def uncertainty(
     With one column, that chance is the vertical axis. The arguments are those of `clusters`.
     """
     scene = Scene(model, X, sample_weight)
-    view, ax = views.choose(scene, columns), style.axes(ax)
-    draw_uncertainty(ax, scene, view)
-    uncertainty_key(ax, scene)
-    return ax
+    view = views.choose(scene, columns)
+    return keyed_uncertainty(style.axes(ax), scene, view)
 
 
-def uncertainty_key(ax: Axes, scene: Scene) -> None:
-    sizes = [
-        Line2D([], [], ls="", marker="o", ms=size, color=shade, label=label)
-        for size, shade, label in [(3, style.RULE, "Sure"), (9, style.MUTED, "Toss-up")]
-    ]
-    scene.key(ax, present(scene), sizes)
-
-
-def draw_pairs(ax: Axes, scene: Scene, columns: list[int] | None = None) -> None:
+def keyed_pairs(ax: Axes, scene: Scene, columns: list[int] | None = None) -> Axes:
     columns = columns or scene.positions(sorted(scene.numbers[:_PAIRS_COLUMNS]) or [0])
     m = len(columns)
     ax.set_axis_off()
@@ -137,9 +131,8 @@ def draw_pairs(ax: Axes, scene: Scene, columns: list[int] | None = None) -> None
     for row in range(m):
         for column in range(row + 1):
             panel = ax.inset_axes((column * (side + gap), (m - 1 - row) * (side + gap), side, side))
-            view = views.of_columns(
-                scene, [columns[column], columns[row]][: 1 + (row > column)], letters
-            )
+            shown = [columns[row]] if row == column else [columns[column], columns[row]]
+            view = views.of_columns(scene, shown, letters)
             if row == column:
                 marginals.draw_histogram(panel, scene, view, small=True)
                 panel.set(yticks=[], ylabel="")
@@ -151,6 +144,7 @@ def draw_pairs(ax: Axes, scene: Scene, columns: list[int] | None = None) -> None
                 panel.tick_params("x", labelrotation=90)  # side by side, they would collide
             panel.xaxis.label.set(visible=row == m - 1, size="small")
             panel.yaxis.label.set(visible=column == 0, size="small")
+    return scene.key(ax, present(scene))
 
 
 def pairs(
@@ -165,7 +159,4 @@ def pairs(
     positions = None if columns is None else scene.positions(columns)
     if positions and len(positions) > PAIRS_COLUMNS:
         raise ValueError(f"pairs shows at most {PAIRS_COLUMNS} columns.")
-    ax = style.axes(ax, (8, 8))
-    draw_pairs(ax, scene, positions)
-    scene.key(ax, present(scene))
-    return ax
+    return keyed_pairs(style.axes(ax, (8, 8)), scene, positions)

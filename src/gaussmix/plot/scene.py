@@ -62,8 +62,8 @@ class Scene:
         The same for the smaller sample that a scatter plot shows.
     names : list of str
         Of the columns, and then of the further features that `layout` gives.
-    shifts : array
-        For each of those. A log column is drawn as `log(x + shift)`; the others have NaN.
+    logged : array
+        For each of those, whether it is drawn on a log scale.
     clusters : list of int
         The clusters that have rows. Noise is not among them.
     """
@@ -91,20 +91,20 @@ class Scene:
         self.layout = Layout.of(self.mixture, d)
         if self.has_tree and model.n_clusters_ < len(model.clusters_):  # only pieces of groups
             self.layout = replace(self.layout, faithful=False)
-        self.shifts, self.logged = self.layout.shifts, ~np.isnan(self.layout.shifts)
-        self.names += [f"{self.names[j]}: {level}" for j, level in self.layout.levels]
+        self.logged = ~np.isnan(self.layout.shifts)
+        self.names += [f"{self.names[j]}: {level}" for j, _, level in self.layout.marks]
         self.n_clusters = int(owners(model).max()) + 1
         self.labels, self.uncertainty = self._label()
         self.sizes = np.bincount(self.labels + 1, self.weights, self.n_clusters + 1)  # noise first
         self.clusters: list[int] = np.flatnonzero(self.sizes[1:]).tolist()
         most = min(SAMPLE_ROWS, max(_SAMPLE_CELLS // d, 500))
         self.sample, self.sample_weights = _thin(self.labels, self.weights, most, most // 40)
-        self.sampled = len(self.sample) < int(np.count_nonzero(self.weights))
+        sampled = len(self.sample) < int(np.count_nonzero(self.weights))
         # A row with no values has no place in a picture.
         placed = ~np.isnan(self.rows[self.sample]).all(axis=1)
         weights = self.sample_weights * (placed if placed.any() else 1)
         few, self.drawn_weights = _thin(self.labels[self.sample], weights, DRAWN_ROWS, 50)
-        self.thinned = len(few) < placed.sum() or self.sampled
+        self.thinned = len(few) < placed.sum() or sampled
         self.drawn = self.sample[few]
 
     @property
@@ -115,8 +115,8 @@ class Scene:
     def called(self, label: int) -> str:
         return style.cluster_name(label, self.model.cluster_names_)
 
-    def key(self, ax: Any, labels: Sequence[int], extra: Sequence[Any] = ()) -> None:
-        style.key(ax, labels, extra, names=self.model.cluster_names_)
+    def key(self, ax: Any, labels: Sequence[int], extra: Sequence[Any] = ()) -> Any:
+        return style.key(ax, labels, extra, names=self.model.cluster_names_)
 
     def input(self, rows: slice | Array = slice(None)) -> Any:
         """Some of the rows, in the form that the model takes."""
@@ -145,8 +145,7 @@ class Scene:
 
     def on_fitted_scale(self, j: int, values: Array) -> Array:
         """Values of the j-th column."""
-        values = np.asarray(values, float)
-        return self.layout.drawn(j, values)
+        return self.layout.drawn(j, np.asarray(values, float))
 
     @cached_property
     def values(self) -> Array:
@@ -155,13 +154,8 @@ class Scene:
 
     @cached_property
     def contrast(self) -> Contrast:
-        return Contrast(
-            self.values,
-            self.labels[self.sample],
-            self.sample_weights,
-            self.clusters,
-            self.rows.shape[1],
-        )
+        labels, d = self.labels[self.sample], self.rows.shape[1]
+        return Contrast(self.values, labels, self.sample_weights, self.clusters, d)
 
     @cached_property
     def filled(self) -> Array:
@@ -183,17 +177,16 @@ class Scene:
 
     def position(self, column: Any) -> int:
         """The position of a column of numbers that is given by name or by position."""
-        if (j := self._position(column)) in self.layout.coded:
+        if column in self.keys:
+            j = self.keys.index(column)
+        elif isinstance(column, Integral) and -len(self.keys) <= int(column) < len(self.keys):
+            j = int(column) % len(self.keys)
+        else:
+            known = ", ".join(map(repr, self.keys[:8])) + ", ..." * (len(self.keys) > 8)
+            raise ValueError(f"There is no column {column!r}; the columns are {known}.")
+        if j in self.layout.coded:
             raise ValueError(f"{column!r} is a category, and this picture needs numbers.")
         return j
-
-    def _position(self, column: Any) -> int:
-        if column in self.keys:
-            return self.keys.index(column)
-        if isinstance(column, Integral) and -len(self.keys) <= int(column) < len(self.keys):
-            return int(column) % len(self.keys)
-        known = ", ".join(map(repr, self.keys[:8])) + ", ..." * (len(self.keys) > 8)
-        raise ValueError(f"There is no column {column!r}; the columns are {known}.")
 
     def positions(self, columns: Any) -> list[int]:
         each = [columns] if isinstance(columns, str | Integral) else columns

@@ -126,7 +126,7 @@ class Section:
 def _brightness(result: Segmentation) -> tuple[Array, Array, Array, Array]:
     """Some pixels' brightness; each segment's weight on each curve; their means and deviations."""
     model, picture = result.model, result.picture.thinned(300_000, np.random.default_rng(0))
-    valid = slice(None) if picture.valid is None else picture.valid.ravel()
+    valid = picture.mask.ravel()
     if (regions := model.regions_) is not None:
         lightness = lab_planes(picture, model.white_)[0].ravel()
         codebook = regions.codebooks.colours
@@ -141,7 +141,7 @@ def _brightness(result: Segmentation) -> tuple[Array, Array, Array, Array]:
     return features.brightness(rows), np.diag(model.weights_), model.means_ @ direction, widths
 
 
-def histogram(result: Segmentation, ax: Any) -> Any:
+def _histogram(result: Segmentation, ax: Any) -> None:
     """The pixels' brightness, under each segment's curve and their sum."""
     values, weights, means, widths = _brightness(result)
     low, high = np.quantile(values, [0.0005, 0.9995])
@@ -165,7 +165,6 @@ def histogram(result: Segmentation, ax: Any) -> Any:
     top = min(max(heights.max(), curves.sum(axis=1).max()), 3 * np.sort(heights)[-2] or np.inf)
     ax.set(title="Histogram and fitted curves", xlabel=name, yticks=[], ylim=(0, 1.05 * top))
     ax.spines[["top", "right", "left"]].set_visible(False)
-    return ax
 
 
 def _likelihood(result: Segmentation, ax: Any) -> None:
@@ -220,6 +219,6 @@ def summary(section: Section) -> Figure:
     left, right, *others = bottom.subplots(1, len(widths), width_ratios=widths)
     if criteria is not None:
         _criteria(criteria, k, *others)
-    histogram(result, left)
+    _histogram(result, left)
     _likelihood(result, right)
     return figure

@@ -52,6 +52,10 @@ class Shapes:
             sizes / weights.sum(), means, covariances, None, np.arange(n_clusters), 0.0, spots
         )
 
+    def within(self, clusters: list[int]) -> list[int]:
+        """The components of these clusters."""
+        return np.flatnonzero(np.isin(self.clusters, clusters)).tolist()
+
     def _axes(self, component: int) -> tuple[Array, Array, Any]:
         """The columns' spreads, a root of their correlations that is never singular, and dof."""
         covariance = self.covariances[component]

@@ -10,6 +10,8 @@ from matplotlib.ticker import MaxNLocator
 from gaussmix.plot import style
 
 _LABELLED = 16  # leaves, past which there is no room for words
+_CLEAR: dict[str, Any] = {"color": style.INK, "lw": 1.1, "ls": "-"}
+_UNCLEAR = _CLEAR | {"ls": (0, (2, 1.5))}
 
 
 def _places(parents: list[int]) -> np.ndarray:
@@ -20,8 +22,11 @@ def _places(parents: list[int]) -> np.ndarray:
     return np.argsort(order)
 
 
-def draw_tree(ax: Axes, model: Any) -> list[Any]:
-    """Returns the lines for a key."""
+def tree(model: Any, *, ax: Axes | None = None) -> Axes:
+    """A `MixtureClustering`'s splits, from the first on the left. Those not taken are shaded."""
+    if not hasattr(model, "tree_"):
+        raise ValueError("tree takes a fitted MixtureClustering.")
+    ax = style.axes(ax)
     splits, count, n = model.tree_.splits, model.n_clusters_, model.tree_.n_leaves
     places, few = _places([split.parent for split in splits]), n <= _LABELLED
     groups = model.tree_.groups(count)
@@ -35,29 +40,17 @@ def draw_tree(ax: Axes, model: Any) -> list[Any]:
         ax.plot([start, n + 0.4], [y, y], color=colour, lw=width, solid_capstyle="butt")
         if leaf:
             split = splits[leaf - 1]
-            look = "-" if split.clear else (0, (2, 1.5))
-            ax.plot([start, start], [places[split.parent], y], ls=look, color=style.INK, lw=1.1)
+            look = _CLEAR if split.clear else _UNCLEAR
+            ax.plot([start, start], [places[split.parent], y], **look)
         if leaf < count and few:
             words = f"{shares[leaf]:.0%}"
             ax.annotate(
                 words, (count, y), (0, 8), textcoords="offset points", ha="center", size="x-small"
             )
     if few:
-        spots = np.array([[count, places[leaf]] for leaf in range(count)])
-        style.badges(ax, spots, [clusters[leaf] for leaf in range(count)], 12)
+        style.badges(ax, np.c_[np.full(count, count), places[:count]], clusters[:count], 12)
     ax.set(xlim=(0.5, n + 0.5), ylim=(n - 0.4, -0.8), yticks=[], xlabel="Number of clusters")
     ax.xaxis.set_major_locator(MaxNLocator(12, integer=True))
     ax.spines["left"].set_visible(False)
-    return [
-        Line2D([], [], color=style.INK, lw=1.1, label="Parted by a gap"),
-        Line2D([], [], color=style.INK, lw=1.1, ls=(0, (2, 1.5)), label="No clear gap"),
-    ]
-
-
-def tree(model: Any, *, ax: Axes | None = None) -> Axes:
-    """A `MixtureClustering`'s splits, from the first on the left. Those not taken are shaded."""
-    if not hasattr(model, "tree_"):
-        raise ValueError("tree takes a fitted MixtureClustering.")
-    ax = style.axes(ax)
-    style.key(ax, [], draw_tree(ax, model))
-    return ax
+    looks = {"Parted by a gap": _CLEAR, "No clear gap": _UNCLEAR}
+    return style.key(ax, [], [Line2D([], [], label=words, **look) for words, look in looks.items()])

@@ -113,7 +113,7 @@ def key(
     extra: Sequence[Any] = (),
     room: bool = True,
     names: Sequence[str] = (),
-) -> None:
+) -> Axes:
     """A legend above the axes, where it hides nothing. With `room`, a title goes above it."""
     labels = labels if len(labels) <= _KEY_ENTRIES else [label for label in labels if label < 0]
     handles = [
@@ -142,6 +142,7 @@ def key(
             text.set(**literal(text.get_text()))
         if room:
             _reserve(ax, math.ceil(len(handles) / _KEY_COLUMNS))
+    return ax
 
 
 def _reserve(ax: Axes, lines: int) -> None:

@@ -27,9 +27,10 @@ class Projection:
     points: Array  # (n, m), on the fitted scale
     guessed: Array  # (n,): whether a row's place rests on a missing cell
     titles: list[str]
-    shifts: Array  # (m,); as in `Scene`
+    shifts: Array  # (m,); as in `Layout`
     limits: Array  # (m, 2), on the fitted scale
-    projected: bool = False
+    shapes: Shapes  # the model's components or, if they are no ellipses, the clusters
+    projected: bool
 
     def shown(self, points: Array) -> Array:
         """Points in the user's units, which are the axes' own."""
@@ -62,36 +63,27 @@ def _limits(values: Array, labels: Array) -> tuple[float, float]:
 
 def _with_outlines(limits: Array, seen: Shapes, clusters: list[int]) -> Array:
     """Room for the ellipses too, but not at the cost of squashing the rows."""
-    shown = np.flatnonzero(np.isin(seen.clusters, clusters))
-    outlines, (low, high) = np.concatenate([seen.outline(int(c)) for c in shown]), limits.T
+    outlines, (low, high) = np.concatenate([*map(seen.outline, seen.within(clusters))]), limits.T
     margin, most = 0.01 * (high - low), 0.2 * (high - low)
-    return np.column_stack(
-        [
-            (outlines.min(axis=0) - margin).clip(low - most, low),
-            (outlines.max(axis=0) + margin).clip(high, high + most),
-        ]
-    )
-
-
-def along(scene: Scene, basis: Array) -> Shapes:
-    """The model's components along some directions or, if they are no ellipses, the clusters."""
-    if scene.layout.faithful:
-        return Shapes.of(scene.model, basis)
-    labels = scene.labels[scene.drawn]
-    return Shapes.of_rows(scene.filled @ basis, labels, scene.drawn_weights, scene.n_clusters)
+    lower = (outlines.min(axis=0) - margin).clip(low - most, low)
+    upper = (outlines.max(axis=0) + margin).clip(high, high + most)
+    return np.column_stack([lower, upper])
 
 
 def _view(
     scene: Scene, basis: Array, titles: list[str], shifts: Array, projected: bool
 ) -> Projection:
     points, labels = scene.filled @ basis, scene.labels[scene.drawn]
-    guessed: Any = np.isnan(
-        scene.rows[scene.drawn][:, scene.layout.sources[basis.any(axis=1)]]
-    ).any(axis=1)
+    used = scene.layout.sources[basis.any(axis=1)]
+    guessed: Any = np.isnan(scene.rows[scene.drawn][:, used]).any(axis=1)
     limits = np.array([_limits(values, labels) for values in points.T])
-    if len(limits) == 2 and scene.clusters and scene.layout.faithful:
-        limits = _with_outlines(limits, along(scene, basis), scene.clusters)
-    return Projection(basis, points, guessed, titles, shifts, limits, projected)
+    if scene.layout.faithful:
+        shapes = Shapes.of(scene.model, basis)
+        if len(limits) == 2 and scene.clusters:
+            limits = _with_outlines(limits, shapes, scene.clusters)
+    else:
+        shapes = Shapes.of_rows(points, labels, scene.drawn_weights, scene.n_clusters)
+    return Projection(basis, points, guessed, titles, shifts, limits, shapes, projected)
 
 
 def of_columns(scene: Scene, columns: list[int], width: int = 44) -> Projection:
@@ -102,7 +94,7 @@ def of_columns(scene: Scene, columns: list[int], width: int = 44) -> Projection:
         shorten(scene.names[j], width - len(note)) + note
         for j, note in zip(columns, notes, strict=True)
     ]
-    return _view(scene, basis, titles, scene.shifts[columns], False)
+    return _view(scene, basis, titles, scene.layout.shifts[columns], False)
 
 
 def _standard(scene: Scene, columns: list[int]) -> tuple[Array, Array]:
@@ -110,9 +102,8 @@ def _standard(scene: Scene, columns: list[int]) -> tuple[Array, Array]:
     labels, weights = scene.labels[scene.drawn], scene.drawn_weights
     inside = labels >= 0 if scene.clusters else labels < 0
     labels, weights = labels[inside], weights[inside] / weights[inside].sum()
-    rows = (scene.filled[inside][:, columns] - scene.contrast.centre[columns]) / (
-        scene.contrast.scale[columns]
-    )
+    centre, scale = scene.contrast.centre[columns], scene.contrast.scale[columns]
+    rows = (scene.filled[inside][:, columns] - centre) / scale
     rows -= weights @ rows
     means = np.empty_like(rows)
     for own in (labels == cluster for cluster in np.unique(labels)):
@@ -199,14 +190,6 @@ def choose(scene: Scene, columns: Any = None) -> Projection:
             raise ValueError("columns must name one or two columns; plot.pairs shows more.")
         return of_columns(scene, positions)
     ranked = scene.contrast.ranked
-    return (
-        projection(scene)
-        if len(ranked) > 2 or ranked != scene.numbers
-        else of_columns(scene, sorted(ranked))
-    )
-
-
-def shapes(scene: Scene, view: Projection) -> tuple[Shapes, list[int]]:
-    """The model in a view, and the components whose clusters have rows."""
-    seen = along(scene, view.basis)
-    return seen, np.flatnonzero(np.isin(seen.clusters, scene.clusters)).tolist()
+    if len(ranked) > 2 or ranked != scene.numbers:
+        return projection(scene)
+    return of_columns(scene, sorted(ranked))

@@ -36,6 +36,11 @@ def draw_map(ax: Axes, scene: Scene) -> None:
     style.badges(ax, np.array([shapes.centre(cluster) for cluster in shown]), shown, 13)
 
 
+def keyed_map(ax: Axes, scene: Scene) -> Axes:
+    draw_map(ax, scene)
+    return scene.key(ax, present(scene))
+
+
 def marking_columns(scene: Scene) -> list[int]:
     """For each cluster in turn, the columns in which it most exceeds the others."""
     means = np.nan_to_num(scene.contrast.means)
@@ -49,16 +54,8 @@ def marking_columns(scene: Scene) -> list[int]:
 def draw_markers(ax: Axes, scene: Scene) -> None:
     columns, k = marking_columns(scene), len(scene.clusters)
     means = np.nan_to_num(scene.contrast.means[:, columns]).T
-    ax.pcolormesh(
-        np.arange(k + 1) - 0.5,
-        np.arange(len(columns) + 1) - 0.5,
-        means,
-        cmap="RdBu_r",
-        vmin=-2.5,
-        vmax=2.5,
-        ec="white",
-        lw=0.4,
-    )
+    sides = np.arange(k + 1) - 0.5, np.arange(len(columns) + 1) - 0.5
+    ax.pcolormesh(*sides, means, cmap="RdBu_r", vmin=-2.5, vmax=2.5, ec="white", lw=0.4)
     style.plain(ax)
     names = [shorten(scene.names[j], 22) for j in columns]
     ax.set_yticks(range(len(columns)), names, **style.literal("".join(names)))
@@ -73,10 +70,8 @@ def neighbours(model: Any, X: Any, *, sample_weight: Any = None, ax: Axes | None
 
     The arguments are those of `clusters`.
     """
-    scene, ax = Scene(model, X, sample_weight), style.axes(ax)
-    draw_map(ax, scene)
-    scene.key(ax, present(scene))
-    return ax
+    scene = Scene(model, X, sample_weight)
+    return keyed_map(style.axes(ax), scene)
 
 
 def markers(model: Any, X: Any, *, sample_weight: Any = None, ax: Axes | None = None) -> Axes:
