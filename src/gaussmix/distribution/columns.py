@@ -34,6 +34,12 @@ class ColumnNames:
             raise ValueError("A column is given more than once.")
         return found
 
+    def marginal(self, columns: Any) -> list[int]:
+        """The positions of a marginal's columns."""
+        if not (kept := self.positions(columns)):
+            raise ValueError("marginal needs at least one column.")
+        return kept
+
     def only(self, positions: list[int]) -> "ColumnNames":
         names = self.names
         return ColumnNames(len(positions), names and tuple(names[j] for j in positions))

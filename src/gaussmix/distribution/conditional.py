@@ -12,18 +12,19 @@ from scipy.special import logsumexp, softmax
 from gaussmix.checks import Array
 from gaussmix.distribution import elliptical
 from gaussmix.distribution.columns import ColumnNames
-from gaussmix.distribution.line import Line, Univariate
+from gaussmix.distribution.line import Distribution, Line
 
 if TYPE_CHECKING:
     from gaussmix.distribution.mixture import Mixture
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Conditional(Univariate):
+class Conditional(Distribution):
     """What `Mixture.condition` returns for arrays: n mixtures over the remaining m columns.
 
     Each method gives a result for each row, and arguments broadcast against (n,). When one
-    column remains, results have no axis for it. `conditional[i]` is row i's `Mixture`.
+    column remains, results have no axis for it. `conditional[i]` is row i's `Mixture`, and
+    `mean()` is the regression of the remaining columns on those given.
     """
 
     weights: Array  # (n, K)
@@ -66,9 +67,6 @@ class Conditional(Univariate):
         own = np.shape(x) == (len(self), 1) or hasattr(x, "keys")
         return self._columns.points(x)[..., 0] if own else np.asarray(x, float)
 
-    def _squeezed(self, values: Array) -> Array:
-        return values[..., 0] if self._columns.count == 1 else values
-
     def logpdf(self, x: Any) -> Array:
         """The log density of each row's value."""
         if self._columns.count == 1:
@@ -77,33 +75,16 @@ class Conditional(Univariate):
         m, joints = self._columns.count, np.empty(gaps.shape[:-1])
         for k, roots in enumerate(self.roots.swapaxes(0, 1)):
             stretch, dof = self._stretch[:, k], None if self.dof is None else self.dof[:, k]
-            white = np.einsum(
-                "nij,...nj->...ni", np.linalg.inv(roots)[self._patterns], gaps[..., k, :]
-            )
+            whiteners = np.linalg.inv(roots)[self._patterns]
+            white = np.einsum("nij,...nj->...ni", whiteners, gaps[..., k, :])
             size = elliptical.half_log_determinants(roots)[self._patterns] + m * np.log(stretch)
             joints[..., k] = elliptical.log_density((white**2).sum(-1) / stretch**2, m, dof) - size
         return logsumexp(joints, axis=-1, b=self.weights)
-
-    def pdf(self, x: Any) -> Array:
-        """The density of each row's value."""
-        return np.exp(self.logpdf(x))
-
-    def mean(self) -> Array:
-        """The regression of the remaining columns on those given."""
-        return self._squeezed(elliptical.mixed_mean(self.weights, self.means, self.dof))
 
     def cov(self) -> Array:
         """Each row's covariance, of shape (n, m, m)."""
         scales = (self.roots @ self.roots.mT)[self._patterns] * self._stretch[..., None, None] ** 2
         return elliptical.mixed_covariance(self.weights, self.means, scales, self.dof)
-
-    def var(self) -> Array:
-        """Each row's variances."""
-        return self._squeezed(self.cov().diagonal(0, 1, 2))
-
-    def std(self) -> Array:
-        """Each row's standard deviations."""
-        return np.sqrt(self.var())
 
     def rvs(self, size: Any = None, random_state: Any = None) -> Array:
         """One draw for each row, or `size` of them along leading axes."""
@@ -117,9 +98,7 @@ class Conditional(Univariate):
 
     def marginal(self, columns: Any) -> "Conditional":
         """The same rows, over only these columns."""
-        kept = self._columns.positions(columns)
-        if not kept:
-            raise ValueError("marginal needs at least one column.")
+        kept = self._columns.marginal(columns)
         part = self.roots[:, :, kept]
         roots, means = np.linalg.cholesky(part @ part.mT), self.means[..., kept]
         return replace(self, means=means, roots=roots, _columns=self._columns.only(kept))
@@ -137,7 +116,6 @@ def condition(mixture: "Mixture", given: list[int], values: Array) -> Conditiona
         patterns, which = np.ones((1, len(given)), bool), np.zeros(n, np.intp)
     else:
         patterns, which = np.unique(known, axis=0, return_inverse=True)
-        which = which.ravel()
     groups = np.split(np.argsort(which, kind="stable"), np.bincount(which).cumsum()[:-1])
     joints, distances = np.zeros((2, n, k))
     means, roots = np.empty((n, k, len(rest))), np.empty((len(patterns), k, len(rest), len(rest)))
@@ -156,9 +134,9 @@ def condition(mixture: "Mixture", given: list[int], values: Array) -> Conditiona
             joints[rows] = elliptical.log_density(distances[rows], g, dof) - sizes
     with np.errstate(divide="ignore"):
         weights = softmax(joints + np.log(mixture.weights), axis=1)
-    widened = None if dof is None else dof + known.sum(axis=1, keepdims=True)
-    stretch = np.ones((n, k))
-    if dof is not None and widened is not None:
+    widened, stretch = None, np.ones((n, k))
+    if dof is not None:
+        widened = dof + known.sum(axis=1, keepdims=True)
         stretch = np.sqrt((dof + distances) / widened)
     columns = ColumnNames(mixture.dim, mixture.columns).only(rest)
     return Conditional(weights, means, widened, roots, which, stretch, columns, type(mixture))

@@ -28,9 +28,8 @@ def below(corner: Array, correlations: Array, dof: float | None) -> float:
     if len(corner) < 2:
         return float(elliptical.lower_tail(corner, dof).prod())
     if dof is None:
-        return stats.multivariate_normal(None, correlations, allow_singular=True, seed=0).cdf(
-            corner
-        )
+        normal = stats.multivariate_normal(None, correlations, allow_singular=True, seed=0)
+        return normal.cdf(corner)
     if dof >= 1:
         student = stats.multivariate_t(None, correlations, dof, allow_singular=True)
         return student.cdf(corner, maxpts=10_000 * len(corner), random_state=0)
@@ -61,8 +60,7 @@ def _spread(mixture: "Mixture") -> Iterator[tuple[float, Array, Array]]:
 
 def _confusion(line: Line) -> float:
     """The entropy of the label given the point, by Gauss-Legendre between many quantiles."""
-    z = elliptical.quantile(special.ndtr(np.linspace(-8, 0, 33))[:, None], line.dof)
-    knots = np.unique(line.means + line.scales * np.vstack([z, -z]))
+    knots = line.knots(8, 33)
     nodes, heights = np.polynomial.legendre.leggauss(12)
     total = 0.0
     for node, height in zip((nodes + 1) / 2, heights / 2, strict=True):

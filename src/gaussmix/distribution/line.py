@@ -1,13 +1,15 @@
-"""Mixtures in one dimension, one at a time or one for each of many rows."""
+"""Mixtures in one dimension, and the methods that `Mixture` and `Conditional` share."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import logsumexp, ndtr
 
 from gaussmix.checks import Array
 from gaussmix.distribution import elliptical
+from gaussmix.distribution.columns import ColumnNames
 
 _EPSILON = float(np.finfo(float).eps)
 _SMALLEST = float(np.finfo(float).smallest_subnormal)
@@ -37,6 +39,12 @@ class Line:
             return self
         dof = None if self.dof is None else self.dof[index]
         return Line(self.weights[index], self.means[index], self.scales[index], dof)
+
+    def knots(self, reach: float, count: int) -> Array:
+        """Sorted quantiles of all the components, as far out as `reach` standard deviations of a
+        Gaussian, with `count` on each side of each."""
+        z = elliptical.quantile(ndtr(np.linspace(-reach, 0, count))[:, None], self.dof)
+        return np.unique(self.means + self.scales * np.vstack([z, -z]))
 
     def standardise(self, x: Array) -> Array:
         return (x[..., None] - self.means) / self.scales
@@ -88,16 +96,46 @@ class Line:
         return edge - (self.weights * np.where(self.weights > 0, gaps, 0.0)).sum(axis=-1) / p
 
 
-class Univariate:
-    """The methods that need one dimension. A subclass supplies `line` and `_scalars`."""
+class Distribution(ABC):
+    """One mixture, or one for each of many rows. `cdf` and later methods need one dimension."""
 
+    weights: Array
+    means: Array
+    dof: Array | None
+    _columns: ColumnNames
+
+    @abstractmethod
     def line(self, method: str) -> Line:
         """Raises ValueError, naming the method, if there are several columns."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _scalars(self, x: Any) -> Array:
         """A caller's values of the one column."""
-        raise NotImplementedError
+
+    @abstractmethod
+    def logpdf(self, x: Any) -> Array: ...
+
+    @abstractmethod
+    def cov(self) -> Array: ...
+
+    def _squeezed(self, values: Array) -> Array:
+        return values[..., 0][()] if self._columns.count == 1 else values
+
+    def pdf(self, x: Any) -> Array:
+        """The density. See `logpdf`."""
+        return np.exp(self.logpdf(x))
+
+    def mean(self) -> Array:
+        """Each column's mean, or a number in one dimension. NaN if some `dof` is 1 or less."""
+        return self._squeezed(elliptical.mixed_mean(self.weights, self.means, self.dof))
+
+    def var(self) -> Array:
+        """Each column's variance, or a number in one dimension."""
+        return self._squeezed(self.cov().diagonal(0, -2, -1))
+
+    def std(self) -> Array:
+        """The standard deviations."""
+        return np.sqrt(self.var())
 
     def cdf(self, x: Any) -> Array:
         """The probability of a value at or below x."""

@@ -11,15 +11,17 @@ from gaussmix.data.block import Block
 from gaussmix.data.memory import Memory
 from gaussmix.distribution import conditional, elliptical, integrals, peaks
 from gaussmix.distribution.columns import ColumnNames
-from gaussmix.distribution.line import Line, Univariate
+from gaussmix.distribution.line import Distribution, Line
 from gaussmix.distribution.parameters import checked
 from gaussmix.kernels.threads import thread_count
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.parts.elliptical import Ellipsoids
+from gaussmix.model.parts.gaussian import Gaussian
+from gaussmix.model.parts.student import Student
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
-class Mixture(Univariate):
+class Mixture(Distribution):
     """A frozen mixture of Gaussians or of Student's t, with SciPy's method names.
 
     Parameters
@@ -42,29 +44,17 @@ class Mixture(Univariate):
     3.49
     """
 
-    fitted: Fitted[Ellipsoids]
+    weights: Array
+    means: Array
+    covariances: Array
+    dof: Array | None
     columns: tuple[str, ...] | None
 
     def __init__(
         self, weights: Any, means: Any, covariances: Any, dof: Any = None, columns: Any = None
     ) -> None:
         vars(self).update(checked(weights, means, covariances, dof, columns))
-
-    @property
-    def weights(self) -> Array:
-        return self.fitted.weights
-
-    @property
-    def means(self) -> Array:
-        return self.fitted.means
-
-    @property
-    def covariances(self) -> Array:
-        return self.fitted.summary.covariances
-
-    @property
-    def dof(self) -> Array | None:
-        return self.fitted.summary.dof
+        vars(self).update(_columns=ColumnNames(self.dim, self.columns))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.weights, self.means, self.covariances, self.dof, self.columns)
@@ -79,8 +69,11 @@ class Mixture(Univariate):
         return self.means.shape[1]
 
     @cached_property
-    def _columns(self) -> ColumnNames:
-        return ColumnNames(self.dim, self.columns)
+    def _fitted(self) -> Fitted[Ellipsoids]:
+        shapes = Ellipsoids(self.means, self.covariances)
+        if self.dof is None:
+            return Fitted.of(self.weights, Gaussian(), shapes)
+        return Fitted.of(self.weights, Student(), shapes._replace(dof=self.dof))
 
     @cached_property
     def roots(self) -> Array:
@@ -104,13 +97,9 @@ class Mixture(Univariate):
         rows = points.reshape(-1, self.dim)
         block = Block(rows, gaps=bool(np.isnan(rows).any()))
         in_memory = Memory(block, thread_count(None))
-        densities = in_memory.collect(self.fitted.log_density, self.fitted.cost)
+        densities = in_memory.collect(self._fitted.log_density, self._fitted.cost)
         densities[np.isinf(rows).any(axis=1)] = -np.inf
         return densities.reshape(points.shape[:-1])[()]
-
-    def pdf(self, x: Any) -> Array:
-        """The density. See `logpdf`."""
-        return np.exp(self.logpdf(x))
 
     def cdf(self, x: Any) -> Array:
         """The probability that every column is at or below x.
@@ -148,24 +137,9 @@ class Mixture(Univariate):
             rows[own] = rows[own] @ root.T + self.means[c]
         return self._squeezed(rows.reshape(*shape, self.dim))
 
-    def _squeezed(self, values: Array) -> Array:
-        return values[..., 0][()] if self.dim == 1 else values
-
-    def mean(self) -> Array:
-        """The mean: (d,), or a number in one dimension. NaN if some `dof` is 1 or less."""
-        return self._squeezed(elliptical.mixed_mean(self.weights, self.means, self.dof))
-
     def cov(self) -> Array:
         """The covariance, of shape (d, d). It is not finite if some `dof` is 2 or less."""
         return elliptical.mixed_covariance(self.weights, self.means, self.covariances, self.dof)
-
-    def var(self) -> Array:
-        """The variances: (d,), or a number in one dimension."""
-        return self._squeezed(self.cov().diagonal())
-
-    def std(self) -> Array:
-        """The standard deviations."""
-        return np.sqrt(self.var())
 
     def entropy(self) -> float:
         """The differential entropy in nats.
@@ -177,9 +151,7 @@ class Mixture(Univariate):
 
     def marginal(self, columns: Any) -> "Mixture":
         """The mixture of one column or several, in the order given."""
-        kept = self._columns.positions(columns)
-        if not kept:
-            raise ValueError("marginal needs at least one column.")
+        kept = self._columns.marginal(columns)
         covariances, names = self.covariances[:, kept][:, :, kept], self._columns.only(kept).names
         return Mixture(self.weights, self.means[:, kept], covariances, self.dof, names)
 

@@ -5,10 +5,6 @@ from typing import Any
 import numpy as np
 
 from gaussmix.checks import Array
-from gaussmix.model.fitted import Fitted
-from gaussmix.model.parts.elliptical import Ellipsoids
-from gaussmix.model.parts.gaussian import Gaussian
-from gaussmix.model.parts.student import Student
 
 
 def _numbers(name: str, value: Any) -> Array:
@@ -62,9 +58,9 @@ def checked(weights: Any, means: Any, covariances: Any, dof: Any, columns: Any) 
         columns = (columns,) if isinstance(columns, str) else tuple(map(str, columns))
         if not len(columns) == len(set(columns)) == d:
             raise ValueError(f"columns must hold {d} different names.")
-    degrees, weights = _degrees(dof, k), weights / weights.sum()
-    shapes = Ellipsoids(means, _matrices(covariances), np.empty(0) if degrees is None else degrees)
-    for array in (weights, *shapes):
-        array.flags.writeable = False
-    part = Gaussian() if degrees is None else Student()
-    return {"fitted": Fitted.of(weights, part, shapes), "columns": columns}
+    fields = {"weights": weights / weights.sum(), "means": means, "dof": _degrees(dof, k)}
+    fields["covariances"] = _matrices(covariances)
+    for array in fields.values():
+        if array is not None:
+            array.flags.writeable = False
+    return {**fields, "columns": columns}

@@ -100,9 +100,7 @@ class Profile:
 
     def __init__(self, mixture: "Mixture") -> None:
         self.line = line = mixture.line("highest_density_intervals")
-        z = elliptical.quantile(special.ndtr(np.linspace(-8.5, 0, 69))[:, None], line.dof)
-        own = (line.means + line.scales * np.vstack([z, -z])).ravel()
-        knots = np.unique(own)
+        knots = line.knots(8.5, 69)
         slopes = self._slope(knots)
         turns = np.flatnonzero(np.sign(slopes[:-1]) != np.sign(slopes[1:]))
         turning = find_root(self._slope, (knots[turns], knots[turns + 1])).x
