@@ -38,6 +38,7 @@ class Gate(ABC):
     noise: Noise | None = None
     labelled: bool = False  # whether the blocks' offsets are known labels
     by_row: ClassVar[bool] = False  # whether it has `offsets` and `stats` of its own
+    sparse: ClassVar[bool] = False  # whether it empties the components that the rows do not need
 
     @abstractmethod
     def log_weights(self, params: Array) -> Array:
@@ -51,9 +52,9 @@ class Gate(ABC):
     def units(self, params: Array) -> Array:
         """As `Part.units`."""
 
-    @abstractmethod
     def frozen(self, params: Array) -> tuple["Gate", Array]:
         """The gate that predicts new rows."""
+        return self, params
 
     def weights(self, params: Array) -> Array:
         """Each component's share of the rows."""
@@ -97,11 +98,6 @@ class Gate(ABC):
     def n_parameters(self, k: int) -> int:
         return max(k - len(self.fixed) - 1 + bool(self.noise), 0)
 
-    @property
-    def sparse(self) -> bool:
-        """Whether the gate empties the components that the rows do not need."""
-        return False
-
 
 @dataclass(frozen=True, kw_only=True)
 class Weights(Gate):
@@ -132,9 +128,6 @@ class Weights(Gate):
     def units(self, params: Array) -> Array:
         return params + 0.01
 
-    def frozen(self, params: Array) -> tuple["Weights", Array]:
-        return self, params
-
     def n_parameters(self, k: int) -> int:
         return super().n_parameters(min(k, len(self.fixed) + 1) if self.equal else k)
 
@@ -153,13 +146,11 @@ class Dirichlet(Gate):
     Its parameters are the components' counts. They may leave out components that have no rows.
     """
 
+    sparse = True
+
     concentration: float
     process: bool  # a Dirichlet process, or else a finite Dirichlet distribution
     capacity: int  # the most components
-
-    @property
-    def sparse(self) -> bool:
-        return True
 
     def concentrations(self, counts: Array, size: int) -> Array:
         """(2, K) for the sticks' beta distributions, or (size,) for the Dirichlet."""

@@ -48,9 +48,8 @@ class Logit(Gate):
         counts = block.counts * inside
         spread = (chances[:, :, None] * terms[:, None]).reshape(len(block), k * q)
         curvature = -((spread.T * counts) @ spread).reshape(k, q, k, q)
-        curvature[range(k), :, range(k)] += (
-            (terms.T * counts @ spread).reshape(q, k, q).swapaxes(0, 1)
-        )
+        diagonal = (terms.T * counts @ spread).reshape(q, k, q).swapaxes(0, 1)
+        curvature[range(k), :, range(k)] += diagonal
         slope = (resp - chances * inside[:, None]).T * block.counts @ terms
         return np.hstack([slope, curvature.reshape(k, -1)])
 
@@ -58,9 +57,8 @@ class Logit(Gate):
         return self.n_terms * (1 + k * self.n_terms)
 
     def _shares(self, sizes: Array, stray: float) -> Array:
-        return sizes.clip(1e-12) / (
-            sizes.clip(1e-12).sum() + max(stray, LIVE_NOISE) * bool(self.noise)
-        )
+        sizes = sizes.clip(1e-12)
+        return sizes / (sizes.sum() + max(stray, LIVE_NOISE) * bool(self.noise))
 
     def maximize(self, sizes: Array, stray: float) -> Array:
         """With no covariate's effect."""
@@ -77,13 +75,9 @@ class Logit(Gate):
         return np.c_[self._shares(sizes, stray), params[:, 1:] + move * np.log1p(reach) / reach]
 
     def units(self, params: Array) -> Array:
-        return np.c_[
-            np.full(len(params), 0.1 if self.noise else np.inf),
-            np.ones((len(params), self.n_terms)),
-        ]
-
-    def frozen(self, params: Array) -> tuple[Gate, Array]:
-        return self, params
+        units = np.ones(params.shape)
+        units[:, 0] = 0.1 if self.noise else np.inf
+        return units
 
     def order(self, params: Array, means: Array) -> Array:
         """The largest is first, and is the reference."""

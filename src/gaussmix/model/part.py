@@ -1,9 +1,9 @@
 """`Part`: a family of distributions for some of the columns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -37,6 +37,18 @@ class Part(ABC, Generic[P]):
     slower or less informed. `resp` is always responsibilities of shape (n, K), and `sums` is
     the total of `stats` over all blocks.
     """
+
+    # Traits. A part sets them, or makes them properties if they depend on its settings.
+    code: ClassVar[Any] = ""  # a short name for its constraints, which also seeds the search
+    pinned: ClassVar[Any] = ()  # the components with fixed values, whose numbers mean something
+    has_prior: ClassVar[Any] = False
+    floored: ClassVar[Any] = True  # it guards against tied values, unless the caller turns that off
+    unit_free: ClassVar[Any] = True  # rescaling a column keeps a mixture within the family
+    heavy_tailed: ClassVar[Any] = False  # starts should leave out rows that are far from all others
+    pools_scatter: ClassVar[Any] = False  # its M-step needs only the total of the second moments
+    starts_on_device: ClassVar[Any] = False  # `start` takes tensors
+    compiles: ClassVar[Any] = False  # it has a `compiled_step`
+    wraps_step: ClassVar[Any] = False  # that step can also run the one of a part `before` it
 
     @classmethod
     @abstractmethod
@@ -83,15 +95,6 @@ class Part(ABC, Generic[P]):
     def sizes(self, sums: Array) -> Array:
         """The rows that `maximize` credits to each component."""
         return sums[:, COUNT]
-
-    @property
-    def has_prior(self) -> bool:
-        return False
-
-    @property
-    def floored(self) -> bool:
-        """Whether the part guards against tied values, or the caller has turned that off."""
-        return True
 
     def log_prior(self, params: P) -> float:
         """What a prior adds to the objective."""
@@ -165,50 +168,10 @@ class Part(ABC, Generic[P]):
         """`Model.expect` in one pass, if the part has a kernel of its own for that."""
         return None
 
-    @property
-    def pools_scatter(self) -> bool:
-        """Whether the M-step needs only the total of the components' second moments."""
-        return False
-
-    @property
-    def starts_on_device(self) -> bool:
-        """Whether `start` takes tensors."""
-        return False
-
-    @property
-    def compiles(self) -> bool:
-        """Whether the part has a `compiled_step`."""
-        return False
-
-    @property
-    def wraps_step(self) -> bool:
-        """Whether that step can also run the one of a part `before` it."""
-        return False
-
     def compiled_step(self, block: Block, k: int, task: int, equal: bool, before: Any) -> Any:
         raise NotImplementedError
 
     # What guides the search.
-
-    @property
-    def code(self) -> str:
-        """A short name for the part's constraints, which also seeds the search."""
-        return ""
-
-    @property
-    def unit_free(self) -> bool:
-        """Whether rescaling a column keeps a mixture within the family."""
-        return True
-
-    @property
-    def heavy_tailed(self) -> bool:
-        """Whether starts should leave out the rows that are far from all others."""
-        return False
-
-    @property
-    def pinned(self) -> Collection[int]:
-        """The components whose numbers mean something, since values are fixed for them."""
-        return ()
 
     def misfit(self, block: Block, resp: Array) -> Array | float:
         """How badly each group of a partition suits each component's fixed values: (K, K)."""

@@ -27,9 +27,8 @@ def _solve(gap: Array) -> Array:
     gap = np.maximum(gap, 0.5 / DOF_RANGE[1])
     half = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
     for _ in range(2):
-        half = 1 / (
-            1 / half + (np.log(half) - digamma(half) - gap) / (half - half**2 * zeta(2, half))
-        )
+        excess = np.log(half) - digamma(half) - gap
+        half = 1 / (1 / half + excess / (half - half**2 * zeta(2, half)))
     return np.minimum(np.maximum(2 * half, DOF_RANGE[0]), DOF_RANGE[1])  # np.clip is slow
 
 
@@ -47,9 +46,9 @@ def check_dof(dof: Array) -> Array:
 
 @dataclass(frozen=True)
 class Student(Gaussian):
-    dof: Array | None = (
-        None  # fixed, with shape () for all components or (K,) for each, or else estimated
-    )
+    heavy_tailed = True
+
+    dof: Array | None = None  # estimated, or fixed with shape () for all or (K,) for each
     shared: bool = False  # whether one estimate serves all components
 
     def ellipsoids(self, params: Ellipsoids) -> Ellipsoids:
@@ -60,9 +59,8 @@ class Student(Gaussian):
         sums = []
         for c, weights in enumerate(resp.T * block.counts):
             alone = self._components(Ellipsoids(*(field[[c]] for field in params)))
-            sums.append(
-                passes.accumulate(alone, replace(block, weights=weights, offsets=None)).sums
-            )
+            own = replace(block, weights=weights, offsets=None)
+            sums.append(passes.accumulate(alone, own).sums)
         return np.vstack(sums)
 
     def first_dof(self, k: int) -> Array:
@@ -114,10 +112,6 @@ class Student(Gaussian):
     def from_state(cls, state: State) -> tuple[Part[Ellipsoids], Ellipsoids]:
         name, means, scales = read_ellipsoids(state)
         return cls(name), Ellipsoids(means, scales, check_dof(state.array("dof", len(means))))
-
-    @property
-    def heavy_tailed(self) -> bool:
-        return True
 
     @property
     def pinned(self) -> Collection[int]:

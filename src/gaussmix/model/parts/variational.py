@@ -39,6 +39,8 @@ class Posterior(NamedTuple):
 class Variational(Elliptical[Posterior]):
     """Its `log_density` is the expected one under the posterior, as the E-step needs."""
 
+    has_prior = True
+
     prior: Prior
     # Whether each component has the prior at a scale of its own, which is fitted with the rest.
     rescaled: bool = False
@@ -80,9 +82,8 @@ class Variational(Elliptical[Posterior]):
         return Components(mix.means, mix.factors, mix.bias + (log_det - mean_spread) / 2)
 
     def start(self, block: Block, resp: Array) -> tuple[Posterior, Array]:
-        params = self._estimate(
-            *partition_sums(block, resp, self.structure.diagonal), np.ones(resp.shape[1])
-        )
+        origins, sums = partition_sums(block, resp, self.structure.diagonal)
+        params = self._estimate(origins, sums, np.ones(len(sums)))
         return params, params.counts
 
     def maximize(self, params: Posterior, sums: Array) -> Posterior:
@@ -138,10 +139,6 @@ class Variational(Elliptical[Posterior]):
         # own variance is under a tenth of the model's.
         return tie_penalty(counts[many], 10 * seen[many][:, tied], used[many][:, tied], usual[tied])
 
-    @property
-    def has_prior(self) -> bool:
-        return True
-
     def log_prior(self, params: Posterior) -> float:
         """Minus the posterior's divergence from the prior, so the objective bounds the evidence."""
         prior, counts, (k, d) = self.prior, params.counts, params.means.shape
@@ -192,12 +189,12 @@ class Variational(Elliptical[Posterior]):
         )  # fmt: skip
 
     def to_state(self, params: Posterior) -> dict[str, Any]:
-        prior = self.prior
-        priors: dict[str, Any] = {
-            "mean_precision": prior.mean_rows,
-            "degrees_of_freedom": prior.scatter_rows,
+        priors = {
+            "mean_precision": self.prior.mean_rows,
+            "degrees_of_freedom": self.prior.scatter_rows,
+            "mean": self.prior.mean,
+            "covariance": self.prior.scatter,
         }
-        priors |= {"mean": prior.mean, "covariance": prior.scatter}
         return super().to_state(params) | {"counts": params.counts, "priors": priors}
 
     @classmethod
