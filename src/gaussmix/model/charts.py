@@ -121,11 +121,8 @@ def _of_ellipsoids(part: Gaussian, params: Ellipsoids, sizes: Array, block: Bloc
 
     With M symmetric, a covariance is R (I + M) R'. A structure shares or fixes parts of M.
     """
-    (k, d), shape, tails = (
-        params.means.shape,
-        part.structure,
-        part if isinstance(part, Student) else None,
-    )
+    (k, d), shape = params.means.shape, part.structure
+    tails = part if isinstance(part, Student) else None
     roots, turns = _roots(shape, as_matrices(params.covariances))
     (rows, columns), axes = np.tril_indices(0 if shape.diagonal else d, -1), helmert(d, full=True)
     aspects = [{"I": FIXED, "E": SHARED}.get(letter, OWN) for letter in shape.code]
@@ -145,13 +142,9 @@ def _of_ellipsoids(part: Gaussian, params: Ellipsoids, sizes: Array, block: Bloc
         second, matrices = second + np.tril(second, -1).mT, as_matrices(own.covariances)
         pulls = np.linalg.solve(matrices, roots)
         inner = pulls.mT @ (second - sums[:, COUNT, None, None] * matrices) @ pulls / 2
-        each = (
-            (first[:, None] @ pulls)[:, 0],
-            variances(inner) @ axes.T,
-            2 * inner[:, rows, columns] * turns,
-        )
+        means, widths = (first[:, None] @ pulls)[:, 0], variances(inner) @ axes.T
         last = _tail_slope(own.dof, sums[:, COUNT], tails.gaps(own, sums)) if tails else np.zeros(k)
-        return np.c_[*each, last]
+        return np.c_[means, widths, 2 * inner[:, rows, columns] * turns, last]
 
     return Chart(np.c_[roles, _tail_roles(tails, params.dof, k)], at, slope, slice(d, -1))
 
@@ -193,9 +186,8 @@ def _level_moves(family: int, chances: Array, size: float) -> tuple[Array, Array
     mean = chances @ levels
     excess = chances @ (levels - mean) ** 2 - mean
     poisson = family != RATING and excess * _POISSON <= mean**2
-    second = (
-        (levels - mean) ** 2 if family == RATING or poisson else digamma(levels + mean**2 / excess)
-    )
+    parabola = family == RATING or poisson
+    second = (levels - mean) ** 2 if parabola else digamma(levels + mean**2 / excess)
     moves = np.c_[levels, second] - chances @ np.c_[levels, second]
     spread = chances @ moves[:, 0] ** 2 + 1e-3
     moves[:, 1] -= moves[:, 0] * (chances @ moves.prod(axis=1)) / spread
@@ -217,9 +209,8 @@ def _of_levels(part: Discrete, params: Probabilities, sizes: Array, block: Block
     moves = [csr_array(block_diag(*(own for own, _ in line))) for line in each]
 
     def at(steps: Array) -> Probabilities:
-        chances = params.probabilities * np.exp(
-            [own @ step for own, step in zip(moves, steps, strict=True)]
-        )
+        logs = [own @ step for own, step in zip(moves, steps, strict=True)]
+        chances = params.probabilities * np.exp(logs)
         return params._replace(probabilities=chances / part.column_totals(chances))
 
     def slope(own: Probabilities, sums: Array) -> Array:

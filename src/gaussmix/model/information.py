@@ -51,14 +51,9 @@ class Information:
     def _charts(self) -> list[Any]:
         if self.model.hard:
             raise NoErrors("Classification EM has no standard errors; use gaussmix.bootstrap.")
-        owners, values = (
-            (self.model.gate, *self.model.parts),
-            (self.params.gate, *self.params.parts),
-        )
-        return [
-            chart(*pair, self.block.counts @ self._resp, self.block)
-            for pair in zip(owners, values, strict=True)
-        ]
+        parts = zip(self.model.parts, self.params.parts, strict=True)
+        each, sizes = [(self.model.gate, self.params.gate), *parts], self.block.counts @ self._resp
+        return [chart(owner, values, sizes, self.block) for owner, values in each]
 
     @cached_property
     def _places(self) -> Array:
@@ -134,9 +129,8 @@ class Information:
     @cached_property
     def _solved(self) -> _Solved:
         block, squares = self._thinned()
-        which, matrix = self._curvature(
-            by_pattern(block if self.survey else merge_duplicates(block))
-        )
+        rows = by_pattern(block if self.survey else merge_duplicates(block))
+        which, matrix = self._curvature(rows)
         scales = np.sqrt(np.abs(matrix.diagonal()).clip(1e-6))
         values, axes = np.linalg.eigh((matrix + matrix.T) / 2 / np.outer(scales, scales))
         axes, firm = axes / scales[:, None], values > _FLAT
@@ -157,20 +151,19 @@ class Information:
         levels = [own.shape[1] for own in part.tables(self.params.parts[0])]
         return k > 1 and self.model.n_parameters(k, len(levels)) >= math.prod(levels)
 
-    def _unidentified(self, slopes: Array) -> Array:
-        """Marks the functions, given by their slopes, that the rows cannot identify."""
+    def _errors(self, slopes: Array) -> Array:
+        """Of functions with these slopes, or NaN for those that the rows cannot identify."""
         _, _, covariance, flat = self._solved
         errors = np.sqrt(((slopes @ covariance) * slopes).sum(axis=1).clip(0))
         least = np.linalg.norm(slopes @ flat, axis=1) / np.sqrt(_FLAT)  # along the flat directions
-        return (least > errors + 1e-3 * np.linalg.norm(slopes, axis=1)) | self._outnumbers_cells
+        unidentified = least > errors + 1e-3 * np.linalg.norm(slopes, axis=1)
+        return np.where(unidentified | self._outnumbers_cells, np.nan, errors)
 
     def errors(self, estimates: Callable[[Params[Any]], Array]) -> Array:
         """Of any function of the parameters. One that the rows cannot identify has NaN."""
-        here, (which, _, covariance, _) = estimates(self.params), self._solved
+        here, which = estimates(self.params), self._solved.which
         each = [estimates(own) - here for own in self._neighbours(which)]
-        slopes = np.reshape(each, (len(which), len(here))).T / _STEP
-        errors = np.sqrt(((slopes @ covariance) * slopes).sum(axis=1).clip(0))
-        return np.where(self._unidentified(slopes), np.nan, errors)
+        return self._errors(np.reshape(each, (len(which), len(here))).T / _STEP)
 
     def influences(self, factors: Iterator[Array]) -> Iterator[Array]:
         """For each (n, K) array of factors, the total of those times the responsibilities depends
@@ -185,4 +178,4 @@ class Information:
             direction[which] = self._solved.inverse @ slope[which]
             length = np.abs(direction).max(initial=0) / _STEP or 1.0
             moved = self._densities(self._moved(direction / length), block) - densities
-            yield moved * (np.nan if self._unidentified(slope[None, which])[0] else length)
+            yield moved * (np.nan if np.isnan(self._errors(slope[None, which])[0]) else length)
