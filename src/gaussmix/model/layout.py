@@ -67,9 +67,8 @@ def covariances(given: Mapping[str, Any], name: str, k: int, d: int) -> Array:
             own = covariances({"covariances_": given["covariances_"]}, name, k, d)
             if np.allclose(attribute(which, name, own), value, rtol=1e-7, atol=0):
                 return own
-    return inverse(
-        check_positive_definite(which, held if which == "precisions_" else _squared(held))
-    )
+    precisions = held if which == "precisions_" else _squared(held)
+    return inverse(check_positive_definite(which, precisions))
 
 
 def _squared(upper: Array) -> Array:

@@ -23,8 +23,8 @@ def _batches(holes: Array, precision: Array) -> Iterator[tuple[Array, Array, Arr
             yield rows, columns, precision[columns[:, :, None], columns[:, None]]
 
 
-def _solved(matrices: Array, vectors: Array) -> Array:
-    """Rows that share their one matrix share its factors."""
+def solved(matrices: Array, vectors: Array) -> Array:
+    """Each vector solved against its own matrix, or all against the only one, factorised once."""
     if len(matrices) == 1:
         return np.linalg.solve(matrices[0], vectors.T).T
     return np.linalg.solve(matrices, vectors[:, :, None])[:, :, 0]
@@ -57,9 +57,9 @@ def conditional(mix: Components, c: int, rows: Array, rng: np.random.Generator |
         for some, columns, among in _batches(holes, precision):
             at = some[:, None], columns
             pulls = np.take_along_axis(shifts[some] @ precision, columns, axis=1)
-            shifts[at] = -_solved(among, pulls)
+            shifts[at] = -solved(among, pulls)
             if rng:
-                noise[at] = _solved(np.linalg.cholesky(among).mT, rng.standard_normal(pulls.shape))
+                noise[at] = solved(np.linalg.cholesky(among).mT, rng.standard_normal(pulls.shape))
     if rng and mix.dof is not None:
         white = shifts * factor if factor.ndim == 1 else shifts @ factor.T
         dof = mix.dof[c] + d - holes.sum(axis=1)

@@ -29,17 +29,15 @@ def _lines(table: Array, width: int) -> Array:
 
 def _passes(params: Ellipsoids, block: Block, moments: bool) -> Iterator[tuple[slice, Array]]:
     """For each piece of the rows, the kernel's lines. The next piece overwrites them."""
-    means, matrices = (
-        np.array(own, order="C") for own in (params.means, as_matrices(params.covariances))
-    )
+    means = np.array(params.means, order="C")
+    matrices = np.array(as_matrices(params.covariances), order="C")
     (k, d), errors = means.shape, block.extras[ERRORS]
     lines = 1 + moments * d * (d + 3) // 2
     step = max(_NUMBERS // (k * lines) // _LANES, 1) * _LANES
     for own in (slice(start, start + step) for start in range(0, len(block), step)):
         width = (n := len(rows := block.rows[own])) + -n % _LANES
-        out, work = np.split(
-            scratch(k * lines * width + d * (d + 2) * _LANES, np.float64), [k * lines * width]
-        )
+        size = k * lines * width
+        out, work = np.split(scratch(size + d * (d + 2) * _LANES, np.float64), [size])
         out = out.reshape(k, lines, width)
         convolved(_lines(rows, width), _lines(errors[own], width), means, matrices, out, work)
         yield own, out[:, :, :n]
@@ -54,12 +52,9 @@ def log_density(params: Ellipsoids, block: Block) -> Array:
 
 def stats(params: Ellipsoids, block: Block, resp: Array) -> Array:
     """A Gaussian's sums, of the rows' true values."""
-    (k, d), matrices, shares = (
-        params.means.shape,
-        as_matrices(params.covariances),
-        resp.T * block.counts,
-    )
-    totals, shares = np.zeros((k, d * (d + 3) // 2, 1)), np.ascontiguousarray(shares)
+    (k, d), matrices = params.means.shape, as_matrices(params.covariances)
+    shares = np.ascontiguousarray(resp.T * block.counts)
+    totals = np.zeros((k, d * (d + 3) // 2, 1))
     for own, out in _passes(params, block, True):
         totals += out[:, 1:] @ shares[:, own, None]
     sums = np.zeros((k, FIRST))

@@ -17,6 +17,7 @@ from gaussmix.kernels.em_pass import COUNT, FIRST
 from gaussmix.model import passes
 from gaussmix.model.floor import find_floor, tie_penalty
 from gaussmix.model.part import Part
+from gaussmix.model.parts.conditional import solved
 from gaussmix.model.parts.elliptical import Continuous
 from gaussmix.model.parts.factor_scores import Factors, centred, infer, posterior
 from gaussmix.model.parts.gaussian import BELL_CURVES
@@ -31,10 +32,9 @@ _CYCLES = 3  # of the factors' own EM on each narrow pass's scatter, which cost 
 _LEAST_UNIQUENESS = 1e-6  # noise as a share of a column's variance, so that distances keep digits
 
 
-def _regress(gram: Array, cross: Array) -> Array:
-    if len(gram) == 1:
-        return np.linalg.solve(gram[0], cross.T).T
-    return np.linalg.solve(gram, cross[:, :, None])[:, :, 0]
+def _check_noise(params: Factors) -> None:
+    if not params.noise.min() > 0:
+        raise np.linalg.LinAlgError("A variance is not positive.")
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,7 @@ class Factor(Continuous[Factors]):
         return cls(floor=find_floor(block).variances, gaps=block.gaps)
 
     def log_density(self, params: Factors, block: Block) -> Array:
-        if not params.noise.min() > 0:
-            raise np.linalg.LinAlgError("A variance is not positive.")
+        _check_noise(params)
         each = range(len(params.means))
         return np.column_stack([infer(params, c, block).log_densities for c in each])
 
@@ -101,15 +100,14 @@ class Factor(Continuous[Factors]):
                 gram[-1, :-1] = gram[:-1, -1] = cross[:, -1] = 0.0
                 lacking = (lacking.reshape(-1, m, m) * (gram != 0)).ravel()
             own = gram - lacking.reshape(d, m, m) if self.gaps else gram[None]
-            slopes = _regress(own, cross)
+            slopes = solved(own, cross)
             counts[c], seen[c] = gram[-1, -1], own[:, -1, -1]
             left[c] = np.maximum(squares - np.einsum("dm,dm->d", slopes, cross), 0.0)
             # Folding the factors' own mean and spread back in (Liu, Rubin and Wu 1998) speeds EM.
             centre = gram[-1, :-1] / counts[c]
             root = np.linalg.cholesky(gram[:-1, :-1] / counts[c] - np.outer(centre, centre))
-            means[c] = self.fixed_means.get(
-                c, params.means[c] + slopes[:, -1] + slopes[:, :-1] @ centre
-            )
+            mean = params.means[c] + slopes[:, -1] + slopes[:, :-1] @ centre
+            means[c] = self.fixed_means.get(c, mean)
             loadings[c] = slopes[:, :-1] @ root
         return self._regularised(counts, means, loadings, left, seen, penalised)
 
@@ -200,9 +198,8 @@ class Factor(Continuous[Factors]):
         white = params.loadings / np.sqrt(params.noise)[:, :, None]
         turns = np.linalg.eigh(white.mT @ white)[1][:, :, ::-1]
         signs = np.where(((white @ turns) ** 3).sum(axis=1) < 0, -1, 1)[:, None]
-        return Factor(self.q, self.isotropic), params._replace(
-            loadings=params.loadings @ turns * signs
-        )
+        loadings = params.loadings @ turns * signs
+        return Factor(self.q, self.isotropic), params._replace(loadings=loadings)
 
     def summary(self, params: Factors) -> Summary:
         means, loadings, noise = params
@@ -219,9 +216,8 @@ class Factor(Continuous[Factors]):
         means, noise = state.array("means", k, d), state.array("noise_variances", k, d)
         if not loadings.size or noise.min() <= 0:
             raise ValueError("loadings is empty, or a noise variance is not positive")
-        return cls(q, d > 1 and bool((noise == noise[:, :1]).all())), Factors(
-            means, loadings, noise
-        )
+        isotropic = d > 1 and bool((noise == noise[:, :1]).all())
+        return cls(q, isotropic), Factors(means, loadings, noise)
 
     @property
     def code(self) -> str:
@@ -238,9 +234,8 @@ class Factor(Continuous[Factors]):
 @dataclass(frozen=True)
 class NarrowFactor(Factor):
     def components(self, params: Factors, log_weights: Array) -> Components:
+        _check_noise(params)
         means, loadings, noise = params
-        if not noise.min() > 0:
-            raise np.linalg.LinAlgError("A variance is not positive.")
         return passes.gaussians(means, loadings @ loadings.mT + as_matrices(noise), log_weights)
 
     def stats(self, params: Factors, block: Block, resp: Array) -> Array:
@@ -265,8 +260,6 @@ class NarrowFactor(Factor):
             # The root folds the factors' own spread back in, as `Factor` does.
             root = np.linalg.cholesky(spread + scoring.mT @ cross)
             loadings = cross @ np.linalg.inv(root).mT
-            left = np.maximum(variances(scatter) - (loadings**2).sum(axis=2), 0.0)
-            params, penalty = self._regularised(
-                counts, means, loadings, left * seen, seen, penalised
-            )
+            left = np.maximum(variances(scatter) - (loadings**2).sum(axis=2), 0.0) * seen
+            params, penalty = self._regularised(counts, means, loadings, left, seen, penalised)
         return params, penalty

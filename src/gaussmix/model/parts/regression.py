@@ -79,10 +79,8 @@ class Regression(Part[Lines]):
         shares = resp.T * block.counts
         counts, gaps, found = shares.sum(axis=1), np.zeros(len(means)), []
         if params and len(params.dof):
-            half, u = (
-                (params.dof + 1) / 2,
-                (params.dof + 1) / (params.dof + self.distances(params, block)),
-            )
+            half = (params.dof + 1) / 2
+            u = (params.dof + 1) / (params.dof + self.distances(params, block))
             gaps = (shares * (u - 1 - np.log(u / half) - digamma(half)).T).sum(axis=1)
             shares = shares * u.T
         for mean, share in zip(means, shares, strict=True):
@@ -109,23 +107,23 @@ class Regression(Part[Lines]):
         left *= masses / counts
         left = np.full(k, left @ counts / counts.sum()) if self.tied else left
         scatters = (scatters + _RIDGE * np.eye(d)) * np.outer(self.spreads, self.spreads)
-        return Lines(
-            means + shifts * self.spreads, slopes * self.spreads[j] / self.spreads, left, scatters
-        )
+        slopes = slopes * self.spreads[j] / self.spreads
+        return Lines(means + shifts * self.spreads, slopes, left, scatters)
 
-    def _floored(self, lines: Lines) -> Lines:
+    def _estimate(self, means: Array, sums: Array, dof: Array) -> Lines:
+        lines = self._least_squares(means, sums)
         least = max(self.floor[0], 1e-14 * self.spreads[self.response] ** 2)
-        return lines._replace(variances=lines.variances.clip(least))
+        return lines._replace(variances=lines.variances.clip(least), dof=dof)
 
     def maximize(self, params: Lines, sums: Array) -> Lines:
         dof = self.tails.next_dof(sums[:, 1], sums[:, 0]) if self.tails else NONE
-        return self._floored(self._least_squares(params.means, sums))._replace(dof=dof)
+        return self._estimate(params.means, sums, dof)
 
     def start(self, block: Block, resp: Array) -> tuple[Lines, Array]:
         means = np.tile(np.nanmean(block.rows, axis=0, dtype=float), (resp.shape[1], 1))
         sums = self._sums(means, block, resp + 1e-6, None)
         dof = self.tails.first_dof(len(means)) if self.tails else NONE
-        return self._floored(self._least_squares(means, sums))._replace(dof=dof), sums[:, 0]
+        return self._estimate(means, sums, dof), sums[:, 0]
 
     def penalty(self, params: Lines, sums: Array) -> float:
         """The small-sample term of Hurvich and Tsai (1989), and the charge for ties."""
@@ -166,18 +164,15 @@ class Regression(Part[Lines]):
         """Only the response can be filled."""
         rows, guesses = np.array(rows), self.lines(params, rows)[:, c]
         if rng:
-            n, scale = len(rows), np.sqrt(params.variances[c])
-            guesses += scale * (
-                rng.standard_t(params.dof[c], n) if self.tails else rng.normal(size=n)
-            )
+            n = len(rows)
+            draws = rng.standard_t(params.dof[c], n) if self.tails else rng.normal(size=n)
+            guesses += np.sqrt(params.variances[c]) * draws
         np.copyto(rows[:, self.response], guesses, where=np.isnan(rows[:, self.response]))
         return rows
 
     def summary(self, params: Lines) -> Summary:
-        fields = params.means, params.scatters, self.code
-        return Summary(
-            "Mixture of regressions", _LINES, *fields, params.dof if self.tails else None
-        )
+        title, dof = "Mixture of regressions", params.dof if self.tails else None
+        return Summary(title, _LINES, params.means, params.scatters, self.code, dof)
 
     def to_state(self, params: Lines) -> dict[str, Any]:
         dof = params.dof if self.tails else None
@@ -191,7 +186,6 @@ class Regression(Part[Lines]):
             raise ValueError("the regressions are not valid")
         tied = state.has("tied") and state.get("tied", bool)
         dof = check_dof(state.array("dof", k)) if state.has("dof") else NONE
-        part = cls(
-            state.count("response"), np.ones(d), np.zeros(2), tied, Student() if len(dof) else None
-        )
+        tails = Student() if len(dof) else None
+        part = cls(state.count("response"), np.ones(d), np.zeros(2), tied, tails)
         return part, Lines(means, *own, state.array("scatters", k, d, d), dof)

@@ -66,9 +66,12 @@ class Structure:
             for ours, theirs in zip(self.code, other.code, strict=True)
         )
 
+    @cache  # noqa: B019 (the 14 structures live for good)
     def rule(self, d: int) -> Array:
         """This structure as `kernels.regularise` reads it."""
-        return _rule(self.code, d)
+        reach = d if self.free_orientation else int("V" in self.code)
+        letters = ["IEV".index(letter) for letter in self.code]
+        return np.array([*letters, d, reach, d + self.count("V", d)], np.intp)
 
     @cached_property
     def solver(self) -> Any:
@@ -116,13 +119,6 @@ class Structure:
 
 
 _STRUCTURES = {code: Structure(code) for code in CODES}
-
-
-@cache
-def _rule(code: str, d: int) -> Array:
-    reach = d if code[2] == "V" else int("V" in code)
-    letters = ["IEV".index(letter) for letter in code]
-    return np.array([*letters, d, reach, d + _STRUCTURES[code].count("V", d)], np.intp)
 
 
 def structure(name: str) -> Structure:

@@ -93,13 +93,15 @@ class ByKind(BySchema):
     @property
     def scale_names(self) -> list[str]:
         """What each continuous column has become, such as `log(income)`."""
-        forms = {0.0: "log({0})", 0.5: "sqrt({0})", 1.0: "{0}"}
-        return [
-            ("logit({0})" if column.whole and not power else forms.get(power, "{0}^{1:g}")).format(
-                column.name, power
-            )
-            for _, column, power in self._continuous
-        ]
+        names = []
+        for _, column, power in self._continuous:
+            forms = {
+                0.0: "logit({0})" if column.whole else "log({0})",
+                0.5: "sqrt({0})",
+                1.0: "{0}",
+            }
+            names.append(forms.get(power, "{0}^{1:g}").format(column.name, power))
+        return names
 
     @property
     def n_parameters(self) -> int:
@@ -173,9 +175,8 @@ class ByKind(BySchema):
             cells[:, j] = unscaled(column, power, rows[:, i])
             if column.kind != "measurement":  # the bounds themselves belong to the point masses
                 least = column.step or column.margin
-                cells[:, j] = cells[:, j].clip(
-                    least, column.whole - least if column.whole else None
-                )
+                most = column.whole - least if column.whole else None
+                cells[:, j] = cells[:, j].clip(least, most)
         for levels, (j, family, _) in zip(rows.T[m:], self.discrete, strict=True):
             column = self.schema.columns[j]
             if column.masses:

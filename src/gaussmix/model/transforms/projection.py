@@ -109,9 +109,8 @@ class Projection(Transform):
         if self.knees.any():
             values = np.sinh(values.clip(-300, 300)) * np.where(self.knees > 0, self.knees, 1)
         columns = [self.schema.columns[j] for j in self.schema.continuous]
-        cells[:, self.schema.continuous] = values.clip(
-            *np.transpose([(c.low, c.high) for c in columns])
-        )
+        low, high = np.transpose([(column.low, column.high) for column in columns])
+        cells[:, self.schema.continuous] = values.clip(low, high)
         cells[:, self._others] = rows[:, count:]
         return cells
 

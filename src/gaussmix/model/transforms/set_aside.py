@@ -177,11 +177,8 @@ def without_collinear(sample: Sample, data: Data) -> SetAside:
         np.linalg.norm(triangle[:, chosen], axis=0),
     )
     limits = np.r_[columns.noise + np.inf, [30 * limit for _, _, limit in collinear.values()]]
-    if (
-        collinear
-        and (sample.block.gaps or not sample.whole)
-        and data.map(partial(_exceptions, found, limits))
-    ):
+    unseen = sample.block.gaps or not sample.whole  # rows that had no say in the relations
+    if collinear and unseen and data.map(partial(_exceptions, found, limits)):
         return columns
     return found
 
