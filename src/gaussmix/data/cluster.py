@@ -65,10 +65,9 @@ class Cluster:
     def map(self, function: Callable[[Block], Summand], cost: float = 0.0) -> Summand:
         from dask import delayed
 
+        summed = partial(Memory.map, function=function, cost=cost)
+        work = partial(_visit, summed, self.changes, [*self.beside])
         # One node holds the parameters, so that they go to each worker once.
-        work = partial(
-            _visit, partial(Memory.map, function=function, cost=cost), self.changes, [*self.beside]
-        )
         shared = delayed([work], traverse=False)
         level = [delayed(_call)(shared, *part) for part in self._parts]
         while len(level) > 1:
@@ -77,9 +76,8 @@ class Cluster:
 
     def collect(self, function: Callable[[Block], Array], cost: float) -> Any:
         """A lazy Dask array."""
-        work = partial(
-            _visit, partial(Memory.collect, function=function, cost=cost), self.changes, []
-        )
+        collected = partial(Memory.collect, function=function, cost=cost)
+        work = partial(_visit, collected, self.changes, [])
         empty = work(np.empty((0, self.n_columns)))
         chunks = (self.rows.chunks[0], *((size,) for size in empty.shape[1:]))
         dropped = [1] if empty.ndim == 1 else []

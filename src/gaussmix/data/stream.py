@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -82,11 +84,7 @@ class Streamed:
             raise ValueError(f"The stream must give the same rows on each pass; it gave {counts}.")
 
     def map(self, function: Callable[[Block], Summand], cost: float = 0.0) -> Summand:
-        total: Any = None
-        for chunk in self._chunks():
-            result: Any = chunk.map(function, cost)
-            total = result if total is None else total + result
-        return total
+        return reduce(add, (chunk.map(function, cost) for chunk in self._chunks()))
 
     def collect(self, function: Callable[[Block], Array], cost: float) -> Array:
         return np.concatenate([chunk.collect(function, cost) for chunk in self._chunks()])

@@ -16,6 +16,7 @@ from scipy import sparse
 
 from gaussmix import progress
 from gaussmix.checks import Array
+from gaussmix.data.arrays import to_host
 from gaussmix.data.block import Block
 from gaussmix.extras import needing
 from gaussmix.fitting.dataset import by_columns
@@ -170,21 +171,17 @@ def train(
             bound, noise = np.mean([step(rows, votes) for rows in batches], axis=0)
             with torch.no_grad():
                 means, logs = _through(encoder, inputs).chunk(2, dim=1)
-                own = prior.log_joint(means).softmax(1).cpu().numpy().astype(float)
-                variances = (2 * logs).exp().mean(0).cpu().numpy().astype(float)
+                own = to_host(prior.log_joint(means).softmax(1)).astype(float)
+                variances = to_host((2 * logs).exp().mean(0)).astype(float)
             if len(bounds) > _TAUGHT:
                 resp = (own + graph @ own) ** 2
                 resp /= resp.sum(axis=1, keepdims=True)
-            prior = _refitted(means.cpu().numpy().astype(float), variances, resp, device)
+            prior = _refitted(to_host(means).astype(float), variances, resp, device)
             if bound < max(bounds) + _GAIN and len(bounds) > _TAUGHT:
                 halvings += 1
                 optimiser.param_groups[0]["lr"] /= 2
             bounds.append(float(bound))
             advance(1)
-    first, second = (
-        [w.detach().cpu().numpy().astype(float) for w in n] for n in (encoder, decoder)
-    )
+    first, second = (tuple(to_host(w).astype(float) for w in own) for own in (encoder, decoder))
     first[0][:-1] /= unit
-    return Trained(
-        tuple(first), tuple(second), float(noise) + 1e-6, resp, variances**0.5, bounds[1:]
-    )
+    return Trained(first, second, float(noise) + 1e-6, resp, variances**0.5, bounds[1:])

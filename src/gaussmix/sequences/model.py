@@ -249,7 +249,7 @@ class HiddenMarkov:
 
     def units(self, params: ChainParams) -> ChainParams:
         widths = np.sqrt(np.abs(variances(params.covariances))) + 1e-150
-        areas = widths**2 if self.structure.diagonal else widths[:, :, None] * widths[:, None]
+        areas = squared(widths, self.structure.diagonal)
         return ChainParams._make([*(shares + 0.01 for shares in params[:3]), widths, areas])
 
     def start(self, block: Block, labels: Array, chain: Array, m: int) -> ChainParams:

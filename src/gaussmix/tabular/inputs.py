@@ -37,13 +37,10 @@ class Inputs:
 
     @cached_property
     def weighted(self) -> bool:
-        return bool(
-            self.data.rows.map(
-                lambda block: float(
-                    block.on_host().counts.max(initial=0) > 1 or (block.counts % 1).any()
-                )
-            )
-        )
+        def has_weights(block: Block) -> bool:
+            return bool(block.counts.max(initial=0) > 1 or (block.counts % 1).any())
+
+        return bool(self.data.rows.map(has_weights))
 
     @cached_property
     def _sample(self) -> Sample:

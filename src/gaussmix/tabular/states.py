@@ -115,9 +115,8 @@ def _with_covariates(state: State, schema: Schema) -> tuple[Schema, State]:
     places, k = np.argsort(np.argsort(ranks, kind="stable")), len(state.get("weights", list))
     errors = own.array("standard_errors", (k - 1) * len(ranks)).reshape(k - 1, len(ranks))
     moved = {"coefficients": own.array("coefficients", k, len(ranks))[:, places]}
-    return schema, State(
-        {**state.fields, "covariates": moved | {"standard_errors": errors[:, places].ravel()}}
-    )
+    moved["standard_errors"] = errors[:, places].ravel()
+    return schema, State({**state.fields, "covariates": moved})
 
 
 def _read_scale(state: State, schema: Schema) -> ByKind:
@@ -131,9 +130,8 @@ def read_fitted(state: State) -> Fitted[Any]:
     schema, k = read_schema(state.group("schema")), len(state.get("weights", list))
     if state.has("covariates"):
         schema, state = _with_covariates(state, schema)
-    projection = (
-        _read_projection(state.group("projection"), schema) if state.has("projection") else None
-    )
+    projected = state.has("projection")
+    projection = _read_projection(state.group("projection"), schema) if projected else None
     scale = _read_scale(state, projection.narrow if projection else schema)
     names = _groups(scale)
     names |= {"gaussian": "student"} if scale.powers and state.group("gaussian").has("dof") else {}
