@@ -23,6 +23,7 @@ from gaussmix.data.block import Block
 from gaussmix.data.schema import Column, Schema
 from gaussmix.grouping.projecting import comparable, find_projection
 from gaussmix.limits import SPARSE_COLUMNS
+from gaussmix.model.parts import structures
 from gaussmix.model.transforms.autoencoder import through
 
 
@@ -177,6 +178,23 @@ def test_it_repeats_from_a_seed_and_its_file_needs_no_torch(coded, tmp_path, mon
     path.write_text(json.dumps(document))
     with pytest.raises(ValueError, match="damaged"):
         gaussmix.load(path)
+
+
+def test_its_prior_is_refitted_with_both_rows_of_a_floor(monkeypatch):
+    """The kernel checks no bounds. Given one row, it shrank toward whatever lay in memory."""
+    pytest.importorskip("torch")
+    from gaussmix.deep import training
+
+    floors, regularise = [], structures.regularise
+
+    def watched(scatter, shares, total, rule, floor, *others):
+        floors.append(floor.shape)
+        return regularise(scatter, shares, total, rule, floor, *others)
+
+    monkeypatch.setattr(structures, "regularise", watched)
+    codes, truth = wide(30, 4, 2)
+    training._refitted(codes, np.ones(4), np.eye(3)[truth], "cpu")
+    assert floors == [(2, 4)]
 
 
 def test_a_released_autoencoder_keeps_its_groups():

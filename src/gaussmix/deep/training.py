@@ -102,7 +102,7 @@ class _Prior:
 def _refitted(codes: Array, variances: Array, resp: Array, device: str) -> _Prior:
     """EM's M-step, from the neighbours' votes. The codes' own uncertainty adds to the spread."""
     block = by_columns(Block(codes))
-    model = Model(resp.shape[1], (Gaussian("VVV", floor=np.full((1, codes.shape[1]), 1e-4)),))
+    model = Model(resp.shape[1], (Gaussian("VVV", floor=np.full((2, codes.shape[1]), 1e-4)),))
     weights, (own,) = model.start(block, resp)
     return _Prior.of(weights, own.means, own.covariances + np.diag(variances), device)
 
