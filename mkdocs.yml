@@ -51,7 +51,7 @@ plugins:
             # The second line names what the library's own modules call on an estimator.
             filters:
               - "!^_"
-              - "!^(adopt|holding|pinned|for_resamples|with_columns_of|compare_models|opened|rows_of|block_of|used_rows|as_input|draw_cells|completed|surprises|whole|generator|join|fitted_?|result_|labelled_|roots|line|document|from_document|to_state|restore|check_matlab|matlab_variables)$"
+              - "!^(adopt|holding|pinned|for_resamples|with_columns_of|compare_models|opened|rows_of|block_of|used_rows|as_input|draw_cells|completed|surprises|whole|generator|join|fitted_?|result_|labelled_|roots|line|document|from_document|to_state|restore|matlab_variables)$"
             show_root_heading: true
             show_root_full_path: false
             show_source: false

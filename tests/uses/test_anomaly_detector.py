@@ -255,7 +255,7 @@ def test_explain_points_to_the_altered_cell(detector):
 
 def test_a_members_z_scores_are_those_of_the_conditionals():
     row, one = np.array([0.5, np.nan, -1, 2, np.nan, 0]), Mixture([1], np.zeros((1, 6)), [SHAPE])
-    z = Member(one.fitted).surprises(Block(row[None], gaps=True))
+    z = Member(one._fitted).surprises(Block(row[None], gaps=True))
     for j in (0, 2, 3, 5):
         rest = one.condition({i: row[i] for i in range(6) if i != j})
         assert_allclose(z[0, j], (row[j] - rest.mean()) / rest.std())

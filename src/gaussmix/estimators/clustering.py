@@ -114,10 +114,7 @@ class MixtureClustering(ClusterMixin, JoinedMixture, Reader):
     log_columns: Any = None
     smoothing: float = 1.0
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.categorical = tags.input_tags.string = True
-        return tags
+    _INPUT_TAGS = ("sparse", "categorical", "string")
 
     def _allowed(self) -> list[int] | None:
         given = self.n_clusters
@@ -142,7 +139,6 @@ class MixtureClustering(ClusterMixin, JoinedMixture, Reader):
             with open_inputs(self, rows, counts, checkpoint) as inputs:
                 options.check_distinct_rows(inputs.data, allowed[0] if allowed else 1, "n_clusters")
                 self._find(mixture.with_columns_of(self), table.schema, inputs.data, allowed)
-            self.__dict__.pop("labels_", None)
             if reading.in_memory(X):
                 self.labels_ = self.predict(table)
         return self

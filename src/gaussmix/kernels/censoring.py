@@ -10,7 +10,7 @@ column d, which is independent of the others and changes nothing.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import erfcx
@@ -24,10 +24,10 @@ _load, _store, _, _splat = accessors(2)
 _ROOT_TWO_PI, _KNEE = math.sqrt(2 * math.pi), 5.0
 
 
-def _scaled_mills(t: Array) -> Array:
+def _scaled_mills(t: Any) -> Any:
     """Mills' ratio times 1 + x, which is smooth in t = (x - knee) / (x + knee) for all x >= 0."""
     x = _KNEE * (1 + t) / (1 - t)
-    return np.asarray((1 + x) * erfcx(x / math.sqrt(2)) * _ROOT_TWO_PI / 2)
+    return (1 + x) * erfcx(x / math.sqrt(2)) * _ROOT_TWO_PI / 2
 
 
 _MILLS = np.polynomial.chebyshev.cheb2poly(
