@@ -103,6 +103,18 @@ def crossing(rng):
     return rows, np.argmax(joints, axis=0)
 
 
+def crosses(rng):
+    """Thin Gaussians that pass through each other, as an X, a T or a star does."""
+    truth, d = memberships(rng, k := rng.choice([2, 2, 3]), 200), rng.choice([2, 2, 2, 3, 4, 6])
+    angles = np.pi * (np.arange(k) + rng.uniform(-0.2, 0.2, k)) / k + rng.uniform(0, np.pi)
+    ways = np.c_[np.cos(angles), np.sin(angles), np.zeros((k, d - 2))]
+    along = rng.normal(rng.uniform(-1.2, 1.2, k)[truth] * rng.integers(2), 1)
+    rows = along[:, None] * ways[truth] + rng.normal(0, rng.uniform(0.05, 0.22), (len(truth), d))
+    # Where they meet, no one could tell the rows apart.
+    unclear = np.linalg.norm(rows[:, :2], axis=1) < 0.4
+    return rows @ stats.ortho_group.rvs(d, random_state=rng), np.where(unclear, -1, truth)
+
+
 def other_forms(rng):
     truth = memberships(rng, k := how_many(rng), 100)
     d = between(rng, 1 if k < 4 else 2, min(25, len(truth) // 10))
@@ -335,7 +347,7 @@ def as_recorded(rng, frame, truth):
 
 KINDS = [gaussians, overlapping, other_forms, figures, one_group, one_group, traits, answers] * 2
 KINDS += [crossing, many, core_in_field, nested, latent_classes, customers, customers]
-KINDS += [logged_counts, wide, long_table, spending]
+KINDS += [logged_counts, wide, long_table, spending, crosses]
 
 
 def draw(number):

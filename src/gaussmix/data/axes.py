@@ -24,5 +24,5 @@ def leading_axes(rows: Array, most: int) -> tuple[Array, Array]:
     if len(rows) >= rows.shape[1]:
         squares, axes = np.linalg.eigh(rows.T @ rows)
         return np.sqrt(np.abs(squares[: -most - 1 : -1])), axes[:, : -most - 1 : -1]
-    _, spreads, axes = np.linalg.svd(rows, full_matrices=False)
-    return spreads[:most], axes[:most].T
+    spreads, sides = leading_axes(rows.T, most)
+    return spreads, np.linalg.qr(rows.T @ sides)[0]

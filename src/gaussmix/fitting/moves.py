@@ -56,7 +56,8 @@ class Moves:
         weights /= weights.sum()
         rows = self.starts.standard.rows[own]
         rows -= weights @ rows
-        axis = lapack.dsyev((rows.T * weights) @ rows)[1][:, -1]  # a quarter of NumPy's overhead
+        last = rows.shape[1]  # LAPACK alone can find one axis, and with little overhead
+        axis = lapack.dsyevx((rows.T * weights) @ rows, range="I", il=last, iu=last)[1][:, 0]
         along = rows @ (axis if axis[np.abs(axis).argmax()] > 0 else -axis)
         everywhere[own] = side = along > 0
         explained = (weights @ np.abs(along)) ** 2 / 4 / (weights @ along**2 + 1e-300)

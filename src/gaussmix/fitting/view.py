@@ -131,7 +131,12 @@ class View:
 
     def _cut(self, k: int) -> Array:
         rows, tree = self._tree
-        labels = np.minimum(scipy.cluster.hierarchy.fcluster(tree, k, "maxclust") - 1, k - 1)
+        # SciPy's own cut spends ten times as long on checking the tree.
+        joins, roots = tree[: max(len(rows) - k, 0), :2].astype(np.intp), np.arange(2 * len(rows))
+        roots[joins] = len(rows) + np.arange(len(joins))[:, None]
+        for _ in range(len(rows).bit_length()):
+            roots = roots[roots]
+        labels = np.unique(roots[: len(rows)], return_inverse=True)[1]
         if len(rows) == len(self.rows):
             return labels
         resp = one_hot(labels, labels.max() + 1)

@@ -21,6 +21,7 @@ from gaussmix.fitting.view import one_hot
 from gaussmix.kernels import threads
 from gaussmix.model.gates import Weights
 from gaussmix.model.model import Model, Params
+from gaussmix.model.parts.censored import SIDES
 
 _SIZES = (1, 2, 3, 5, 8, 12, 18, 27)  # of a group's mixture
 _ROWS_EACH = 12
@@ -99,6 +100,9 @@ def fit_components(
     or more if those draw other boundaries.
     """
     k = groups.max() + 1
+    # The groups were found with guesses for blank and censored cells, which the model does better.
+    seen = models(k, codes[0]).forward(block)
+    whole = ~np.isnan(seen.rows).any(axis=1) & ~np.any(seen.extras.get(SIDES, [[0]]), axis=1)
 
     def faithful(fit: Grouped) -> float:
         labels = predicted(fit, fit.model.forward(block))
@@ -114,7 +118,7 @@ def fit_components(
             return None
         fit = Grouped(model, end, np.arange(k), True)
         resp = model.responsibilities(end.params, rows)
-        lost = (resp[np.arange(len(groups)), groups] < _RULED_OUT).mean()
+        lost = (whole & (resp[np.arange(len(groups)), groups] < _RULED_OUT)).mean()
         return fit if lost < _LOST and faithful(fit) >= _SAME_GROUPS else None
 
     jobs: list[Any] = [

@@ -4,7 +4,7 @@ Each family goes wrong in its own way: one shared covariance is drawn to outlier
 skew, and diagonal ones to correlation. What they have in common is mostly the real groups.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -77,9 +77,14 @@ def families(points: Points, classes: Part[Any] | None) -> list[Family]:
     return found + [Family(code, own) for code in ("EEE", "VVV") for own in (plain, even)]
 
 
+def has_turned(found: list[Member]) -> bool:
+    """Whether a family's last few sizes are no better by BIC than a smaller one."""
+    return bool(found and np.argmin([own.fit.bic for own in found]) < len(found) - _PATIENCE)
+
+
 def members(
     place: int, family: Family, points: Points, counts: Sequence[int], needed: int, seed: int
-) -> list[Member]:
+) -> Iterator[Member]:
     """The family's mixtures of these sizes. Past those `needed`, it stops once BIC has turned."""
     rng, n = np.random.default_rng([seed, place]), len(points)
     # A discrete cell tells less than a number, unless there are many of them.
@@ -93,8 +98,7 @@ def members(
     block, found = by_columns(family.block[some]), list[Member]()
     space = Starts(Block(views[0].rows), coordinates=np.asarray)
     for k in (k for k in counts if k <= len(some)):
-        bics = [member.fit.bic for member in found]
-        if k > needed and bics and np.argmin(bics) < len(bics) - _PATIENCE:
+        if k > needed and has_turned(found):
             break
         each = [view.thorough(k, rng, (k > 13) * k // 5, 10).labels for view in views if k > 1]
         starts = [one_hot(labels, k) for labels in (*each, views[-1].ward(k))]
@@ -103,4 +107,4 @@ def members(
         if fit := quick_fit(family.model(k), block, starts):
             resp = fit.model.responsibilities(fit.end.params, family.block)
             found.append(Member(place, fit, resp.astype(np.float32)))
-    return found
+            yield found[-1]

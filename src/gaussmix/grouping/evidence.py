@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import islice
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ import numpy as np
 from gaussmix import progress
 from gaussmix.checks import Array
 from gaussmix.columns.points import Points, principal
+from gaussmix.data.axes import leading_axes
 from gaussmix.fitting.view import View
 from gaussmix.grouping import ensemble
 from gaussmix.grouping.boundaries import Spaces
@@ -23,6 +26,21 @@ _USUAL_COUNTS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 13)
 SEGMENTS = 6  # that may be suggested for rows with no groups, so every family goes this far
 _ROWS_A_GROUP = 5
 _RIDGE_AXES, _PROFILE_AXES = 10, 20
+
+
+def _fitted(sweeps: list[Iterator[Member]], needed: int) -> list[list[Member]]:
+    """So many members of each family, and the larger ones too unless most families have turned."""
+    with progress.track("Comparing models", 2 * len(sweeps)) as advance:
+
+        def taken(count: int | None, sweep: Iterator[Member]) -> list[Member]:
+            found = [*islice(sweep, count)]
+            advance(1)
+            return found
+
+        each = threads.run(partial(taken, needed), sweeps)
+        if sum(map(ensemble.has_turned, each)) > len(each) / 2:
+            return each
+        return [*map(add, each, threads.run(partial(taken, None), sweeps))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,14 +67,8 @@ class Evidence:
         sizes = sorted({wanted, *(int(k) for k in (*usual, *more) if k <= most)})
         needed = max(SEGMENTS, wanted, modes + 1, int(more[-1]))
         families = ensemble.families(points, classes)
-        with progress.track("Comparing models", len(families)) as advance:
-
-            def fitted(place: int) -> list[Member]:
-                found = ensemble.members(place, families[place], points, sizes, needed, seed)
-                advance(1)
-                return found
-
-            each = threads.run(fitted, range(len(families)))
+        sweeps = [ensemble.members(*own, points, sizes, needed, seed) for own in enumerate(families)]
+        each = _fitted(sweeps, sum(k <= needed for k in sizes))
         members = [member for found in each for member in found]
         sizes = sizes[: max(sorted(map(len, each))[len(each) // 2], sizes.index(wanted) + 1)]
         return Evidence(points, dips, modes, families, members, sizes, int(more[-1]))
@@ -76,9 +88,8 @@ class Evidence:
         """Each row's responsibilities under all the members. Rows of one group have like ones."""
         resp = np.hstack([member.resp for member in self.members])
         resp -= resp.mean(axis=0)
-        axes = resp[:: 1 + len(resp) // 500]
-        axes = axes.T @ np.linalg.eigh(axes @ axes.T)[1][:, -max(_PROFILE_AXES, self.counts[-1]) :]
-        return (resp @ (axes / (np.linalg.norm(axes, axis=0) + 1e-9))).astype(float)
+        axes = leading_axes(resp[:: 1 + len(resp) // 500], max(_PROFILE_AXES, self.counts[-1]))[1]
+        return (resp @ axes).astype(float)
 
     def _halves(self, rows: Array, seed: int) -> tuple[float, Array]:
         """The sum of squares that the best cut in two explains, and the rows that would leave."""
