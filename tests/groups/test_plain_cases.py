@@ -263,3 +263,22 @@ def test_groups_across_a_thin_plane_are_found(rng):
     X = np.c_[rng.normal(8 * first), rng.normal(0, 3, 400)] @ rng.normal(size=(2, 8))
     X = rng.normal(X / X.std(axis=0) + 0.2 * np.outer(second, [1, -1] * 4), 0.02)
     assert ari(2 * first + second, MixtureClustering().fit_predict(X)) > 0.98
+
+
+@pytest.mark.parametrize(("degrees", "width"), [(90, 0.1), (90, 0.15), (50, 0.1)])
+def test_gaussians_that_cross_are_told_apart(degrees, width, rng):
+    ways = np.array([[np.cos(t), np.sin(t)] for t in np.radians([20, 20 + degrees])])
+    X = rng.normal(rng.normal(size=(600, 1)) * ways[rng.integers(2, size=600)], width)
+    nearer_line = np.abs(X @ ways.T).argmax(axis=1)  # which is Bayes' rule here
+    assert ari(nearer_line, MixtureClustering().fit_predict(X)) > 0.85
+
+
+def test_censored_gaussians_get_one_component_each(rng):
+    """The groups are found with guesses for those cells, and the model need not copy the errors."""
+    truth = rng.integers(4, size=1500)
+    X = pd.DataFrame(rng.normal(20 + 5 * np.c_[np.eye(4), np.eye(4)[:, :2]][truth]).round(2))
+    for j, limit in enumerate(X.median()[:3]):
+        X[j] = X[j].astype(str).mask(X[j] < limit, f"<{limit}")
+    model = MixtureClustering().fit(X.add_prefix("x"))
+    assert model.mixture_.n_components_ == 4
+    assert ari(truth, model.labels_) > 0.97

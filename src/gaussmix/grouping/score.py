@@ -16,10 +16,10 @@ WEIGHTS = files("gaussmix.grouping") / "weights.json"
 _TEMPERED, _FLATTER = 0.7, 0.25  # powers of the odds
 
 
-def _elbow(behind: pd.Series, counts: pd.Series) -> pd.Series:
-    """Large for a candidate with the best BIC, if all those with fewer groups are far behind."""
+def _elbow(behind: pd.Series, counts: pd.Series, far: float = 5) -> pd.Series:
+    """Large for the best candidate by a criterion, if all with fewer groups are `far` behind."""
     fewer = behind.groupby(counts).min().cummin().shift().reindex(counts).to_numpy()
-    return np.log1p(np.nan_to_num(fewer - behind).clip(0) / 5) * np.exp(-behind / 5)
+    return np.log1p(np.nan_to_num(fewer - behind).clip(0) / far) * np.exp(-behind / 5)
 
 
 def terms(measures: pd.DataFrame) -> pd.DataFrame:
@@ -29,6 +29,8 @@ def terms(measures: pd.DataFrame) -> pd.DataFrame:
     columns, flat = np.log(m.continuous + m.discrete), m.few_columns
     # In more, no model is true, so a lead in ICL counts against the usual lead.
     lead = 20 + m.icl.median() / 4 * ~(flat | m.mapped)
+    # Gaussians that cross have no gap, and are still told apart. Pieces of one shape have a gap.
+    crossing = (2.5 - m.gap).clip(0, 1) * (m.tiles <= 1) * (m.continuous > m.discrete) / m.k**0.5
     found = {
         "split": split,
         "split of a wide table": split & m.mapped,
@@ -40,6 +42,7 @@ def terms(measures: pd.DataFrame) -> pd.DataFrame:
         "gap": m.gap.clip(0, 4) * ~flat,
         "gap at an elbow": m.gap.clip(0, 4) * _elbow(m.classes, m.k) * (~flat | (m.tiles <= 1)),
         "elbow in few columns": _elbow(m.bic, m.k) * flat,
+        "elbow without a gap": _elbow(m.icl, m.k, 20) * crossing,
         "doubt": np.sqrt(m.doubt.clip(0)) * split * ~flat,
         "best ICL": np.exp(-m.icl / lead),
         "components to a group": np.log(m.tiles).clip(0, 1) * split,
@@ -64,7 +67,7 @@ def safest(scores: Array, likeness: Array, measures: pd.DataFrame) -> tuple[int,
     each other, which is steadier.
     """
     split, known = measures.k.to_numpy() > 1, (measures.few_columns | measures.mapped).all()
-    if not split[first := int((likeness @ odds(scores)).argmax())]:
+    if not split[first := int((likeness @ odds(scores, 1.0)).argmax())]:
         return first, 1.0 * ~split
     chances = odds(np.where(split, scores, -np.inf), _TEMPERED if known else _FLATTER)
     return int(np.where(split, likeness @ chances, -1.0).argmax()), chances
