@@ -33,7 +33,6 @@ def terms(measures: pd.DataFrame) -> pd.DataFrame:
     crossing = (2.5 - m.gap).clip(0, 1) * (m.tiles <= 1) * (m.continuous > m.discrete) / m.k**0.5
     found = {
         "split": split,
-        "split of a wide table": split & m.mapped,
         "agreement": m.favour**2 * columns,
         "agreement with latent classes": m.of_classes * columns,
         "dip": m.dip.clip(0, 2) * columns,
