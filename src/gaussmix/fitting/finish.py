@@ -48,9 +48,10 @@ def _finalists(data: Dataset, search: Search[P]) -> list[Climb[Params[P]]]:
     again.race.tolerance = 0.2
     if search.race.brisk:
         again.hurry(4 * work)
-    again.race.run(starts)
     if local:  # many components are where a sample most often misses one
-        again.attempt([again.likeliest_start(work)])
+        starts.append(search.model.start(again.block, again.likeliest_start(work / 3)))
+    again.race.run(starts)
+    if local:
         before = -math.inf
         while again.finished and again.finished[0].score > before + costs.chance:
             before = again.finished[0].score
@@ -66,8 +67,12 @@ def finish(data: Dataset, search: Search[P], stop: Stop, thorough: bool) -> Clim
         return _to_the_end(model, data, found, stop, margin)
     if not thorough:
         return converge(model, data.rows, found[0].params, stop)
-    trial, starts = stop._replace(steps=min(_TRIAL_STEPS, stop.steps)), _finalists(data, search)[:3]
-    if not (finalists := distinct(converge(model, data.rows, s.params, trial) for s in starts)):
+    # A larger sample that holds all the rows has already ranked the finalists.
+    starts = _finalists(data, search)
+    starts = starts[: 1 if len(starts) > 1 and data.larger_sample.whole else 3]
+    trial = stop._replace(steps=min(_TRIAL_STEPS, stop.steps))
+    ends = (converge(model, data.rows, s.params, trial if starts[1:] else stop) for s in starts)
+    if not (finalists := distinct(ends)):
         return converge(model, data.rows, found[0].params, stop)
     best = with_births(model, data, finalists[0], trial)
     return best if best.converged else _to_the_end(model, data, [best, *finalists[1:]], stop)

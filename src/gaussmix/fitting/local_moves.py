@@ -4,7 +4,7 @@ With K components, such a trial costs about 1 / K**2 of one on all the rows.
 """
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from gaussmix.kernels import threads
 from gaussmix.model.model import Model
 
 STEPS = 6
-_SLIGHT = 0.02  # a row with less of a share in the components is left out
+_SLIGHT = 0.1  # a row with less of a share in the components is left out
 
 
 def suit(model: Model[Any], block: Block) -> bool:
@@ -26,50 +26,58 @@ def suit(model: Model[Any], block: Block) -> bool:
     return model.n_components >= 6 and not bound
 
 
-def _advantage(model: Model[Any], block: Block, pair: Array) -> tuple[float, Array]:
-    """How much better two components score than one, from shares (n, 2), and their new shares."""
-    share = pair.sum(axis=1)
-    own = np.flatnonzero(share > _SLIGHT)
+class _Trial(NamedTuple):
+    advantage: float  # how much better two components score than one
+    own: Array  # the rows that they share
+    shares: Array  # (rows, 2)
+
+
+def _trial(model: Model[Any], block: Block, own: Array, shares: Array) -> _Trial:
+    """One component against two, on some rows. The two start from these `shares` of them."""
     if len(own) < 2:
-        return 0.0, pair
-    rows = by_columns(replace(block[own], weights=block.counts[own] * share[own]))
+        return _Trial(0.0, own, shares)
+    share, rows = shares.sum(axis=1, keepdims=True), block[own]
+    rows = by_columns(replace(rows, weights=rows.counts * share[:, 0]))
     one, two = replace(model, n_components=1), replace(model, n_components=2)
     whole = climb(one, rows, one.start(rows, np.ones((len(own), 1))), Stop(0, 0.0))
-    parts = climb(two, rows, two.start(rows, pair[own] / share[own, None]), Stop(STEPS, 0.1))
+    parts = climb(two, rows, two.start(rows, shares / share), Stop(STEPS, 0.1))
     if not np.isfinite(advantage := parts.score - whole.score):
-        return 0.0, pair
-    pair = pair.copy()
-    pair[own] = two.responsibilities(parts.params, rows) * share[own, None]
-    return advantage, pair
+        return _Trial(0.0, own, shares)
+    return _Trial(advantage, own, two.responsibilities(parts.params, rows) * share)
 
 
 def rearranged(model: Model[Any], moves: Moves, trials: int, least: float) -> Array | None:
     """The partition after each merge whose loss some split repays by `least`, if there is any.
 
-    So many of the likeliest merges are tried, and as many splits.
+    So many splits are tried, and a third as many of the likeliest merges. A component that holds
+    several small groups seldom looks promising, so it takes a trial to find it.
     """
-    block, resp = moves.starts.block, moves.resp
+    block, shares = moves.starts.block, moves.shares
     pairs: list[tuple[int, int]] = []
     paired: set[int] = set()
     for i, j in moves.pairs:
-        if len(pairs) < trials and not paired & {i, j}:
+        if 3 * len(pairs) < trials and not paired & {i, j}:
             pairs.append((i, j))
             paired |= {i, j}
 
     def merge(pair: tuple[int, int]) -> tuple[float, int, int]:
-        return _advantage(model, block, resp[:, pair])[0], *pair
+        own = np.flatnonzero(shares[pair[0]] + shares[pair[1]] > _SLIGHT)
+        return _trial(model, block, own, shares[np.ix_(pair, own)].T).advantage, *pair
 
-    def split(half: tuple[int, Array]) -> tuple[float, Array, int]:
+    def split(half: tuple[int, Array]) -> tuple[_Trial, int]:
         c, side = half
-        return *_advantage(model, block, resp[:, [c]] * np.column_stack([side, ~side])), c
+        own = np.flatnonzero(shares[c] > _SLIGHT)
+        return _trial(model, block, own, (shares[c, own] * [side[own], ~side[own]]).T), c
 
     merges, splits = threads.run(merge, pairs), threads.run(split, moves.halves[:trials])
-    result, used = resp.copy(), set[int]()
-    for gain, pair, c in sorted(splits, key=lambda split: -split[0]):
+    result, used = moves.resp, set[int]()
+    for (gain, own, halves), c in sorted(splits, key=lambda split: -split[0].advantage):
         free = [merge for merge in merges if not (used | {c}) & set(merge[1:])]
         if c not in used and free and gain > min(free)[0] + least:
             _, i, j = min(free)
+            result = result if used else result.copy()
             result[:, i] += result[:, j]
-            result[:, [c, j]] = pair
+            result[:, j] = 0.0
+            result[np.ix_(own, [c, j])] = halves
             used |= {c, i, j}
     return result if used else None

@@ -29,12 +29,12 @@ class Moves:
 
     def __init__(self, resp: Array, starts: Starts, rng: np.random.Generator) -> None:
         self.resp, self.starts, self.rng = resp, starts, rng
-        self.k = resp.shape[1]
+        self.k, self.shares = resp.shape[1], np.ascontiguousarray(resp.T)  # (K, n)
 
     @cached_property
     def pairs(self) -> list[tuple[int, int]]:
         """Pairs to merge, those that share the most rows first."""
-        weighted = self.resp.T * self.starts.weights
+        weighted = self.shares * self.starts.weights
         common, sizes = weighted @ self.resp, weighted.sum(axis=1) + 1e-9
         centres = weighted @ self.starts.standard.rows / sizes[:, None]
         i, j = _pairs(self.k)
@@ -51,7 +51,7 @@ class Moves:
 
     def _long_axis(self, share: Array) -> tuple[Array, float]:
         """Which side of a component's long axis each row is on, and how two-humped it is."""
-        own, everywhere = np.flatnonzero(share >= 1e-3 * share.max()), np.zeros(len(share), bool)
+        own, everywhere = np.flatnonzero(share >= 0.05 * share.max()), np.zeros(len(share), bool)
         weights = share[own] * self.starts.weights[own] + 1e-300
         weights /= weights.sum()
         rows = self.starts.standard.rows[own]
@@ -67,9 +67,9 @@ class Moves:
     @cached_property
     def halves(self) -> list[tuple[int, Array]]:
         """Components to split along their long axes, the most promising first."""
-        shares, workers = np.ascontiguousarray(self.resp.T), None if len(self.resp) > _LONG else 1
-        sides, humps = zip(*threads.run(self._long_axis, [*shares], workers), strict=True)
-        sizes = self.starts.weights @ self.resp
+        workers = None if len(self.resp) > _LONG else 1
+        sides, humps = zip(*threads.run(self._long_axis, [*self.shares], workers), strict=True)
+        sizes = self.shares @ self.starts.weights
         promise = sizes * (np.maximum(np.array(humps) - 0.66, 0.0) + 0.01)
         return [(c, sides[c]) for c in np.argsort(-promise, kind="stable").tolist()]
 

@@ -198,8 +198,8 @@ class Search(Generic[P]):
     def rearranged(self, moves: Moves, work: float) -> list[Array]:
         """One partition with many merges and splits, if any pay, for up to a quarter of `work`."""
         k = self.model.n_components
-        a_trial = 4e7 + 12 * local_moves.STEPS * self.costs.a_step / k**2
-        trials = max(min(k // 2, int(work / 4 / a_trial)), 2)
+        a_trial = 2e7 + 6 * local_moves.STEPS * self.costs.a_step / k**2
+        trials = max(min(k, int(work / 4 / a_trial)), 4)
         self._on_moves += trials * a_trial
         several = local_moves.rearranged(self.model, moves, trials, self.race.same)
         return [] if several is None else [several]
