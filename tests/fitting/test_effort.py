@@ -51,7 +51,7 @@ def test_local_moves_mend_several_faults_at_once():
         wrong[np.flatnonzero(truth == halved)[::2]] = joined
     model = Model(16, (Gaussian.suited_to(block := Block(X)),))
     moves = Moves(one_hot(wrong, 16), Starts(block), np.random.default_rng(0))
-    mended = local_moves.rearranged(model, moves, 5, 1.0)
+    (mended,) = local_moves.rearranged(model, moves, 16, 1.0)
     assert adjusted_rand_score(truth, mended.argmax(axis=1)) > 0.995
 
 
@@ -84,3 +84,14 @@ def test_a_brisk_comparison_finds_the_true_model_on_any_threads():
     for model, stated in zip(one.models[::9], one.table.bic[::9], strict=True):
         assert model.bic(X) == pytest.approx(stated)
     assert one.best.bic(X) <= GaussianMixture(4, covariance_type="EEI").fit(X).bic(X) + 0.1
+
+
+@pytest.mark.parametrize("seed", [2, 3, 5])
+def test_small_groups_do_not_share_a_component_while_a_large_one_has_two(seed):
+    rng, truth = np.random.default_rng(seed), np.arange(12).repeat([5000] * 8 + [400] * 4)
+    X = rng.normal(size=(len(truth), 12))
+    for own in (truth == group for group in range(12)):
+        X[own] *= np.exp(rng.normal(0, 0.45, 12))
+        X[own] = X[own] @ np.linalg.qr(rng.normal(size=(12, 12)))[0] + rng.normal(size=12)
+    labels = GaussianMixture(12).fit_predict(X)
+    assert len({np.bincount(labels[truth == group]).argmax() for group in range(12)}) == 12

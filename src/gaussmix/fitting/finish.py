@@ -51,11 +51,7 @@ def _finalists(data: Dataset, search: Search[P]) -> list[Climb[Params[P]]]:
     if local:  # many components are where a sample most often misses one
         starts.append(search.model.start(again.block, again.likeliest_start(work / 3)))
     again.race.run(starts)
-    if local:
-        before = -math.inf
-        while again.finished and again.finished[0].score > before + costs.chance:
-            before = again.finished[0].score
-            again.attempt(again.rearranged(again.moves(), 4 * work))
+    again.mend(4 * work)
     return [one for one in again.finished if one.score > again.finished[0].score - 10] or close
 
 

@@ -46,7 +46,7 @@ def _trial(model: Model[Any], block: Block, own: Array, shares: Array) -> _Trial
     return _Trial(advantage, own, two.responsibilities(parts.params, rows) * share)
 
 
-def rearranged(model: Model[Any], moves: Moves, trials: int, least: float) -> Array | None:
+def rearranged(model: Model[Any], moves: Moves, trials: int, least: float) -> list[Array]:
     """The partition after each merge whose loss some split repays by `least`, if there is any.
 
     So many splits are tried, and a third as many of the likeliest merges. A component that holds
@@ -80,4 +80,4 @@ def rearranged(model: Model[Any], moves: Moves, trials: int, least: float) -> Ar
             result[:, j] = 0.0
             result[np.ix_(own, [c, j])] = halves
             used |= {c, i, j}
-    return result if used else None
+    return [result] if used else []

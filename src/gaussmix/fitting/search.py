@@ -27,6 +27,7 @@ _STARTS, _MOVES, _PATIENCE, _ROUNDS = 24, 16, 4, 20
 _RUNNER_STEPS, _BRISK_STEPS = 40, 10  # about what a runner takes, on average
 _LEAST_STEPS, _PASSES = 20, 3  # an allowance is at least this many, and so many over all the rows
 _REWARD, _MOST = 4.0, 150  # a real gain multiplies the work done so far, up to so many allowances
+_REWARD_IF_MENDED = 1.5  # local moves leave little for further races to find
 _WIDE = 8  # with more columns than rows, EM hardly moves a row, and only more starts can help
 _THREADED = 4e5  # multiply-adds in a step above which threads pay
 _THREADED_IN_PYTHON = 5e6  # or this, for a model whose steps hold the interpreter's lock
@@ -150,14 +151,17 @@ class Search(Generic[P]):
 
         def attempt(partitions: Iterable[Array], settle: bool = False) -> bool:
             nonlocal allowance, mark
-            improved = self.attempt(partitions, settle)
+            if improved := self.attempt(partitions, settle):
+                self.mend(base)
             if self._score > mark + costs.chance:
-                allowance, mark = min(_REWARD * (self.spent + base), _MOST * base), self._score
+                reward = _REWARD_IF_MENDED if self.moves_locally else _REWARD
+                allowance, mark = min(reward * (self.spent + base), _MOST * base), self._score
             return improved
 
         with progress.track("Searching") as advance:
             self.attempt(islice(self.fresh(), 1) if k == 1 else [self.likeliest_start(base / 4)])
             self.plainest, mark = self.finished[:1], self._score
+            self.mend(base)
             starts = max(6, round(_STARTS * effort))
             for turn in range(max(_ROUNDS, k) if k > 1 else 0):
                 advance(1)
@@ -173,8 +177,7 @@ class Search(Generic[P]):
                     break
                 # Try more where optima abound.
                 wanted = max(6, _MOVES * effort * (2 if len(self.finished) > 5 else 1))
-                proposals = self._proposals(idle, affordable(wanted, 0.5), allowance - self.spent)
-                idle = 0 if attempt(proposals) else idle + 1
+                idle = 0 if attempt(self._proposals(idle, affordable(wanted, 0.5))) else idle + 1
 
     @property
     def _score(self) -> float:
@@ -195,21 +198,19 @@ class Search(Generic[P]):
         """Whether K is large and steps are dear."""
         return self.race.brisk and local_moves.suit(self.model, self.block)
 
-    def rearranged(self, moves: Moves, work: float) -> list[Array]:
-        """One partition with many merges and splits, if any pay, for up to a quarter of `work`."""
-        k = self.model.n_components
+    def mend(self, work: float) -> None:
+        """Rounds of local moves while they pay, each for up to a quarter of `work`."""
+        k, before = self.model.n_components, -math.inf
         a_trial = 2e7 + 6 * local_moves.STEPS * self.costs.a_step / k**2
         trials = max(min(k, int(work / 4 / a_trial)), 4)
-        self._on_moves += trials * a_trial
-        several = local_moves.rearranged(self.model, moves, trials, self.race.same)
-        return [] if several is None else [several]
+        while self.moves_locally and self._score > before + self.costs.chance:
+            before, self._on_moves = self._score, self._on_moves + trials * a_trial
+            self.attempt(local_moves.rearranged(self.model, self.moves(), trials, self.race.same))
 
-    def _proposals(self, idle: int, count: int, work: float) -> Iterator[Array]:
-        """About so many moves, around the best optimum or, after idle rounds, a runner-up."""
-        moves = self.moves(idle % 2 * (idle + 1) // 2)
+    def _proposals(self, idle: int, count: int) -> Iterator[Array]:
+        """So many moves, around the best optimum or, after idle rounds, a runner-up."""
         self._on_moves += 2 * self.costs.a_start
-        local = self.rearranged(moves, work) if self.moves_locally and not idle else []
-        return chain(local, islice(moves.proposals(fresh=idle != 2), count // (1 + len(local))))
+        return islice(self.moves(idle % 2 * (idle + 1) // 2).proposals(fresh=idle != 2), count)
 
     def again_on(self, effort: float, block: Block) -> list[Climb[Params[P]]]:
         """The optima that a search like this one finds on other rows."""
