@@ -112,6 +112,12 @@ class Dataset:
         """All the rows. If the sample holds them all, it has merged the equal ones."""
         return self.block if self.sample.whole else self.rows
 
+    def whole_for(self, model: Model[Any]) -> Data:
+        """The same, shared among the threads if this model's passes are dear."""
+        return (
+            self.costs(model).shared(self.block, self.threads) if self.sample.whole else self.rows
+        )
+
     @cached_property
     def floor(self) -> Floor:
         return find_floor(self.block)
@@ -119,6 +125,10 @@ class Dataset:
     @cached_property
     def starts(self) -> Starts:
         return Starts(self.block, self.coordinates, self.place)
+
+    @cached_property
+    def larger_starts(self) -> Starts:
+        return Starts(by_columns(self.larger_sample.block), self.coordinates, self.place)
 
     @property
     def coordinates(self) -> Map | None:

@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.data.block import Block
+from gaussmix.data.block import Block, Data
+from gaussmix.data.memory import Memory
 from gaussmix.model.model import Model
 
 FREE = 3e9  # too little for anyone to wait for
 _MOST_CHANCE = 0.3  # a row: a larger gain is worth following up, however few the rows
+_CHUNKED = 3e7  # in a pass
 _COMPILED_STEP, _INTERPRETED_STEP, _START = 2e4, 2e6, 8e6  # the overheads of each
 
 
@@ -45,6 +47,10 @@ class Costs:
         a_start = _START + a_step + n * (100 * k + 60 * min(d, 48) + 500)
         chance = min(size / k + 2 * math.sqrt(size) + k, _MOST_CHANCE * block.total)
         return Costs(a_pass, a_step, a_start, chance)
+
+    def shared(self, block: Block, threads: int) -> Data:
+        """The block, in chunks for so many threads if a pass is worth sharing."""
+        return Memory(block, threads) if self.a_pass > _CHUNKED else block
 
 
 def negligible(model: Model[Any], d: int, rows: float) -> float:

@@ -4,16 +4,18 @@ import math
 from dataclasses import replace
 from itertools import islice
 
+import numpy as np
+
 from gaussmix import progress
 from gaussmix.checks import Array
+from gaussmix.fitting import local_moves
 from gaussmix.fitting.agreement import rand_index
-from gaussmix.fitting.dataset import Dataset, by_columns
+from gaussmix.fitting.dataset import Dataset
 from gaussmix.fitting.effort import FREE
 from gaussmix.fitting.em import Climb, Stop, converge, resume
 from gaussmix.fitting.race import SAME, distinct
 from gaussmix.fitting.rescue import with_births
 from gaussmix.fitting.search import Search
-from gaussmix.fitting.starts import Starts
 from gaussmix.model.model import Model, Params
 from gaussmix.model.part import P
 
@@ -23,7 +25,26 @@ _CLOSE = 30.0  # in score on the sample
 _DIFFERENT = 0.9  # the adjusted Rand index below which two optima group the rows differently
 
 
-def _finalists(data: Dataset, search: Search[P]) -> list[Climb[Params[P]]]:
+def _final_work(data: Dataset, search: Search[P]) -> float:
+    """What the race on the larger sample may cost at least: a few passes over all the rows."""
+    return FREE + _PASSES * data.scale * search.costs.a_pass
+
+
+def _again(data: Dataset, search: Search[P]) -> Search[P]:
+    """A search of the larger sample. Its draws do not depend on how far the first has got."""
+    rng = np.random.default_rng([data.seed, search.model.n_components])
+    return Search(search.model, data.larger_starts, rng, 60, data.threads)
+
+
+def larger_start(data: Dataset, search: Search[P]) -> list[Params[P]]:
+    """A start from the larger sample, if K is so large that the search's may miss a component."""
+    if data.sample.whole or search.cut_short or not local_moves.suit(search.model, search.block):
+        return []
+    again = _again(data, search)
+    return [search.model.start(again.block, again.likeliest_start(_final_work(data, search) / 3))]
+
+
+def _finalists(data: Dataset, search: Search[P], fresh: list[Params[P]]) -> list[Climb[Params[P]]]:
     """The sample's close rivals and a few new starts, raced again on ten times the rows.
 
     A small sample cannot tell two overlapping groups from one group and a chance bump.
@@ -32,40 +53,40 @@ def _finalists(data: Dataset, search: Search[P]) -> list[Climb[Params[P]]]:
     close = [one for one in search.finished if one.score > best.score - _CLOSE]
     # What the search gained over its first start may be chance, which more rows expose.
     plain = [one for one in search.plainest if _CLOSE <= best.score - one.score < 3 * costs.chance]
-    close, local = close[:1] + plain + close[1:], search.moves_locally
-    if search.cut_short or (len(close) == 1 and not local):
+    close = close[:1] + plain + close[1:]
+    if search.cut_short or len(close) + len(fresh) == 1:
         return close
-    # The race may cost what the search did, or a few passes over all the rows.
-    work = max(search.spent, FREE + _PASSES * data.scale * costs.a_pass)
+    work = max(search.spent, _final_work(data, search))
     room = int(work / (min(data.scale, 10) * 20 * costs.a_step))
     partitions = list(islice(search.fresh(4), min(room // 4, 3)))
     if (moves := search.moves()).k > 1:
         partitions += islice(moves.proposals(fresh=True), min(room // 3, 4))
     starts = [one.params for one in close[: min(max(room - len(partitions), 2), 5)]]
     starts += [search.model.start(search.block, resp) for resp in partitions]
-    rows = Starts(by_columns(data.larger_sample.block), search.starts.coordinates, data.place)
-    again = Search(search.model, rows, search.rng, 60, data.threads)
+    again = _again(data, search)
     again.race.tolerance = 0.2
     if search.race.brisk:
         again.hurry(4 * work)
-    if local:  # many components are where a sample most often misses one
-        starts.append(search.model.start(again.block, again.likeliest_start(work / 3)))
-    again.race.run(starts)
+    again.race.run(starts + fresh)
     again.mend(4 * work)
-    return [one for one in again.finished if one.score > again.finished[0].score - 10] or close
+    close = [one for one in again.finished if one.score > again.finished[0].score - 10] or close
+    return close[:1] if data.larger_sample.whole else close  # all the rows have ranked them
 
 
-def finish(data: Dataset, search: Search[P], stop: Stop, thorough: bool) -> Climb[Params[P]]:
-    """Converge, on all rows, from the best of the optima that a search has found."""
+def finish(
+    data: Dataset, search: Search[P], stop: Stop, thorough: bool, fresh: list[Params[P]] | None
+) -> Climb[Params[P]]:
+    """Converge, on all rows, from the best of the optima that a search has found.
+
+    `fresh` is the `larger_start`, if that is known already.
+    """
     model, found = search.model, search.finished
     if data.sample.whole:
         margin = search.costs.chance / 2 if search.race.brisk else SAME
         return _to_the_end(model, data, found, stop, margin)
     if not thorough:
         return converge(model, data.rows, found[0].params, stop)
-    # A larger sample that holds all the rows has already ranked the finalists.
-    starts = _finalists(data, search)
-    starts = starts[: 1 if len(starts) > 1 and data.larger_sample.whole else 3]
+    starts = _finalists(data, search, larger_start(data, search) if fresh is None else fresh)[:3]
     trial = stop._replace(steps=min(_TRIAL_STEPS, stop.steps))
     ends = (converge(model, data.rows, s.params, trial if starts[1:] else stop) for s in starts)
     if not (finalists := distinct(ends)):
@@ -86,11 +107,12 @@ def _to_the_end(
     The next gets its turn if it then leads by `margin`.
     """
     ends: list[Climb[Params[P]]] = []
+    rows = data.whole_for(model)
     with progress.track("Fitting") as advance:
         for runner in runners:
             if ends and runner.score <= max(end.score for end in ends) + margin:
                 break
-            ends.append(resume(model, data.whole, replace(runner, converged=False), stop, advance))
+            ends.append(resume(model, rows, replace(runner, converged=False), stop, advance))
     return max(ends, key=lambda end: end.score)
 
 

@@ -4,6 +4,7 @@ With K components, such a trial costs about 1 / K**2 of one on all the rows.
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,7 +56,8 @@ def rearranged(model: Model[Any], moves: Moves, trials: int, least: float) -> li
     block, shares = moves.starts.block, moves.shares
     pairs: list[tuple[int, int]] = []
     paired: set[int] = set()
-    for i, j in moves.pairs:
+    likeliest, halves = threads.together(lambda: moves.pairs, lambda: moves.halves)
+    for i, j in likeliest:
         if 3 * len(pairs) < trials and not paired & {i, j}:
             pairs.append((i, j))
             paired |= {i, j}
@@ -69,15 +71,17 @@ def rearranged(model: Model[Any], moves: Moves, trials: int, least: float) -> li
         own = np.flatnonzero(shares[c] > _SLIGHT)
         return _trial(model, block, own, (shares[c, own] * [side[own], ~side[own]]).T), c
 
-    merges, splits = threads.run(merge, pairs), threads.run(split, moves.halves[:trials])
+    jobs = [partial(merge, pair) for pair in pairs], [partial(split, h) for h in halves[:trials]]
+    done = threads.together(*jobs[0], *jobs[1])
+    merges, splits = done[: len(pairs)], done[len(pairs) :]
     result, used = moves.resp, set[int]()
-    for (gain, own, halves), c in sorted(splits, key=lambda split: -split[0].advantage):
+    for (gain, own, parted), c in sorted(splits, key=lambda split: -split[0].advantage):
         free = [merge for merge in merges if not (used | {c}) & set(merge[1:])]
         if c not in used and free and gain > min(free)[0] + least:
             _, i, j = min(free)
             result = result if used else result.copy()
             result[:, i] += result[:, j]
             result[:, j] = 0.0
-            result[np.ix_(own, [c, j])] = halves
+            result[np.ix_(own, [c, j])] = parted
             used |= {c, i, j}
     return [result] if used else []

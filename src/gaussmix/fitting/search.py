@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 from typing import Generic
 
@@ -31,7 +32,7 @@ _REWARD_IF_MENDED = 1.5  # local moves leave little for further races to find
 _WIDE = 8  # with more columns than rows, EM hardly moves a row, and only more starts can help
 _THREADED = 4e5  # multiply-adds in a step above which threads pay
 _THREADED_IN_PYTHON = 5e6  # or this, for a model whose steps hold the interpreter's lock
-_WORTH_A_GPU, _CHUNKED = 1e8, 3e7  # multiply-adds in a pass
+_WORTH_A_GPU = 1e8  # multiply-adds in a pass
 
 
 def _suit_float32(rows: Array) -> bool:
@@ -64,8 +65,8 @@ class Search(Generic[P]):
         placed = self.costs.a_pass > _WORTH_A_GPU and model.runs_on_device
         self._raced = starts.placed if placed else self.block
         self.race = Race(model, self._raced, max_steps, threads=threads if threaded else 1)
-        if self.costs.a_pass > _CHUNKED and self._raced is self.block:
-            self.race.data = Memory(self.block, threads)
+        if self._raced is self.block:
+            self.race.data = self.costs.shared(self.block, threads)
         self._max_steps = max_steps
         self.cut_short = max_steps < HEATS[-1][0]  # whether the caller wants only a few steps
         self.plainest: list[Climb[Params[P]]] = []  # the optimum of the first start, once found
@@ -111,7 +112,11 @@ class Search(Generic[P]):
     def moves(self, rank: int = 0) -> Moves:
         """Proposals around one of the optima."""
         params = self.finished[min(rank, len(self.finished) - 1)].params
-        resp = to_host(self.model.responsibilities(params, self._raced))
+        of_rows = partial(self.model.responsibilities, params)
+        if isinstance(data := self.race.data, Memory):
+            resp = replace(data, block=self.block).collect(of_rows, self.model.cost(params))
+        else:
+            resp = to_host(of_rows(self._raced))
         resp = in_use(self.block, resp) if self.model.gate.sparse else resp
         return Moves(resp, self.starts, self.rng)
 

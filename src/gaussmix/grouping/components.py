@@ -125,7 +125,7 @@ def fit_components(
         partial(_in_pieces, models, codes, block, groups, math.log(len(block)) / 2, seed)
     ]
     jobs += [partial(one_each, models(k, code)) for code in codes]
-    (by_bic, fit), *plain = filter(None, threads.run(lambda job: job(), jobs))
+    (by_bic, fit), *plain = filter(None, threads.together(*jobs))
     plain.sort(key=lambda free: free.n_parameters - free.end.score)
     while any(free.bic < by_bic.bic + 1 for free in plain):
         if found := finished(plain.pop(0)):

@@ -67,7 +67,9 @@ class Evidence:
         sizes = sorted({wanted, *(int(k) for k in (*usual, *more) if k <= most)})
         needed = max(SEGMENTS, wanted, modes + 1, int(more[-1]))
         families = ensemble.families(points, classes)
-        sweeps = [ensemble.members(*own, points, sizes, needed, seed) for own in enumerate(families)]
+        sweeps = [
+            ensemble.members(*own, points, sizes, needed, seed) for own in enumerate(families)
+        ]
         each = _fitted(sweeps, sum(k <= needed for k in sizes))
         members = [member for found in each for member in found]
         sizes = sizes[: max(sorted(map(len, each))[len(each) // 2], sizes.index(wanted) + 1)]

@@ -88,18 +88,20 @@ def run(
     """`[function(item) for item in items]`, shared among at most so many threads.
 
     Inside a `team` or another `run`, it takes those that are idle. The calling thread works too,
-    so it sees Ctrl-C after the item in hand.
+    from the first item, so it sees Ctrl-C after the item in hand.
     """
     outer = getattr(_state, "idle", None)
     if (wanted := min(threads or (len(items) if outer else 1), len(items))) < 2:
         return [function(item) for item in items]
     results: list[Any] = [None] * len(items)
-    idle, tickets, stopped = outer or _Idle(threads or 1), itertools.count(), False
+    idle, tickets, stopped = outer or _Idle(threads or 1), itertools.count(1), False
 
     def work(helping: bool) -> None:
         nonlocal stopped
         before, _state.idle = getattr(_state, "idle", None), idle
         try:
+            if not helping:
+                results[0] = function(items[0])
             while not stopped and (index := next(tickets)) < len(items):
                 results[index] = function(items[index])
         finally:
@@ -120,3 +122,8 @@ def run(
         finally:
             idle.acquire()
     return results
+
+
+def together(*jobs: Callable[[], Any]) -> list[Any]:
+    """The results of independent jobs, which share a team's idle threads as in `run`."""
+    return run(lambda job: job(), jobs)

@@ -8,8 +8,10 @@ import numpy as np
 from gaussmix.checks import Array
 from gaussmix.data.arrays import local_spread
 from gaussmix.data.block import Block
+from gaussmix.kernels import threads
 
 CONSTANT_VARIANCE = 1e-6
+_LONG = 8000  # rows, past which threads pay
 _EPSILON = float(np.finfo(float).eps)
 
 
@@ -61,7 +63,11 @@ def find_floor(block: Block) -> Floor:
     spike finite, and a column without ties only what rounding error needs.
     """
     plain = not block.gaps and (block.counts == 1).all()
-    found = [(plain and _plain_column(own)) or _column(own, block.counts) for own in block.rows.T]
+
+    def of_column(values: Array) -> tuple[float, float, float, bool, bool]:
+        return (plain and _plain_column(values)) or _column(values, block.counts)
+
+    found = threads.run(of_column, [*block.rows.T], None if len(block) > _LONG else 1)
     variance, gap, origins, tied, coarse = map(np.array, zip(*found, strict=True))
     spacing = np.where(variance > 0, np.minimum(gap**2, variance) / 3, CONSTANT_VARIANCE)
     stray = np.where(tied, 1e-4, 1e-16)
