@@ -34,11 +34,13 @@ from gaussmix.grouping.evidence import Evidence
 from gaussmix.grouping.measures import Field
 from gaussmix.grouping.prepared import Prepared
 from gaussmix.grouping.tree import Split, Tree
+from gaussmix.kernels import threads
 from gaussmix.model.fitted import Fitted
 from gaussmix.model.state import State
 from gaussmix.tabular.building import Builder, latent_classes
 
 _CRITERIA = ["n_components", "log_likelihood", "n_parameters", "bic", "aic", "icl"]
+_THREADED_CELLS = 60_000
 _SAME_CLUSTER = 0.5  # a Jaccard index
 
 
@@ -157,7 +159,8 @@ class MixtureClustering(ClusterMixin, JoinedMixture, Reader):
 
         def look(wanted: int | None) -> tuple[Evidence, Choice]:
             evidence = Evidence.of(prepared.points, classes, wanted or 1, seed)
-            return evidence, choose(Field(evidence, wanted or 1, seed), wanted, seed)
+            with threads.only_if(prepared.points.weighted.size > _THREADED_CELLS):
+                return evidence, choose(Field(evidence, wanted or 1, seed), wanted, seed)
 
         evidence, choice = look(allowed[0] if allowed and len(allowed) == 1 else None)
         if allowed and choice.k not in allowed:

@@ -19,6 +19,7 @@ from gaussmix.model.model import Model
 from gaussmix.model.transform import Transform
 
 _MOST_CELLS = 30_000_000  # in a sample
+_A_CHANGE = 1000.0  # about what one costs a row, in multiply-adds
 _ONE_BLOCK = 2048  # rows that are not worth chunking
 _COPIED_CELLS = 20_000_000  # up to which a change is made once, on a copy, and not on each pass
 
@@ -34,7 +35,7 @@ class _Changed:
     change: Change
 
     def map(self, function: Callable[[Block], Summand], cost: float = 0.0) -> Summand:
-        return self.data.map(partial(after, (self.change,), function), cost)
+        return self.data.map(partial(after, (self.change,), function), cost + _A_CHANGE)
 
 
 def arranged(data: Data, change: Change | None = None, copy: bool = True) -> Data:

@@ -11,7 +11,14 @@ from scipy.spatial.distance import cdist
 from gaussmix.checks import Array
 from gaussmix.data.arrays import like, namespace, to_host
 from gaussmix.data.memory import chunk_slices
-from gaussmix.kernels.kmeans import PADDING, TensorKMeans, lloyd, lloyd_in_threads, seed
+from gaussmix.kernels.kmeans import (
+    PADDING,
+    TensorKMeans,
+    lloyd,
+    lloyd_in_threads,
+    merge_closest,
+    seed,
+)
 
 WARD_ROWS = 400
 _THREADED = _WORTH_A_GPU = 5e6  # multiply-adds in a round of k-means
@@ -94,26 +101,15 @@ class View:
         For a large K, plain seeds always leave some group without a centre, and another with two.
         This follows breathing k-means (Fritzke 2020).
         """
-        k, weights = len(clusters.centres), self._weights[: len(self.rows)]
+        weights = self._weights[: len(self.rows)]
         some = slice(None, None, 1 + len(weights) // _BIRTHPLACES)
         gaps = self.rows[some] - clusters.centres[clusters.labels[some]]
         errors = (weights[some] * np.einsum("ij,ij->i", gaps, gaps)).cumsum()
         born = self.rows[some][errors[:-1].searchsorted(errors[-1] * rng.random(extra))]
         _, centres, labels = self.lloyd(np.vstack([clusters.centres, born]), 4)
         sizes = np.bincount(labels, weights, len(centres)) + 1e-9
-        while len(centres) > k:
-            costs = cdist(centres, centres, "sqeuclidean") / (1 / sizes + 1 / sizes[:, None])
-            np.fill_diagonal(costs, np.inf)
-            partners, own = costs.argmin(axis=1), np.arange(len(centres))
-            first = np.flatnonzero((partners[partners] == own) & (own < partners))
-            first = first[np.argsort(costs[first, partners[first]], kind="stable")]
-            first = first[: max(min(len(first) // 3, (len(centres) - k) // 2), 1)]
-            second = partners[first]
-            sizes[first] += sizes[second]
-            pull = (sizes[second] / sizes[first])[:, None]
-            centres[first] += (centres[second] - centres[first]) * pull
-            centres, sizes = np.delete(centres, second, axis=0), np.delete(sizes, second)
-        return centres
+        merge_closest(centres, sizes, cdist(centres, centres, "sqeuclidean"), extra)
+        return centres[sizes > 0]
 
     def nearest(self, centres: Array) -> Array:
         return self.lloyd(centres, 0).labels

@@ -1,7 +1,8 @@
 """The partitions to choose from: of the mixtures, their consensus and joins, and the ridges."""
 
 from collections.abc import Iterator
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from gaussmix.fitting.view import View
 from gaussmix.grouping.boundaries import Boundaries, whitening
 from gaussmix.grouping.dips import pieces
 from gaussmix.grouping.evidence import Evidence
+from gaussmix.kernels import threads
 
 _COMPARED_ROWS = 2000
 _JOINED = 8, 13  # the sizes from which groups are joined
@@ -40,17 +42,25 @@ def of_ridges(evidence: Evidence, wanted: int) -> Iterator[Array]:
         yield from (dips.modes(k) for k in counts if 1 < k <= 1 + (dips.depths > _FAINT).sum())
 
 
-def of_consensus(evidence: Evidence, wanted: int, seed: int) -> Iterator[Array]:
+def of_consensus(evidence: Evidence, wanted: int, seed: int) -> list[Array]:
     """k-means on the rows' profiles, and the modes cut until there are as many as are wanted."""
-    n, rng = len(evidence.points), np.random.default_rng(seed)
-    view = View(evidence.profiles, np.ones(n))
-    for k in evidence.counts[1:]:
+    view = View(evidence.profiles, np.ones(n := len(evidence.points)))
+
+    def by_kmeans(k: int) -> list[Array]:
+        rng = np.random.default_rng([seed, k])
         tries = (view.thorough(k, rng, k // 5, 15) for _ in range(2))
-        yield numbered(min(tries, key=lambda found: found.cost).labels)
-    if (count := evidence.n_modes if evidence.n_modes < wanted else 1) < wanted:
+        return [numbered(min(tries, key=lambda found: found.cost).labels)]
+
+    def by_cuts() -> list[Array]:
+        if (count := evidence.n_modes if evidence.n_modes < wanted else 1) >= wanted:
+            return []
         start = evidence.dips.modes(count) if evidence.dips else np.zeros(n, np.intp)
         cuts = evidence.finer(unparted(start, evidence.points.twins), seed)
-        yield from islice((own for own in cuts if own.max() + 1 == wanted), 1)
+        return [*islice((own for own in cuts if own.max() + 1 == wanted), 1)]
+
+    counts = evidence.counts[:0:-1]  # the dearest first
+    jobs = [partial(by_kmeans, k) for k in counts]
+    return [*chain(*threads.together(by_cuts, *jobs)[::-1])]
 
 
 def between_sizes(evidence: Evidence, seed: int) -> Iterator[Array]:

@@ -25,6 +25,7 @@ from gaussmix.model.part import Part
 _USUAL_COUNTS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 13)
 SEGMENTS = 6  # that may be suggested for rows with no groups, so every family goes this far
 _ROWS_A_GROUP = 5
+_THREADED_CELLS = 5000  # in a resample
 _RIDGE_AXES, _PROFILE_AXES = 10, 20
 
 
@@ -70,7 +71,8 @@ class Evidence:
         sweeps = [
             ensemble.members(*own, points, sizes, needed, seed) for own in enumerate(families)
         ]
-        each = _fitted(sweeps, sum(k <= needed for k in sizes))
+        with threads.only_if(points.weighted[:1000].size > _THREADED_CELLS):
+            each = _fitted(sweeps, sum(k <= needed for k in sizes))
         members = [member for found in each for member in found]
         sizes = sizes[: max(sorted(map(len, each))[len(each) // 2], sizes.index(wanted) + 1)]
         return Evidence(points, dips, modes, families, members, sizes, int(more[-1]))

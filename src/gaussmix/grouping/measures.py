@@ -48,10 +48,13 @@ class Field:
     def __init__(self, evidence: Evidence, wanted: int, seed: int) -> None:
         self.evidence, points = evidence, evidence.points
         members = [member for member in evidence.members if member.resp.shape[1] > 1]
-        ridges = [np.zeros(len(points), np.intp), *candidates.of_ridges(evidence, wanted)]
-        voters = [numbered(member.resp.argmax(axis=1)) for member in members]
-        self.partitions = [*ridges, *voters, *candidates.of_consensus(evidence, wanted, seed)]
-        self.partitions += candidates.between_sizes(evidence, seed)
+        consensus, between, ridges, voters = threads.together(
+            lambda: candidates.of_consensus(evidence, wanted, seed),
+            lambda: [*candidates.between_sizes(evidence, seed)],
+            lambda: [np.zeros(len(points), np.intp), *candidates.of_ridges(evidence, wanted)],
+            lambda: [numbered(member.resp.argmax(axis=1)) for member in members],
+        )
+        self.partitions: list[Array] = [*ridges, *voters, *consensus, *between]
         if (points.twins != np.arange(len(points))).any():
             self.partitions = [candidates.unparted(own, points.twins) for own in self.partitions]
         self.overlaps = overlaps = Overlaps(self.partitions)

@@ -136,6 +136,29 @@ def lloyd(
     return cost
 
 
+@kernel
+def merge_closest(centres: Array, sizes: Array, squares: Array, merges: int) -> None:
+    """So many times, join the pair whose Ward's cost is least. One of the two gets a size of 0.
+
+    `squares` (K, K) holds the squared distances between the centres.
+    """
+    k, d = centres.shape
+    for _ in range(merges):
+        least, a, b = np.inf, 0, 0
+        for i in range(k):
+            for j in range(i if sizes[i] else 0):
+                both = sizes[i] + sizes[j]
+                if sizes[j] and squares[i, j] * sizes[i] * sizes[j] < least * both:
+                    least, a, b = squares[i, j] * sizes[i] * sizes[j] / both, j, i
+        share, between = sizes[b] / (sizes[a] + sizes[b]), squares[a, b]
+        sizes[a], sizes[b] = sizes[a] + sizes[b], 0.0
+        for j in range(d):
+            centres[a, j] += share * (centres[b, j] - centres[a, j])
+        for i in range(k):  # by Stewart's theorem
+            mixed = (1 - share) * (squares[a, i] - share * between) + share * squares[b, i]
+            squares[a, i] = squares[i, a] = mixed
+
+
 def lloyd_in_threads(
     columns: Array, weights: Array, rounds: int, centres: Array, chunks: list[slice], labels: Array
 ) -> float:

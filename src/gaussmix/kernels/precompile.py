@@ -82,6 +82,7 @@ def _share(for_tables: bool) -> list[tuple[str, Callable[[], object]]]:
     jobs = [
         job(kmeans.seed, matrix, vector, matrix, matrix, matrix),
         job(kmeans.lloyd, matrix, vector, 0, matrix, matrix, matrix),
+        job(kmeans.merge_closest, matrix, vector, matrix, 0),
         job(parameters.centre, matrix, matrix, vector, matrix, matrix),
         job(regularise, matrix, vector, 0.0, rule, matrix, 0.0, vector, np.ones(1, np.int32)),
         job(parameters.factorise, vector, matrix, 0, matrix, vector),

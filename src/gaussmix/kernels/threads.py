@@ -82,6 +82,17 @@ def team(n_jobs: int | None) -> Iterator[None]:
         _state.idle = before
 
 
+@contextmanager
+def only_if(worthwhile: bool) -> Iterator[None]:
+    """Keep small work on this thread. It is mostly Python, which threads would only queue for."""
+    before = getattr(_state, "idle", None)
+    _state.idle = before if worthwhile else _Idle(1)
+    try:
+        yield
+    finally:
+        _state.idle = before
+
+
 def run(
     function: Callable[[Item], Result], items: Sequence[Item], threads: int | None = None
 ) -> list[Result]:
