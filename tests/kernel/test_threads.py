@@ -100,6 +100,16 @@ def test_a_nested_run_takes_the_idle_threads_and_no_more():
     assert max(counts) <= 3
 
 
+def test_jobs_run_together_unless_the_work_is_small():
+    meeting = threading.Barrier(2, timeout=30)
+    with threads.team(2):
+        with threads.only_if(False):
+            alone = threads.together(*[lambda: time.sleep(0.01) or threading.get_ident()] * 4)
+        with threads.only_if(True):
+            assert sorted(threads.together(meeting.wait, meeting.wait)) == [0, 1]
+    assert alone == [threading.get_ident()] * 4
+
+
 def test_fits_in_threads_leave_the_limits_of_blas_as_they_were():
     fitted_means()
     before = threadpool_info(), threads.thread_count(None)

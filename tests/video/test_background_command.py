@@ -32,11 +32,12 @@ def film(
 ):
     with av.open(name, "w", container_options=options) as file:
         stream = file.add_stream(codec, 25)
-        stream.height, stream.width, stream.pix_fmt = *frames.shape[1:3], pixels
+        file.metadata["title"], context = "cafe", stream.codec_context
+        context.height, context.width, context.pix_fmt = *frames.shape[1:3], pixels
         if times is not None:
-            stream.codec_context.time_base = Fraction(1, 1000)
+            context.time_base = Fraction(1, 1000)
         if aspect:
-            stream.codec_context.sample_aspect_ratio = aspect
+            context.sample_aspect_ratio = aspect
         if turn:
             stream.set_display_rotation(*turn)
         for index, array in enumerate(frames):
@@ -120,6 +121,13 @@ def test_b_frames_and_dropped_frames_keep_their_times(tmp_path, suffix, codec, b
             file.mux(stream.encode(frame))
         file.mux(stream.encode())
     assert times_of(tmp_path / name) == pytest.approx(np.divide(places, 25))
+
+
+def test_a_title_that_is_not_utf8(tmp_path):
+    path = tmp_path / film("a.avi", FRAMES[:3])
+    before, after = path.read_bytes().split(b"cafe")
+    path.write_bytes(before + "café".encode("latin-1") + after)
+    assert times_of(path) == pytest.approx([0, 0.04, 0.08])
 
 
 def test_a_copy_of_an_avi_keeps_its_times(tmp_path):

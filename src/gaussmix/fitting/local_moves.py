@@ -64,7 +64,7 @@ def rearranged(model: Model[Any], moves: Moves, trials: int, least: float) -> li
 
     def merge(pair: tuple[int, int]) -> tuple[float, int, int]:
         own = np.flatnonzero(shares[pair[0]] + shares[pair[1]] > _SLIGHT)
-        return _trial(model, block, own, shares[np.ix_(pair, own)].T).advantage, *pair
+        return _trial(model, block, own, shares[np.ix_(np.array(pair), own)].T).advantage, *pair
 
     def split(half: tuple[int, Array]) -> tuple[_Trial, int]:
         c, side = half

@@ -6,7 +6,6 @@ from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
-from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,7 +31,7 @@ _LOCAL_ONLY = {
 class Frame(NamedTuple):
     pixels: Array
     time: float  # seconds from the first frame
-    aspect: Fraction | None = None  # a pixel's width over its height
+    aspect: av.AVRational | None = None  # a pixel's width over its height
 
 
 @dataclass
@@ -61,10 +60,10 @@ def open_video(path: Path, rate: float | None = None) -> Iterator[Video]:
         stream = container.streams.best("video")
         if stream is None or stream.disposition & av.stream.Disposition.attached_pic:
             raise ValueError(f"{path} has no video in it.")
-        if stream.codec_context is None:
+        if (codec := stream.codec_context) is None:
             raise ValueError(f"{path} uses a codec that cannot be decoded.")
-        check_size(stream.height or 1, stream.width or 1)
-        stream.codec_context.options = {"max_pixels": str(VIDEO_FRAME_PIXELS)}
+        check_size(codec.height or 1, codec.width or 1)
+        codec.options = {"max_pixels": str(VIDEO_FRAME_PIXELS)}
         own = float(stream.average_rate or stream.guessed_rate or USUAL_RATE)
         count = stream.frames or round((container.duration or 0) / av.time_base * own) or None
         decoded = _decode(container, stream, path, own)
@@ -75,7 +74,7 @@ def open_video(path: Path, rate: float | None = None) -> Iterator[Video]:
 
 def _container(file: Any, path: Path) -> Any:
     try:
-        return av.open(file, "r", container_options=dict(_LOCAL_ONLY), metadata_errors="ignore")
+        return av.open(file, "r", container_options=dict(_LOCAL_ONLY))
     except (av.FFmpegError, OSError):
         raise ValueError(
             f"{path} is not a video that can be read: it is another kind of file, a playlist, or "
@@ -112,7 +111,7 @@ def _decode(container: Any, stream: Any, path: Path, rate: float) -> Iterator[tu
 
 
 def _frames(
-    decoded: Iterator[tuple[Any, float]], rate: float | None, aspect: Fraction | None
+    decoded: Iterator[tuple[Any, float]], rate: float | None, aspect: av.AVRational | None
 ) -> Generator[Frame, None, None]:
     """Upright pixels, at their own times or else evenly at `rate`."""
     converter = av.video.reformatter.VideoReformatter()
@@ -121,7 +120,7 @@ def _frames(
             kind, matrix = _pixel_format(frame.format), frame.side_data.get("DISPLAYMATRIX")
             turn = None if matrix is None else np.frombuffer(bytes(matrix), np.int32)[[0, 1, 3, 4]]
             if aspect and turn is not None and abs(turn[1]) > abs(turn[0]):
-                aspect = 1 / aspect
+                aspect = av.AVRational(aspect.den, aspect.num)
         pixels = converter.reformat(frame, format=kind).to_ndarray()
         pixels = pixels if turn is None else _upright(pixels, *turn)
         yield Frame(np.ascontiguousarray(pixels), index / rate if rate else time, aspect)

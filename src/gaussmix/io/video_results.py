@@ -44,16 +44,16 @@ class VideoWriter:
         flags = {"movflags": "+faststart"} if path.suffix == ".mp4" else {}
         self._file = av.open(f"file:{path}", "w", container_options=flags)
         fraction = Fraction(min(max(rate, 0.01), 1000)).limit_denominator(1001)
-        stream: Any = self._file.add_stream(codec, fraction, options)
-        stream.pix_fmt, stream.codec_context.time_base = pixels, _MILLISECOND
-        self.stream = stream
+        self._stream: Any = self._file.add_stream(codec, fraction, options)
+        self.codec: Any = self._stream.codec_context
+        self.codec.pix_fmt, self.codec.time_base = pixels, _MILLISECOND
         self._converter = av.video.reformatter.VideoReformatter()
 
     def write(self, pixels: Array, time: float) -> None:
         if self._last < 0:
-            self.stream.height, self.stream.width = pixels.shape[:2]
+            self.codec.height, self.codec.width = pixels.shape[:2]
         frame = av.VideoFrame.from_ndarray(pixels, "rgb24" if pixels.ndim == 3 else "gray")
-        frame = self._converter.reformat(frame, format=self.stream.pix_fmt)
+        frame = self._converter.reformat(frame, format=self.codec.pix_fmt)
         frame.pts = self._last = max(round(1000 * time), self._last + 1)
         frame.time_base = _MILLISECOND
         self._encode(frame)
@@ -65,7 +65,7 @@ class VideoWriter:
 
     def _encode(self, frame: Any) -> None:
         try:
-            self._file.mux(self.stream.encode(frame))
+            self._file.mux(self._stream.encode(frame))
         except av.FFmpegError as error:
             raise OSError(error.errno, error.strerror, str(self._path)) from None
 
@@ -108,7 +108,7 @@ class ResultWriter(ExitStack):
             folder / "overlay.mp4", video.rate * self._speed, "libx264", "yuv420p", **settings
         )
         self.enter_context(closing(self._overlay))
-        self._overlay.stream.codec_context.colorspace = _BT601
+        self._overlay.codec.colorspace = _BT601
         table = self.enter_context((folder / "objects.csv").open("w", encoding="utf-8", newline=""))
         self._table = csv.writer(table, lineterminator="\n")
         self._table.writerow(COLUMNS)
@@ -130,7 +130,7 @@ class ResultWriter(ExitStack):
         if height % 2 or width % 2:  # browsers play only 4:2:0, which needs even sizes
             picture = np.pad(picture, [(0, height % 2), (0, width % 2), (0, 0)], "edge")
         if frame.aspect and not index:
-            self._overlay.stream.codec_context.sample_aspect_ratio = frame.aspect
+            self._overlay.codec.sample_aspect_ratio = frame.aspect
         self._overlay.write(picture, frame.time / self._speed)
         self._table.writerows(
             [index, round(frame.time, 6), track, *box, area, f"{x:.2f}", f"{y:.2f}"]

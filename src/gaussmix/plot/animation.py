@@ -143,8 +143,8 @@ def _write_mp4(path: Path, frames: list[Image.Image], holds: list[int]) -> None:
 
     with path.open("w+b") as file, av.open(file, "w", "mp4") as container:
         stream = container.add_stream("libx264", _FRAME_RATE, {"crf": "18", "preset": "veryfast"})
-        stream.width, stream.height = frames[0].size
-        stream.pix_fmt = "yuv420p"  # the one that every browser plays
+        stream.codec_context.width, stream.codec_context.height = frames[0].size
+        stream.codec_context.pix_fmt = "yuv420p"  # the one that every browser plays
         for frame, hold in zip(frames, holds, strict=True):
             for _ in range(hold):
                 container.mux(stream.encode(av.VideoFrame.from_image(frame)))
