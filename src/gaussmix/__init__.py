@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.6.0"
+__version__ = "0.6.1"
 
 # Loaded on first use, so that `import gaussmix` does not wait for Numba and scikit-learn.
 _HOMES = {

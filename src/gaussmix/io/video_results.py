@@ -45,8 +45,9 @@ class VideoWriter:
         self._file = av.open(f"file:{path}", "w", container_options=flags)
         fraction = Fraction(min(max(rate, 0.01), 1000)).limit_denominator(1001)
         self._stream: Any = self._file.add_stream(codec, fraction, options)
-        self.codec: Any = self._stream.codec_context
-        self.codec.pix_fmt, self.codec.time_base = pixels, _MILLISECOND
+        codec_context: Any = self._stream.codec_context
+        codec_context.pix_fmt, codec_context.time_base = pixels, _MILLISECOND
+        self.codec = codec_context
         self._converter = av.video.reformatter.VideoReformatter()
 
     def write(self, pixels: Array, time: float) -> None:
