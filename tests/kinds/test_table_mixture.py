@@ -137,6 +137,17 @@ def test_impute_fills_every_kind_and_changes_nothing_else(model, draw):
     assert np.corrcoef(np.log(X["spend"][hidden]), guesses)[0, 1:].mean() > 0.85
 
 
+@pytest.mark.parametrize("side", ["<", ">"])
+@pytest.mark.parametrize(("draw", "scale"), [("normal", "lead"), ("lognormal", "log(lead)")])
+def test_a_half_censored_column_gets_the_scale_that_it_was_drawn_on(side, draw, scale):
+    """The half of a Gaussian that is left looks skewed, unless the other half is counted too."""
+    rng = np.random.default_rng(0)
+    lead = pd.Series(rng.normal(20, 4, 1500) if draw == "normal" else rng.lognormal(3, 0.5, 1500))
+    hidden = lead < 20 if side == "<" else lead > 20
+    frame = pd.DataFrame({"lead": lead.round(2).astype(str).mask(hidden, f"{side}20")})
+    assert TableMixture(1, kinds={"lead": "amount"}).fit(frame).scale_names_ == [scale]
+
+
 def test_impute_keeps_censored_cells_and_types():
     rng = np.random.default_rng(0)
     lead = rng.lognormal(1, 1, 90).round(1)

@@ -104,9 +104,10 @@ def fit_components(
     seen = models(k, codes[0]).forward(block)
     whole = ~np.isnan(seen.rows).any(axis=1) & ~np.any(seen.extras.get(SIDES, [[0]]), axis=1)
 
-    def faithful(fit: Grouped) -> float:
+    def faithful(fit: Grouped, counted: Array | bool = True) -> float:
         labels = predicted(fit, fit.model.forward(block))
-        return rand_index(labels, groups, block.counts) * (len(np.unique(labels)) == k)
+        agreement = rand_index(np.where(counted, labels, groups), groups, block.counts)
+        return agreement * (len(np.unique(labels)) == k)
 
     def one_each(model: Model[Any]) -> Quick | None:
         return quick_fit(model, by_columns(model.forward(block)), [one_hot(groups, k)], _NEARLY)
@@ -131,7 +132,7 @@ def fit_components(
         if found := finished(plain.pop(0)):
             return found
     for charge in _LOWER_CHARGES:
-        if faithful(fit) < _FAITHFUL:
+        if faithful(fit, whole) < _FAITHFUL:
             finer = _in_pieces(models, codes[-1:], block, groups, charge, seed)[1]
             fit = max(fit, finer, key=faithful)
     return fit

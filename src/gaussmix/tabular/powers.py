@@ -11,6 +11,7 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
+from scipy.special import log_ndtr
 
 from gaussmix.checks import Array
 from gaussmix.data.block import Block
@@ -23,6 +24,7 @@ from gaussmix.model.transforms.by_kind import ByKind, scaled
 _LADDERS = {"measurement": (1.0,), "share": (0.0, 1.0), "amount": (0.0, 0.25, 0.5, 1.0)}
 _PLAINER = 2.0  # the log-likelihood by which a root must beat the logarithm and the plain scale
 _PILOT_ROWS, _PILOT_STARTS = 1500, 4
+_TOBIT_STEPS = 12  # of EM, for a column with censored cells
 _BORROWED = 5.0  # rows that each group's variance takes from the pooled one
 
 
@@ -38,16 +40,42 @@ def _centred(values: Array, shares: Array) -> Array:
     return np.where(seen, values - blends, 0.0)
 
 
-def _likelihoods(candidates: Array, others: Array, shares: Array) -> Array:
-    """Of each candidate column, given the groups and a regression on the `others`."""
+def _regression(
+    candidates: Array, doubts: Array | float, others: Array, shares: Array
+) -> tuple[Array, Array]:
+    """Residuals from the groups' means and the `others`, and their variance in each group.
+
+    `doubts` are the variances of cells that are only estimated.
+    """
     residuals, roots = _centred(candidates, shares), np.sqrt(shares.sum(axis=1, keepdims=True))
     if 0 < others.shape[1] < len(others) / 5:
         others = _centred(others, shares)
         others /= np.abs(others).max(axis=0) + 1e-300
         residuals -= others @ np.linalg.lstsq(others * roots, residuals * roots)[0]
-    sizes, squares = shares.sum(axis=0), shares.T @ residuals**2
+    sizes, squares = shares.sum(axis=0), shares.T @ (residuals**2 + doubts)
     pooled = squares.sum(axis=0) / sizes.sum() + 1e-12 * candidates.var(axis=0) + 1e-300
-    return -sizes @ np.log((squares + _BORROWED * pooled) / (sizes[:, None] + _BORROWED)) / 2
+    return residuals, (squares + _BORROWED * pooled) / (sizes[:, None] + _BORROWED)
+
+
+def _likelihoods(candidates: Array, sides: Array, others: Array, shares: Array) -> Array:
+    """Of each candidate column, given the groups and a regression on the `others`.
+
+    A censored cell counts by the chance of lying beyond its limit, as in Tobit regression.
+    """
+    residuals, variances = _regression(candidates, 0.0, others, shares)
+    if not sides.any():
+        return -shares.sum(axis=0) @ np.log(variances) / 2
+    filled, sides, weights = candidates, sides[:, None], shares.sum(axis=1)
+    for _ in range(_TOBIT_STEPS):
+        spreads = np.sqrt(shares @ variances / (weights[:, None] + 1e-300)) + 1e-150
+        fitted = filled - residuals
+        z = ((fitted - candidates) / spreads).clip(-1e3, 1e3)
+        logs, beyond = -(z**2 + math.log(2 * math.pi)) / 2, log_ndtr(sides * z)
+        mills = np.exp(logs - beyond)
+        filled = np.where(sides, fitted + sides * spreads * mills, candidates)
+        doubts = sides**2 * spreads**2 * (1 - mills * (mills + sides * z)).clip(0, 1)
+        residuals, variances = _regression(filled, doubts, others, shares)
+    return weights @ np.where(sides, beyond, logs - np.log(spreads))
 
 
 def best_powers(
@@ -57,15 +85,15 @@ def best_powers(
     schema, powers = scale.schema, list(scale.powers)
     rows, sides = scale.forward(block).rows[:, : len(powers)], block.rows[:, len(schema.columns) :]
     for i, j in enumerate(schema.continuous):
-        column, plain = schema.columns[j], ~np.isnan(rows[:, i])
-        plain &= sides[:, i] == 0 if sides.size else True
-        if len(rungs := ladder(column, logged)) == 1 or plain.sum() < 5:
+        column, seen = schema.columns[j], ~np.isnan(rows[:, i])
+        side = sides[seen, i] if sides.size else np.zeros(seen.sum())
+        if len(rungs := ladder(column, logged)) == 1 or (side == 0).sum() < 5:
             continue
-        values, slopes = np.stack([scaled(column, p, block.rows[plain, j]) for p in rungs], axis=2)
-        shares = resp[plain] * block.counts[plain, None]
-        merits = _likelihoods(values, np.delete(rows[plain], i, axis=1), shares)
-        merits += shares.sum(axis=1) @ slopes - _PLAINER * (np.array(rungs) % 1 > 0)
-        powers[i], rows[plain, i] = rungs[merits.argmax()], values[:, merits.argmax()]
+        values, slopes = np.stack([scaled(column, p, block.rows[seen, j]) for p in rungs], axis=2)
+        shares = resp[seen] * block.counts[seen, None]
+        merits = _likelihoods(values, side, np.delete(rows[seen], i, axis=1), shares)
+        merits += (shares.sum(axis=1) * (side == 0)) @ slopes - _PLAINER * (np.array(rungs) % 1 > 0)
+        powers[i], rows[seen, i] = rungs[merits.argmax()], values[:, merits.argmax()]
     return tuple(powers)
 
 
