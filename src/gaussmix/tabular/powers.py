@@ -7,10 +7,12 @@ groups taken from quick pilot fits. Negative powers are left out, since they giv
 import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
 import numpy as np
+from scipy.linalg import pinv
 from scipy.special import log_ndtr
 
 from gaussmix.checks import Array
@@ -24,6 +26,7 @@ from gaussmix.model.transforms.by_kind import ByKind, scaled
 _LADDERS = {"measurement": (1.0,), "share": (0.0, 1.0), "amount": (0.0, 0.25, 0.5, 1.0)}
 _PLAINER = 2.0  # the log-likelihood by which a root must beat the logarithm and the plain scale
 _PILOT_ROWS, _PILOT_STARTS = 1500, 4
+_ROOT_TWO_PI = math.sqrt(2 * math.pi)
 _TOBIT_STEPS = 12  # of EM, for a column with censored cells
 _BORROWED = 5.0  # rows that each group's variance takes from the pooled one
 
@@ -40,21 +43,14 @@ def _centred(values: Array, shares: Array) -> Array:
     return np.where(seen, values - blends, 0.0)
 
 
-def _regression(
-    candidates: Array, doubts: Array | float, others: Array, shares: Array
-) -> tuple[Array, Array]:
-    """Residuals from the groups' means and the `others`, and their variance in each group.
-
-    `doubts` are the variances of cells that are only estimated.
-    """
-    residuals, roots = _centred(candidates, shares), np.sqrt(shares.sum(axis=1, keepdims=True))
-    if 0 < others.shape[1] < len(others) / 5:
-        others = _centred(others, shares)
-        others /= np.abs(others).max(axis=0) + 1e-300
-        residuals -= others @ np.linalg.lstsq(others * roots, residuals * roots)[0]
-    sizes, squares = shares.sum(axis=0), shares.T @ (residuals**2 + doubts)
-    pooled = squares.sum(axis=0) / sizes.sum() + 1e-12 * candidates.var(axis=0) + 1e-300
-    return residuals, (squares + _BORROWED * pooled) / (sizes[:, None] + _BORROWED)
+def _regression(others: Array, shares: Array) -> Callable[[Array], Array]:
+    """What gives columns' residuals from the groups' means and from the `others`."""
+    if not 0 < others.shape[1] < len(others) / 5:
+        return partial(_centred, shares=shares)
+    others, roots = _centred(others, shares), np.sqrt(shares.sum(axis=1))
+    others /= np.abs(others).max(axis=0) + 1e-300
+    solve = pinv(others * roots[:, None]) * roots
+    return lambda columns: (own := _centred(columns, shares)) - others @ (solve @ own)
 
 
 def _likelihoods(candidates: Array, sides: Array, others: Array, shares: Array) -> Array:
@@ -62,20 +58,27 @@ def _likelihoods(candidates: Array, sides: Array, others: Array, shares: Array) 
 
     A censored cell counts by the chance of lying beyond its limit, as in Tobit regression.
     """
-    residuals, variances = _regression(candidates, 0.0, others, shares)
-    if not sides.any():
-        return -shares.sum(axis=0) @ np.log(variances) / 2
-    filled, sides, weights = candidates, sides[:, None], shares.sum(axis=1)
+    residuals_of, sizes, weights = _regression(others, shares), shares.sum(0), shares.sum(1)
+    least = 1e-12 * candidates.var(axis=0) + 1e-300
+    hidden, filled, doubts = np.flatnonzero(sides), candidates.copy(), np.zeros_like(candidates)
+    side, limits = sides[hidden, None], candidates[hidden]
     for _ in range(_TOBIT_STEPS):
-        spreads = np.sqrt(shares @ variances / (weights[:, None] + 1e-300)) + 1e-150
-        fitted = filled - residuals
-        z = ((fitted - candidates) / spreads).clip(-1e3, 1e3)
-        logs, beyond = -(z**2 + math.log(2 * math.pi)) / 2, log_ndtr(sides * z)
-        mills = np.exp(logs - beyond)
-        filled = np.where(sides, fitted + sides * spreads * mills, candidates)
-        doubts = sides**2 * spreads**2 * (1 - mills * (mills + sides * z)).clip(0, 1)
-        residuals, variances = _regression(filled, doubts, others, shares)
-    return weights @ np.where(sides, beyond, logs - np.log(spreads))
+        residuals = residuals_of(filled)
+        squares = shares.T @ (residuals**2 + doubts)
+        pooled = squares.sum(axis=0) / sizes.sum() + least
+        variances = (squares + _BORROWED * pooled) / (sizes[:, None] + _BORROWED)
+        if not len(hidden):
+            return -sizes @ np.log(variances) / 2
+        spreads = np.sqrt(shares @ variances / (weights[:, None] + 1e-300) + least)
+        fitted, spread = (filled - residuals)[hidden], spreads[hidden]
+        z = (side * (fitted - limits) / spread).clip(-1e3, 1e3)
+        chances = log_ndtr(z)
+        mills = np.exp(-(z**2) / 2 - chances) / _ROOT_TWO_PI
+        filled[hidden] = fitted + side * spread * mills
+        doubts[hidden] = spread**2 * (1 - mills * (mills + z)).clip(0, 1)
+    logs = -((residuals / spreads) ** 2) / 2 - np.log(spreads * _ROOT_TWO_PI)
+    logs[hidden] = chances
+    return weights @ logs
 
 
 def best_powers(

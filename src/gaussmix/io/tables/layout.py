@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from itertools import chain, compress, pairwise
 from typing import Any
 
@@ -153,7 +154,7 @@ def _numbers(column: Sequence[Any]) -> list[cells.Amount | None]:
     parts = [text.split(",") for text in texts if "," in text]
     short = all(re.fullmatch(r"\d\d?", part) for own in parts for part in own)
     lists = parts and short and all(len(own) > 2 or int(own[0]) < int(own[1]) for own in parts)
-    return [] if lists else [*map(cells.number, texts)]
+    return [] if lists else [*map(cache(cells.number), texts)]
 
 
 def find_table(
