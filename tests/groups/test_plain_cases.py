@@ -273,6 +273,16 @@ def test_gaussians_that_cross_are_told_apart(degrees, width, rng):
     assert ari(nearer_line, MixtureClustering().fit_predict(X)) > 0.85
 
 
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize("blank", [0.75, 0.9])
+def test_a_mostly_blank_column_adds_no_groups(rng, count, blank):
+    X = rng.normal(size=(600, 3)) + 6 * np.eye(3, k=-1)[np.arange(600) % count]
+    X[rng.random(600) < blank, 2] = np.nan
+    model = MixtureClustering().fit(pd.DataFrame(X, columns=[*"abc"]))
+    assert model.n_clusters_ == count
+    assert model.unused_columns_ == {"c": "mostly blank"}
+
+
 def test_censored_gaussians_get_one_component_each(rng):
     """The groups are found with guesses for those cells, and the model need not copy the errors."""
     truth = rng.integers(4, size=1500)

@@ -148,6 +148,15 @@ def test_a_half_censored_column_gets_the_scale_that_it_was_drawn_on(side, draw, 
     assert TableMixture(1, kinds={"lead": "amount"}).fit(frame).scale_names_ == [scale]
 
 
+@pytest.mark.parametrize("seed", [0, 2])
+def test_lognormal_groups_keep_their_scale_when_most_cells_are_censored(seed):
+    centres = np.array([[0, 0, 0], [6, 0, 5], [0, 6, -5]])[np.arange(600) % 3]
+    cells = pd.DataFrame(2 * np.exp(np.random.default_rng(seed).normal(centres) / 3))
+    frame = cells.round(3).astype(str).mask(cells < 3, "<3").set_axis([*"abc"], axis=1)
+    model = TableMixture(3, covariance_type="diag").fit(frame)
+    assert model.scale_names_ == ["log(a)", "log(b)", "log(c)"]
+
+
 def test_impute_keeps_censored_cells_and_types():
     rng = np.random.default_rng(0)
     lead = rng.lognormal(1, 1, 90).round(1)

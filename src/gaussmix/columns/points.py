@@ -19,6 +19,7 @@ _LEVELS = 11  # that a discrete column has at most. A category's rarer ones are 
 _FEW_COLUMNS = 3  # among so few measurements, a useless one does no harm
 _NEGLIGIBLE, _BEYOND_CHANCE = 0.02, 4.5  # a share of the variance; the deepest of several dips
 _DONORS, _MOST_MARKS = 400, 60
+_SCARCE = 1 / 3  # a column's values, as a share of the fullest column's
 _UNRELATED = "one mode, and unrelated to the other columns"
 
 
@@ -115,6 +116,14 @@ def _without_repeats(
     return gone | {numbers[i]: "worked out from other columns" for i in found}
 
 
+def _mostly_blank(cells: dict[int, Array], discrete: list[int]) -> list[int]:
+    """Copies of so few values would fill the blanks with clumps. Two modes are worth that risk."""
+    sizes = {j: np.count_nonzero(~np.isnan(own)) for j, own in cells.items()}
+    least = _SCARCE * max(sizes.values(), default=0)
+    scarce = (j for j in cells if sizes[j] < least and j not in discrete)
+    return [j for j in scarce if relevance.dip_of(cells[j]) < _BEYOND_CHANCE]
+
+
 def _both_scales(numbers: Array, sides: Array, others: Array, rng: np.random.Generator) -> Array:
     """The plain and the even scale. What the other columns suggest orders the cells at a limit."""
     guesses = scores = np.nan_to_num(standard(np.hstack([scales.normal_scores(numbers), others])))
@@ -203,6 +212,9 @@ def prepare(
     kept = [j for j in cells if j not in unused]
     few = [j for j in kept if j in nominal or distinct[j] <= min(_LEVELS, n / 3)]
     few = [j for j in few if j in nominal or not scales.has_a_break(cells[j])]
+    scarce = _mostly_blank({j: cells[j] for j in kept}, few)
+    unused |= dict.fromkeys(scarce, "mostly blank")
+    kept = [j for j in kept if j not in unused]
     many = [j for j in kept if j not in few]
     sides = dict(zip(schema.continuous, rows.T[len(columns) :], strict=False))
     each = [_unrounded(columns[j], cells[j], sides.get(j, 0), rng) for j in many]

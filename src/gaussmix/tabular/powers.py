@@ -27,7 +27,7 @@ _LADDERS = {"measurement": (1.0,), "share": (0.0, 1.0), "amount": (0.0, 0.25, 0.
 _PLAINER = 2.0  # the log-likelihood by which a root must beat the logarithm and the plain scale
 _PILOT_ROWS, _PILOT_STARTS = 1500, 4
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
-_TOBIT_STEPS = 12  # of EM, for a column with censored cells
+_TOBIT_STEPS, _SETTLED = 200, 0.005  # of EM for a censored column; a step's change in a lead
 _BORROWED = 5.0  # rows that each group's variance takes from the pooled one
 
 
@@ -62,6 +62,7 @@ def _likelihoods(candidates: Array, sides: Array, others: Array, shares: Array) 
     least = 1e-12 * candidates.var(axis=0) + 1e-300
     hidden, filled, doubts = np.flatnonzero(sides), candidates.copy(), np.zeros_like(candidates)
     side, limits = sides[hidden, None], candidates[hidden]
+    found = np.zeros(candidates.shape[1])
     for _ in range(_TOBIT_STEPS):
         residuals = residuals_of(filled)
         squares = shares.T @ (residuals**2 + doubts)
@@ -76,9 +77,12 @@ def _likelihoods(candidates: Array, sides: Array, others: Array, shares: Array) 
         mills = np.exp(-(z**2) / 2 - chances) / _ROOT_TWO_PI
         filled[hidden] = fitted + side * spread * mills
         doubts[hidden] = spread**2 * (1 - mills * (mills + z)).clip(0, 1)
-    logs = -((residuals / spreads) ** 2) / 2 - np.log(spreads * _ROOT_TWO_PI)
-    logs[hidden] = chances
-    return weights @ logs
+        logs = -((residuals / spreads) ** 2) / 2 - np.log(spreads * _ROOT_TWO_PI)
+        logs[hidden] = chances
+        before, found = found, weights @ logs
+        if np.ptp(found - before) < _SETTLED:
+            break
+    return found
 
 
 def best_powers(
