@@ -166,6 +166,8 @@ def test_memory_is_flat_over_ten_thousand_frames():
             if t % 10 == 0:
                 tracker.update(subtractor.objects())
         gc.collect()
+        # Python keeps up to 4,096 names that C code has looked up, and they would count as growth.
+        (sys._clear_internal_caches if sys.version_info >= (3, 13) else sys._clear_type_cache)()
         return sys.getallocatedblocks(), len(pickle.dumps((subtractor, tracker)))
 
     (objects, size), (objects_later, size_later) = used_after(500), used_after(9500)
