@@ -150,7 +150,7 @@ def cross_validated(asked):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tables", type=int, default=1560, help="how many to simulate")
+    parser.add_argument("--tables", type=int, default=1705, help="how many to simulate")
     parser.add_argument("--real", type=Path, nargs="*", default=[], metavar="FOLDER")
     parser.add_argument("--cache", type=Path, help="keeps the measures, for trying other terms")
     parser.add_argument("--write", action="store_true", help="replace the library's weights")

@@ -104,12 +104,13 @@ def crossing(rng):
 
 
 def crosses(rng):
-    """Thin Gaussians that pass through each other, as an X, a T or a star does."""
+    """Thin Gaussians or evenly filled lines that meet, as in an X, a T or a star."""
     truth, d = memberships(rng, k := rng.choice([2, 2, 3]), 200), rng.choice([2, 2, 2, 3, 4, 6])
     angles = np.pi * (np.arange(k) + rng.uniform(-0.2, 0.2, k)) / k + rng.uniform(0, np.pi)
     ways = np.c_[np.cos(angles), np.sin(angles), np.zeros((k, d - 2))]
-    along = rng.normal(rng.uniform(-1.2, 1.2, k)[truth] * rng.integers(2), 1)
-    rows = along[:, None] * ways[truth] + rng.normal(0, rng.uniform(0.05, 0.22), (len(truth), d))
+    along = noise(rng, len(truth), 1, rng.choice(["normal", "flat"]))
+    along += rng.uniform(-1.2, 1.2, (k, 1))[truth] * rng.integers(2)
+    rows = along * ways[truth] + rng.normal(0, rng.uniform(0.04, 0.22), (len(truth), d))
     # Where they meet, no one could tell the rows apart.
     unclear = np.linalg.norm(rows[:, :2], axis=1) < 0.4
     return rows @ stats.ortho_group.rvs(d, random_state=rng), np.where(unclear, -1, truth)
@@ -208,6 +209,29 @@ def nested(rng):
             along * rng.uniform(4, 12), truth + rng.uniform(0, 1) * np.sin(6 * along)
         ]
     return with_background(rng, rows + rng.normal(0, rng.uniform(0.04, 0.15), rows.shape), truth)
+
+
+def bent(rng, n, d, dimension):
+    """A smooth curve or sheet in d columns, along which the rows are spread about evenly."""
+    along = rng.random((20 * n, dimension)) * [1, rng.uniform(0.2, 0.8)][:dimension]
+    turns = rng.normal(size=(dimension, d)) * rng.uniform(2.5, 6)
+    angles, sizes = along @ turns + rng.uniform(0, 2 * np.pi, d), rng.uniform(0.6, 1.4, d)
+    slopes = (sizes * np.cos(angles))[:, None] * turns
+    areas = np.sqrt(np.linalg.det(slopes @ slopes.mT).clip(0))
+    return (sizes * np.sin(angles))[rng.choice(len(areas), n, p=areas / areas.sum())]
+
+
+def curves(rng):
+    """One thin curve or sheet in several columns, or a few that do not touch."""
+    k, d, dimension = rng.choice([1, 1, 2, 2, 3, 4]), between(rng, 2, 12), rng.choice([1, 1, 2])
+    dimension = min(dimension, d - 1)
+    size, width, found = between(rng, 150 * dimension**2, 1500), rng.uniform(0.01, 0.08), []
+    for _ in range(k):
+        rows = bent(rng, int(size * rng.uniform(0.6, 1.4)), d, dimension)
+        while found and KDTree(np.vstack(found)).query(rows)[0].min() < 0.3 + 6 * width:
+            rows += rng.normal(0, 0.2, d)
+        found.append(rows)
+    return rng.normal(np.vstack(found), width), np.arange(k).repeat([*map(len, found)])
 
 
 def with_background(rng, rows, truth):
@@ -347,7 +371,7 @@ def as_recorded(rng, frame, truth):
 
 KINDS = [gaussians, overlapping, other_forms, figures, one_group, one_group, traits, answers] * 2
 KINDS += [crossing, many, core_in_field, nested, latent_classes, customers, customers]
-KINDS += [logged_counts, wide, long_table, spending, crosses]
+KINDS += [logged_counts, wide, long_table, spending, crosses, crosses, curves, curves]
 
 
 def draw(number):
@@ -355,6 +379,6 @@ def draw(number):
     rng, kind = np.random.default_rng([2027, number]), KINDS[number % len(KINDS)]
     rows, truth = kind(rng)
     frame = pd.DataFrame(rows).rename(columns=lambda name: f"c{name}")
-    if kind not in (figures, nested, many, wide, logged_counts) and rng.random() < 0.5:
+    if kind not in (figures, nested, curves, many, wide, logged_counts) and rng.random() < 0.5:
         frame, truth = as_recorded(rng, frame, truth)
     return kind.__name__, frame, truth

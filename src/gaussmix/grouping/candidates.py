@@ -7,6 +7,8 @@ from itertools import chain, islice
 import numpy as np
 
 from gaussmix.checks import Array
+from gaussmix.fitting.em import Stop
+from gaussmix.fitting.quick import quick_fit
 from gaussmix.fitting.view import View
 from gaussmix.grouping.boundaries import Boundaries, whitening
 from gaussmix.grouping.dips import pieces
@@ -16,6 +18,8 @@ from gaussmix.kernels import threads
 _COMPARED_ROWS = 2000
 _JOINED = 8, 13  # the sizes from which groups are joined
 _FAINT = 0.3  # a dip's depth
+_IN_LINE, _AFTER_A_JOIN = 0.3, Stop(6, 0.5, plain=True)  # log-likelihood lost for each row joined
+_SETTLING_ROWS = 1000
 
 
 def numbered(labels: Array) -> Array:
@@ -76,6 +80,40 @@ def between_sizes(evidence: Evidence, seed: int) -> Iterator[Array]:
         view = View(points.weighted @ whitening(points.weighted, labels)[1], np.ones(len(points)))
         for k in range(max(evidence.n_modes, _JOINED[1]), evidence.most):
             yield numbered(view.thorough(k, np.random.default_rng(seed), k // 5, 10).labels)
+
+
+def _cheapest_join(rows: Array, resp: Array) -> Array | None:
+    """The responsibilities with two Gaussians made one, unless every such join loses much.
+
+    The loss is in classification likelihood, as in Banfield and Raftery (1993).
+    """
+    (n, d), (first, second) = rows.shape, np.triu_indices(k := resp.shape[1], 1)
+    rows = np.c_[rows, np.ones(n)]
+    moments = (resp.T[:, None] * rows.T) @ rows + 0.01 * np.eye(d + 1)
+    moments = np.r_[moments, moments[first] + moments[second]]
+    sizes = moments[:, d, d]
+    costs = sizes * (np.linalg.slogdet(moments / sizes[:, None, None])[1] / 2 - np.log(sizes))
+    losses = (costs[k:] - costs[first] - costs[second]) / sizes[k:]
+    if losses[best := losses.argmin()] > _IN_LINE:
+        return None
+    joined = np.delete(resp, second[best], axis=1)
+    joined[:, first[best]] += resp[:, second[best]]
+    return joined
+
+
+def of_lines(evidence: Evidence) -> Iterator[Array]:
+    """The best full mixtures, with pieces joined that lie in line. No start finds an X whole."""
+    last = len(evidence.families) - 1
+    for place, _, resp in evidence.favourites:
+        family = evidence.families[place]
+        if family.code != "VVV" or place <= last - len(evidence.points.scales):
+            continue
+        rows, block = family.numbers[:_SETTLING_ROWS], family.block[:_SETTLING_ROWS]
+        while resp.shape[1] > 2 and (start := _cheapest_join(rows, resp[: len(rows)])) is not None:
+            if not (fit := quick_fit(family.model(start.shape[1]), block, [start], _AFTER_A_JOIN)):
+                break
+            resp = fit.model.responsibilities(fit.end.params, family.block)
+            yield numbered(resp.argmax(axis=1))
 
 
 def marks_of(partitions: list[Array], rows: int | None = None) -> Array:

@@ -71,9 +71,10 @@ class Dips:
         """Each point's mode, when the tree is cut at its first `count - 1` edges."""
         return pieces(self.ends[:, count - 1 :], len(self.heights))
 
-    def around(self, labels: Array) -> Array:
-        """Each group's dip, at its highest pass to any other group."""
+    def around(self, labels: Array, chance: float = 0.0) -> Array:
+        """Each group's dip, at its highest pass to any other group, past a fall due to chance."""
         sizes, sides = np.bincount(labels), labels[self.ends]
         passes = np.full(len(sizes), np.inf if len(sizes) == 1 else -np.inf)
         np.maximum.at(passes, sides, np.where(sides != sides[::-1], self.saddles, -np.inf))
-        return np.array([*map(depth, sizes, np.bincount(labels, self.heights) / sizes - passes)])
+        rises = np.bincount(labels, self.heights) / sizes - passes
+        return np.array([*map(depth, sizes, rises - chance)])

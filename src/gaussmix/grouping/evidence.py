@@ -26,7 +26,7 @@ _USUAL_COUNTS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 13)
 SEGMENTS = 6  # that may be suggested for rows with no groups, so every family goes this far
 _ROWS_A_GROUP = 5
 _THREADED_CELLS = 5000  # in a resample
-_RIDGE_AXES, _PROFILE_AXES = 10, 20
+RIDGE_AXES, _PROFILE_AXES = 10, 20
 
 
 def _fitted(sweeps: list[Iterator[Member]], needed: int) -> list[list[Member]]:
@@ -59,7 +59,7 @@ class Evidence:
         """`classes` models the points' levels. The ensemble must try `wanted` groups."""
         dips, modes, faint = None, 1, 1
         if points.numeric and len(points) >= 2 * _ROWS_A_GROUP:
-            places = principal(points.even, _RIDGE_AXES)
+            places = principal(points.even, RIDGE_AXES)
             dips, modes = find_dips(places, seed, points.mapped)
             faint = min(1 + int((dips.depths > CLEAR_DIP / 2).sum()), 3 * modes)
         more = np.geomspace(modes, 1.15 * faint, 4).round() if faint > 8 else np.ones(1)

@@ -15,7 +15,7 @@ from gaussmix.grouping import candidates
 from gaussmix.grouping.boundaries import Boundaries
 from gaussmix.grouping.candidates import Overlaps, numbered
 from gaussmix.grouping.ensemble import AXES, Family
-from gaussmix.grouping.evidence import Evidence
+from gaussmix.grouping.evidence import RIDGE_AXES, Evidence
 from gaussmix.kernels import threads
 from gaussmix.kernels.em_pass import DENSITIES
 from gaussmix.model import passes
@@ -23,6 +23,8 @@ from gaussmix.model.parts.elliptical import Ellipsoids, as_components
 
 _ALIKE, _OF_ONE_SIZE = 0.96, 6  # a Jaccard index above which one will do; candidates that are kept
 _DOF = 4.0  # of a Student's t, whose scale matrix is then half its covariance
+_CHANCE_FALL = 0.3  # of the log density along a thin shape, for each column
+_BEYOND_MODES, _BEYOND_GAPS = 0.2, 0.6  # gains in log-likelihood, for each cell
 _FITTED_ROWS, _ONE_STEP = 1500, Stop(1, 0.0, plain=True)
 
 
@@ -48,13 +50,14 @@ class Field:
     def __init__(self, evidence: Evidence, wanted: int, seed: int) -> None:
         self.evidence, points = evidence, evidence.points
         members = [member for member in evidence.members if member.resp.shape[1] > 1]
-        consensus, between, ridges, voters = threads.together(
+        consensus, between, ridges, voters, lines = threads.together(
             lambda: candidates.of_consensus(evidence, wanted, seed),
             lambda: [*candidates.between_sizes(evidence, seed)],
             lambda: [np.zeros(len(points), np.intp), *candidates.of_ridges(evidence, wanted)],
             lambda: [numbered(member.resp.argmax(axis=1)) for member in members],
+            lambda: [*candidates.of_lines(evidence)],
         )
-        self.partitions: list[Array] = [*ridges, *voters, *consensus, *between]
+        self.partitions: list[Array] = [*ridges, *voters, *consensus, *between, *lines]
         if (points.twins != np.arange(len(points))).any():
             self.partitions = [candidates.unparted(own, points.twins) for own in self.partitions]
         self.overlaps = overlaps = Overlaps(self.partitions)
@@ -72,7 +75,9 @@ class Field:
         kept = [*range(len(ridges))]
         for i in table.sort_values("agreement", ascending=False, kind="stable").index:
             rivals = [j for j in kept if counts[j] == counts[i]]
-            room = len(rivals) < _OF_ONE_SIZE or i in self.voters[best]
+            room = (
+                len(rivals) < _OF_ONE_SIZE or i in self.voters[best] or i >= len(table) - len(lines)
+            )
             kept += [i] * bool(room and overlaps.worst[i, rivals].max(initial=0) < _ALIKE)
         self.table = table.loc[kept].reset_index(names="place")
         self._measure()
@@ -108,12 +113,33 @@ class Field:
         table["dip"] = [min(own.dips, default=0.0) for own in between]
         table["gap"] = [min(own.gaps, default=0.0) for own in between]
         table["hidden"] = self._hidden(between)
-        apart = [evidence.dips.around(own) if evidence.dips else np.zeros(1) for own in labels]
-        table["saddles"] = [own.clip(0, 5).mean() for own in apart]
-        table["mapped"] = points.mapped
+        table["saddles"], table["thin"] = self._saddles(labels, 0.0), False
+        table["mapped"], table["rows"] = points.mapped, min(len(points), _FITTED_ROWS)
         table["continuous"], table["discrete"] = points.even.shape[1], points.levels.shape[1]
+        self._allow_for_thin_shapes(labels)
         few = points.even.shape[1] <= 3 or (points.planar and evidence.n_modes > 1)
-        table["few_columns"] = few and points.numeric and not points.mapped
+        table["few_columns"] = table.thin | (few and points.numeric and not points.mapped)
+
+    def _saddles(self, labels: list[Array], chance: float) -> Array:
+        if not (dips := self.evidence.dips):
+            return np.zeros(len(labels))
+        return np.array([dips.around(own, chance).clip(0, 5).mean() for own in labels])
+
+    def _allow_for_thin_shapes(self, labels: list[Array]) -> None:
+        """Rows along thin curves or sheets are `thin`, and only a true gap parts such shapes.
+
+        Their sign is a best mixture whose pieces lie end to end, with no dip or saddle between
+        them, and yet fit far better than one Gaussian to each mode or to each unbroken stretch.
+        """
+        table, d = self.table, self.evidence.points.even.shape[1]
+        best = table.loc[table.bic.idxmin()]
+        end_to_end = best.gap > 2.7 and best.dip < 3 and best.saddles < 1
+        if end_to_end and d > 1 and self.evidence.dips and not best.mapped:
+            saddles = self._saddles(labels, _CHANCE_FALL * min(d, RIDGE_AXES))
+            of_modes = table.bic[table.modes.idxmax()]
+            of_gaps = table.bic[(saddles > 4) | (table.k == 1)].min()
+            if max(of_modes / _BEYOND_MODES, of_gaps / _BEYOND_GAPS) > best.rows * d:
+                table["saddles"], table["thin"] = saddles, True
 
     def _hidden(self, between: list[Boundaries]) -> Array:
         """The deepest boundary of another candidate that lies inside one of each one's groups.

@@ -18,6 +18,7 @@ CLEAR_DIP, FAINT_DIP = 2.0, 0.6
 _SHARE_OF_DEEPEST = 0.35
 _MAPPED_DIP = 2.2  # its depth, times its mode's size over the mean size
 _NEIGHBOURS = 10
+_OFF_A_LINE = 0.03  # a share of the variance
 _ROWS_EACH = 0.5, 1.2  # the range of a component's rows, in roots of all the rows
 _MIXTURES = 16, 6  # that are averaged in up to three columns, and in more, which cost more
 _STEPS = Stop(6, 0.0, plain=True)
@@ -54,10 +55,12 @@ def find_dips(points: Array, seed: int, mapped: bool) -> tuple[Dips, int]:
     block, view = by_columns(Block(points)), View(points, weights)
     at, floor = np.vstack([points, points[ends].mean(axis=0)]), find_floor(block).variances
     rows_each = np.geomspace(*_ROWS_EACH, _MIXTURES[d > 3])
+    # On a line, any chance gap breaks the ridge, so the components must be larger.
+    variances = np.linalg.eigvalsh(np.atleast_2d(np.cov(points.T)))
+    root = n ** (1 / 3 if variances[:-1].sum() <= _OFF_A_LINE * variances.sum() else 1 / 2)
 
     def estimate(turn: int) -> Array:
-        # On a line, any chance gap breaks the ridge, so the components must be larger.
-        k = int(np.clip(n ** (1 / 3 if d == 1 else 1 / 2) / rows_each[turn], 1, min(n, 160)))
+        k = int(np.clip(root / rows_each[turn], 1, min(n, 160)))
         labels = view.kmeans(k, np.random.default_rng([seed, turn]), 5, trials=2)
         return _log_density(block, floor, np.unique(labels, return_inverse=True)[1], at)
 

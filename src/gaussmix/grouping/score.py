@@ -16,34 +16,50 @@ WEIGHTS = files("gaussmix.grouping") / "weights.json"
 _TEMPERED, _FLATTER = 0.7, 0.25  # powers of the odds
 
 
-def _elbow(behind: pd.Series, counts: pd.Series, far: float = 5) -> pd.Series:
-    """Large for the best candidate by a criterion, if all with fewer groups are `far` behind."""
+def _lead(behind: pd.Series, counts: pd.Series) -> Array:
+    """How far each candidate is ahead of all those with fewer groups, by a criterion."""
     fewer = behind.groupby(counts).min().cummin().shift().reindex(counts).to_numpy()
-    return np.log1p(np.nan_to_num(fewer - behind).clip(0) / far) * np.exp(-behind / 5)
+    return np.nan_to_num(fewer - behind).clip(0)
+
+
+def _elbow(behind: pd.Series, counts: pd.Series) -> pd.Series:
+    """Large for the best candidate by a criterion, if all with fewer groups are far behind."""
+    return np.log1p(_lead(behind, counts) / 5) * np.exp(-behind / 5)
+
+
+def _crossing(m: pd.DataFrame) -> pd.Series:
+    """Groups that cross have no gap, but a long lead in ICL. Pieces of one shape have a gap.
+
+    Evenly filled lines are not quite Gaussians, so their pieces may lead by a little more.
+    """
+    lead = _lead(m.icl, m.k)
+    elbow = np.log1p(lead / 20) * np.exp(-m.icl / (5 + 0.15 * lead))
+    whole = (m.tiles <= 1) | (lead > 0.3 * m.rows)
+    return elbow * (2.5 - m.gap).clip(0, 1) * whole * (m.continuous > m.discrete) / m.k**0.5
 
 
 def terms(measures: pd.DataFrame) -> pd.DataFrame:
     """For each candidate in a `Field`'s table."""
     m, split = measures, measures.k > 1
     # In few columns any two methods agree, and only there is the density known well.
-    columns, flat = np.log(m.continuous + m.discrete), m.few_columns
+    columns, flat = np.log((m.continuous + m.discrete).mask(m.thin, 2)), m.few_columns
     # In more, no model is true, so a lead in ICL counts against the usual lead.
     lead = 20 + m.icl.median() / 4 * ~(flat | m.mapped)
-    # Gaussians that cross have no gap, and are still told apart. Pieces of one shape have a gap.
-    crossing = (2.5 - m.gap).clip(0, 1) * (m.tiles <= 1) * (m.continuous > m.discrete) / m.k**0.5
+    # Along a thin shape, a criterion counts its pieces, and so speaks for no candidate.
+    bic, icl, classes = (own.mask(m.thin, 1e9) for own in (m.bic, m.icl, m.classes))
     found = {
         "split": split,
         "agreement": m.favour**2 * columns,
         "agreement with latent classes": m.of_classes * columns,
         "dip": m.dip.clip(0, 2) * columns,
-        "agreed dip at the best BIC": m.dip.clip(0, 3) * m.favour * np.exp(-m.bic / 20),
+        "agreed dip at the best BIC": m.dip.clip(0, 3) * m.favour * np.exp(-bic / 20),
         "hidden dip": (m.hidden - 2).clip(0) * m.continuous / (m.continuous + m.discrete),
         "gap": m.gap.clip(0, 4) * ~flat,
-        "gap at an elbow": m.gap.clip(0, 4) * _elbow(m.classes, m.k) * (~flat | (m.tiles <= 1)),
-        "elbow in few columns": _elbow(m.bic, m.k) * flat,
-        "elbow without a gap": _elbow(m.icl, m.k, 20) * crossing,
+        "gap at an elbow": m.gap.clip(0, 4) * _elbow(classes, m.k) * (~flat | (m.tiles <= 1)),
+        "elbow in few columns": _elbow(bic, m.k) * flat,
+        "elbow without a gap": _crossing(m),
         "doubt": np.sqrt(m.doubt.clip(0)) * split * ~flat,
-        "best ICL": np.exp(-m.icl / lead),
+        "best ICL": np.exp(-icl / lead),
         "components to a group": np.log(m.tiles).clip(0, 1) * split,
         "saddles in few columns": m.saddles * flat,
         "saddles between the modes": m.saddles * m.modes**2 * m.entropy.clip(0, 2),
