@@ -116,7 +116,7 @@ class Field:
         table["saddles"], table["thin"] = self._saddles(labels, 0.0), False
         table["mapped"], table["rows"] = points.mapped, min(len(points), _FITTED_ROWS)
         table["continuous"], table["discrete"] = points.even.shape[1], points.levels.shape[1]
-        self._allow_for_thin_shapes(labels)
+        self._allow_for_thin_shapes(labels, between)
         few = points.even.shape[1] <= 3 or (points.planar and evidence.n_modes > 1)
         table["few_columns"] = table.thin | (few and points.numeric and not points.mapped)
 
@@ -125,21 +125,24 @@ class Field:
             return np.zeros(len(labels))
         return np.array([dips.around(own, chance).clip(0, 5).mean() for own in labels])
 
-    def _allow_for_thin_shapes(self, labels: list[Array]) -> None:
+    def _allow_for_thin_shapes(self, labels: list[Array], between: list[Boundaries]) -> None:
         """Rows along thin curves or sheets are `thin`, and only a true gap parts such shapes.
 
         Their sign is a best mixture whose pieces lie end to end, with no dip or saddle between
-        them, and yet fit far better than one Gaussian to each mode or to each unbroken stretch.
+        them, and yet fit far better than one Gaussian to each unbroken stretch, or to each mode.
         """
         table, d = self.table, self.evidence.points.even.shape[1]
         best = table.loc[table.bic.idxmin()]
-        end_to_end = best.gap > 2.7 and best.dip < 3 and best.saddles < 1
-        if end_to_end and d > 1 and self.evidence.dips and not best.mapped:
-            saddles = self._saddles(labels, _CHANCE_FALL * min(d, RIDGE_AXES))
-            of_modes = table.bic[table.modes.idxmax()]
-            of_gaps = table.bic[(saddles > 4) | (table.k == 1)].min()
-            if max(of_modes / _BEYOND_MODES, of_gaps / _BEYOND_GAPS) > best.rows * d:
-                table["saddles"], table["thin"] = saddles, True
+        if best.k == 1 or d < 2 or best.mapped or not self.evidence.dips:
+            return
+        if np.quantile(between[best.name].gaps, 0.25) < 2.9 or best.dip > 3 or best.saddles > 1:
+            return
+        saddles = self._saddles(labels, _CHANCE_FALL * min(d, RIDGE_AXES))
+        gains = table.bic / (best.rows * d)
+        # The smaller gain may also come from a few Gaussians that touch, or from any that cross.
+        bent = gains[table.modes.idxmax()] > _BEYOND_MODES and best.k > 4 and best.gap > 2.7
+        if bent or gains[(saddles > 4) | (table.k == 1)].min() > _BEYOND_GAPS:
+            table["saddles"], table["thin"] = saddles, True
 
     def _hidden(self, between: list[Boundaries]) -> Array:
         """The deepest boundary of another candidate that lies inside one of each one's groups.
