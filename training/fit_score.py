@@ -35,7 +35,7 @@ from gaussmix.tabular.building import latent_classes
 
 REAL_SHARE, NO_GROUPS = 0.55, 3  # of all the weight; and that of a table with no groups
 RECOVERABLE = 0.6  # a simulated table whose best candidate has a lower Rand index teaches nothing
-FOLDS, SEEDS = 5, 3
+FOLDS, SEEDS, RESAMPLES = 5, 3, 30
 
 
 def measure(kind, name, frame, truths, seed=0):
@@ -130,6 +130,13 @@ def fit(asked):
     return minimize(loss, np.zeros(len(scales)), jac=True, method="L-BFGS-B").x / scales
 
 
+def bagged(asked):
+    """The mean fit over Bayesian bootstraps of the tables, so that no few tables sway it."""
+    tables = pd.factorize(asked.name)[0]
+    draws = np.random.default_rng(0).exponential(size=(RESAMPLES, tables.max() + 1))
+    return np.mean([fit(asked.assign(weight=asked.weight * own[tables])) for own in draws], axis=0)
+
+
 def outcome(question, weights):
     """A real table's Rand index. For a simulated one, whether the groups are the true ones."""
     own, table = question.own, question.table[question.own]
@@ -143,7 +150,7 @@ def outcome(question, weights):
 
 def cross_validated(asked):
     folds = np.random.default_rng(0).permutation(len(asked))[pd.factorize(asked.name)[0]] % FOLDS
-    weights = [fit(asked[folds != fold]) for fold in range(FOLDS)]
+    weights = [bagged(asked[folds != fold]) for fold in range(FOLDS)]
     each = zip(asked.itertuples(), folds, strict=True)
     return np.array([outcome(question, weights[fold]) for question, fold in each], float)
 
@@ -167,7 +174,7 @@ def main():
     scores = asked.assign(score=cross_validated(asked))
     print(scores.pivot_table("score", ["real", "kind"], "asked").round(3).to_string(na_rep=""))
     weights = dict(
-        zip(score.terms(measured[0]["table"]), fit(asked).round(3).tolist(), strict=True)
+        zip(score.terms(measured[0]["table"]), bagged(asked).round(3).tolist(), strict=True)
     )
     print(text := json.dumps(weights, indent=2))
     if args.write:
