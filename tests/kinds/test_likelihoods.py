@@ -188,3 +188,16 @@ def test_a_copied_column_beside_a_category_changes_no_label(rng):
     plain = TableMixture(2, covariance_type="full").fit_predict(X)
     copied = TableMixture(2, covariance_type="full").fit_predict(X.assign(inch=X["cm"] / 2.54))
     assert adjusted_rand_score(plain, copied) == 1
+
+
+@pytest.mark.parametrize("code", ["full", "diag"])
+@pytest.mark.parametrize("share", [0.05, 0.5])
+def test_censored_sums_are_those_of_the_rows_alone(code, share, rng):
+    roots, sides = rng.normal(size=(2, 4, 9)), -1 * (rng.random((50, 4)) < share)
+    covariances = roots @ roots.mT if code == "full" else (roots**2).sum(axis=2)
+    law, rows = Ellipsoids(rng.normal(size=(2, 4)), covariances), rng.normal(size=(50, 4))
+    rows[(rng.random(rows.shape) < 0.2) & (sides == 0)] = np.nan
+    block = Block(rows, rng.uniform(0.5, 2, 50), gaps=True, extras={SIDES: sides})
+    part, resp = Censored(code), rng.dirichlet([1, 1], 50)
+    alone = sum(part.stats(law, block[[i]], resp[[i]]) for i in range(50))
+    assert_allclose(part.stats(law, block, resp), alone, 1e-10)

@@ -151,10 +151,12 @@ def _marks(levels: Array, ordered: bool, rng: np.random.Generator) -> Array:
     """A rating is spread over its steps. A category gets a mark for each level."""
     if (top := np.nanmax(levels)) > 1 and ordered:
         return standard(levels + rng.uniform(-0.5, 0.5, len(levels)))[:, None]
-    marks = levels[:, None] == np.arange(top + (top > 1))
-    marks = np.where(np.isnan(levels[:, None]), np.nan, marks)
-    marks = (marks - np.nanmean(marks, axis=0)) / np.sqrt(np.nanvar(marks, axis=0).sum() + 1e-12)
-    return marks * (1 + (top > 1)) ** 0.5 + rng.normal(0, 0.25, marks.shape)
+    marks, blank = levels == np.arange(top + (top > 1))[:, None], np.isnan(levels)
+    shares = marks.sum(axis=1) / (len(levels) - blank.sum())
+    size = np.sqrt((1 + (top > 1)) / (shares @ (1 - shares) + 1e-12))
+    marks = (marks.T - shares) * size + rng.normal(0, 0.25, marks.T.shape)
+    marks[blank] = np.nan
+    return marks
 
 
 def _filled(tables: list[Array], places: Array, rng: np.random.Generator) -> list[Array]:

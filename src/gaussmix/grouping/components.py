@@ -31,6 +31,7 @@ _SAME_GROUPS, _FAITHFUL = 0.8, 0.96  # adjusted Rand indices
 _RULED_OUT, _LOST = 0.02, 0.01  # a row's posterior of its own group; the share of rows below it
 _LOWER_CHARGES = (1.0, 0.25)  # for a parameter, in log-likelihood
 
+Pieces = list[Array]
 Models = Callable[[int, str], Model[Any]]  # from K and a covariance type
 
 
@@ -67,16 +68,25 @@ def _within(model: Model[Any], block: Block, groups: Array, owners: Array, resp:
     return Grouped(model, end, owners)
 
 
+def _all_pieces(
+    models: Models, code: str, block: Block, groups: Array, charge: float, seed: int
+) -> Pieces:
+    """For each group, all the rows' responsibilities under its pieces."""
+
+    def of_group(group: int) -> Array:
+        pieces = _pieces(models, code, block[own := groups == group], charge, seed)
+        shares = np.zeros((len(block), pieces.shape[1]))
+        shares[own] = pieces
+        return shares
+
+    return [*map(of_group, range(groups.max() + 1))]
+
+
 def _in_pieces(
-    models: Models, codes: Sequence[str], block: Block, groups: Array, charge: float, seed: int
+    models: Models, codes: Sequence[str], block: Block, groups: Array, shares: Pieces, charge: float
 ) -> tuple[Quick, Grouped]:
     """The best mixture whose rows stay in their groups, and how it fits once they are let go."""
-    shares, found = [], []
-    for own in (groups == group for group in range(groups.max() + 1)):
-        pieces = _pieces(models, codes[-1], block[own], charge, seed)
-        shares.append(np.zeros((len(block), pieces.shape[1])))
-        shares[-1][own] = pieces
-    owners = np.arange(len(shares)).repeat([each.shape[1] for each in shares])
+    owners, found = np.arange(len(shares)).repeat([each.shape[1] for each in shares]), []
     for model in (models(len(owners), code) for code in codes):
         fit, rows = _within(model, block, groups, owners, np.hstack(shares)), model.forward(block)
         free = climb(model, by_columns(rows), fit.end.params, Stop(1, 0.0, plain=True))
@@ -122,18 +132,21 @@ def fit_components(
         lost = (whole & (resp[np.arange(len(groups)), groups] < _RULED_OUT)).mean()
         return fit if lost < _LOST and faithful(fit) >= _SAME_GROUPS else None
 
-    jobs: list[Any] = [
-        partial(_in_pieces, models, codes, block, groups, math.log(len(block)) / 2, seed)
-    ]
-    jobs += [partial(one_each, models(k, code)) for code in codes]
-    (by_bic, fit), *plain = filter(None, threads.together(*jobs))
+    cut = partial(_all_pieces, models, codes[-1], block, groups, seed=seed)
+    jobs = [partial(one_each, models(k, code)) for code in codes]
+    as_bic = math.log(len(block)) / 2
+    shares, *plain = filter(None, threads.together(partial(cut, as_bic), *jobs))
     plain.sort(key=lambda free: free.n_parameters - free.end.score)
+    # If no group has pieces, holding the rows in their groups can only fit worse.
+    if plain and all(own.shape[1] == 1 for own in shares) and (found := finished(plain.pop(0))):
+        return found
+    by_bic, fit = _in_pieces(models, codes, block, groups, shares, as_bic)
     while any(free.bic < by_bic.bic + 1 for free in plain):
         if found := finished(plain.pop(0)):
             return found
     for charge in _LOWER_CHARGES:
         if faithful(fit, whole) < _FAITHFUL:
-            finer = _in_pieces(models, codes[-1:], block, groups, charge, seed)[1]
+            finer = _in_pieces(models, codes[-1:], block, groups, cut(charge), charge)[1]
             fit = max(fit, finer, key=faithful)
     return fit
 

@@ -33,6 +33,7 @@ from gaussmix.tabular.powers import best_powers, choose_powers, ladder
 from gaussmix.tabular.variant import USUAL, Variant
 
 _WILD = 4.0
+_FIRST_ROUND_ROWS = 400
 
 
 @dataclass(frozen=True)
@@ -72,8 +73,9 @@ class Builder:
         scale = ByKind(
             schema, tuple(ladder(schema.columns[j], logged)[0] for j in schema.continuous)
         )
-        for _ in range(2):
-            scale = ByKind(schema, best_powers(scale, logged, block, resp))
+        # The first round only puts the other columns on fair scales for the second.
+        for some in slice(_FIRST_ROUND_ROWS), slice(None):
+            scale = ByKind(schema, best_powers(scale, logged, block[some], resp[some]))
         return Builder(scale, smoothing)
 
     @staticmethod

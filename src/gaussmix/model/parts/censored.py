@@ -17,12 +17,18 @@ from gaussmix.model.stats import Components
 
 SIDES = "sides"  # the block's extra array: -1 for a cell below its value, 1 above, and else 0
 _NO_SHARES = np.empty((0, 0))
+_LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
 
 def _censored(block: Block) -> Array | None:
     """Which rows have a censored cell, if any does."""
     marked = np.asarray(block.extras[SIDES].any(axis=1)) if SIDES in block.extras else None
     return marked if marked is not None and marked.any() else None
+
+
+def _mostly(marked: Array) -> bool:
+    """Whether so few rows are plain that a pass of their own would cost more than it saves."""
+    return bool(np.count_nonzero(marked) > len(marked) / 2)
 
 
 def _conditioned(mix: Components, block: Block, shape: tuple[int, int], shares: Array) -> Array:
@@ -44,19 +50,26 @@ class Censored(Gaussian):
         return None
 
     def log_density(self, params: Ellipsoids, block: Block) -> Array:
+        if (marked := _censored(block)) is None:
+            return super().log_density(params, block)
+        mix, some = self._components(params), block if _mostly(marked) else block[marked]
+        found = _conditioned(mix, some, (1, len(some)), _NO_SHARES)[:, 0]
+        found = np.add(found.T, mix.bias + mix.means.shape[1] * _LOG_ROOT_TWO_PI, order="C")
+        if some is block:
+            return found
         logs = super().log_density(params, block)
-        if (marked := _censored(block)) is not None:
-            mix, some = self._components(params), block[marked]
-            found = _conditioned(mix, some, (1, len(some)), _NO_SHARES)[:, 0]
-            logs[marked] = found.T + mix.bias + some.rows.shape[1] * math.log(2 * math.pi) / 2
+        logs[marked] = found
         return logs
 
     def stats(self, params: Ellipsoids, block: Block, resp: Array) -> Array:
         if (marked := _censored(block)) is None:
             return super().stats(params, block, resp)
-        sums = super().stats(params, replace(block, weights=block.counts * ~marked), resp)
-        some, d = block[marked], block.rows.shape[1]
-        shares = resp[marked].T * some.counts
+        if _mostly(marked):
+            sums, some = np.zeros((resp.shape[1], self.n_stats(params))), block
+        else:
+            sums = super().stats(params, replace(block, weights=block.counts * ~marked), resp)
+            some, resp = block[marked], resp[marked]
+        shares, d = resp.T * some.counts, block.rows.shape[1]
         lower = _conditioned(self._components(params), some, (d + 1, d + 1), shares)
         second = lower[:, :d, :d] + np.tril(lower[:, :d, :d], -1).mT
         second = second.diagonal(0, 1, 2) if self.structure.diagonal else second.reshape(-1, d * d)
