@@ -48,6 +48,15 @@ def test_gaussians_along_a_curve_are_groups(d, rng):
     assert ari(truth, MixtureClustering().fit_predict(X)) > 0.9
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_many_small_gaussians_are_no_thin_shape(seed):
+    """So few rows show no dip."""
+    rng, truth = np.random.default_rng(seed), np.arange(12).repeat(20)
+    steps = rng.normal([2, 0, 0, 0], size=(12, 4))
+    means = (5.5 * steps / np.linalg.norm(steps, axis=1, keepdims=True)).cumsum(axis=0)
+    assert MixtureClustering().fit(rng.normal(means[truth])).n_clusters_ > 5
+
+
 @pytest.mark.parametrize("degrees", [(45, 135), (20, 60), (0, 60, 120)])
 @pytest.mark.parametrize("n", [500, 3000])
 def test_evenly_filled_lines_that_cross_are_told_apart(degrees, n, rng):

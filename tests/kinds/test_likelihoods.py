@@ -198,6 +198,8 @@ def test_censored_sums_are_those_of_the_rows_alone(code, share, rng):
     law, rows = Ellipsoids(rng.normal(size=(2, 4)), covariances), rng.normal(size=(50, 4))
     rows[(rng.random(rows.shape) < 0.2) & (sides == 0)] = np.nan
     block = Block(rows, rng.uniform(0.5, 2, 50), gaps=True, extras={SIDES: sides})
-    part, resp = Censored(code), rng.dirichlet([1, 1], 50)
+    part, resp = Censored(code, floor=np.full((2, 4), 1e-9)), rng.dirichlet([1, 1], 50)
     alone = sum(part.stats(law, block[[i]], resp[[i]]) for i in range(50))
-    assert_allclose(part.stats(law, block, resp), alone, 1e-10)
+    found, expected = (part.maximize(law, own) for own in (part.stats(law, block, resp), alone))
+    assert_allclose(found.means, expected.means, 1e-10)
+    assert_allclose(found.covariances, expected.covariances, 1e-10)

@@ -75,6 +75,7 @@ class Dips:
         """Each group's dip, at its highest pass to any other group, past a fall due to chance."""
         sizes, sides = np.bincount(labels), labels[self.ends]
         passes = np.full(len(sizes), np.inf if len(sizes) == 1 else -np.inf)
-        np.maximum.at(passes, sides, np.where(sides != sides[::-1], self.saddles, -np.inf))
+        cut = np.flatnonzero(sides[0] != sides[1])
+        np.maximum.at(passes, sides[:, cut].ravel(), np.tile(self.saddles[cut], 2))
         rises = np.bincount(labels, self.heights) / sizes - passes
         return np.array([*map(depth, sizes, rises - chance)])

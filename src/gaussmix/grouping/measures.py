@@ -16,6 +16,7 @@ from gaussmix.grouping.boundaries import Boundaries
 from gaussmix.grouping.candidates import Overlaps, numbered
 from gaussmix.grouping.ensemble import AXES, Family
 from gaussmix.grouping.evidence import RIDGE_AXES, Evidence
+from gaussmix.grouping.thin import is_thin
 from gaussmix.kernels import threads
 from gaussmix.kernels.em_pass import DENSITIES
 from gaussmix.model import passes
@@ -24,7 +25,6 @@ from gaussmix.model.parts.elliptical import Ellipsoids, as_components
 _ALIKE, _OF_ONE_SIZE = 0.96, 6  # a Jaccard index above which one will do; candidates that are kept
 _DOF = 4.0  # of a Student's t, whose scale matrix is then half its covariance
 _CHANCE_FALL = 0.3  # of the log density along a thin shape, for each column
-_BEYOND_MODES, _BEYOND_GAPS = 0.2, 0.6  # gains in log-likelihood, for each cell
 _FITTED_ROWS, _ONE_STEP = 1500, Stop(1, 0.0, plain=True)
 
 
@@ -113,36 +113,22 @@ class Field:
         table["dip"] = [min(own.dips, default=0.0) for own in between]
         table["gap"] = [min(own.gaps, default=0.0) for own in between]
         table["hidden"] = self._hidden(between)
-        table["saddles"], table["thin"] = self._saddles(labels, 0.0), False
+        table["saddles"], breaks = self._saddles(labels)
         table["mapped"], table["rows"] = points.mapped, min(len(points), _FITTED_ROWS)
         table["continuous"], table["discrete"] = points.even.shape[1], points.levels.shape[1]
-        self._allow_for_thin_shapes(labels, between)
+        gaps, turning = between[table.bic.argmin()].gaps, bic[:, 1::2].min() - bic[:, 2::2].min()
+        known = points.numeric and not points.mapped and evidence.dips is not None
+        table["thin"] = known and is_thin(table, gaps, breaks, turning)
+        table["saddles"] = table.saddles.mask(table.thin, breaks)
         few = points.even.shape[1] <= 3 or (points.planar and evidence.n_modes > 1)
         table["few_columns"] = table.thin | (few and points.numeric and not points.mapped)
 
-    def _saddles(self, labels: list[Array], chance: float) -> Array:
+    def _saddles(self, labels: list[Array]) -> Array:
+        """Their mean depths: as they are, and beyond what chance does to a thin shape."""
         if not (dips := self.evidence.dips):
-            return np.zeros(len(labels))
-        return np.array([dips.around(own, chance).clip(0, 5).mean() for own in labels])
-
-    def _allow_for_thin_shapes(self, labels: list[Array], between: list[Boundaries]) -> None:
-        """Rows along thin curves or sheets are `thin`, and only a true gap parts such shapes.
-
-        Their sign is a best mixture whose pieces lie end to end, with no dip or saddle between
-        them, and yet fit far better than one Gaussian to each unbroken stretch, or to each mode.
-        """
-        table, d = self.table, self.evidence.points.even.shape[1]
-        best = table.loc[table.bic.idxmin()]
-        if best.k == 1 or d < 2 or best.mapped or not self.evidence.dips:
-            return
-        if np.quantile(between[best.name].gaps, 0.25) < 2.9 or best.dip > 3 or best.saddles > 1:
-            return
-        saddles = self._saddles(labels, _CHANCE_FALL * min(d, RIDGE_AXES))
-        gains = table.bic / (best.rows * d)
-        # The smaller gain may also come from a few Gaussians that touch, or from any that cross.
-        bent = gains[table.modes.idxmax()] > _BEYOND_MODES and best.k > 4 and best.gap > 2.7
-        if bent or gains[(saddles > 4) | (table.k == 1)].min() > _BEYOND_GAPS:
-            table["saddles"], table["thin"] = saddles, True
+            return np.zeros((2, len(labels)))
+        falls = 0.0, _CHANCE_FALL * min(self.evidence.points.even.shape[1], RIDGE_AXES)
+        return np.array([[dips.around(own, c).clip(0, 5).mean() for own in labels] for c in falls])
 
     def _hidden(self, between: list[Boundaries]) -> Array:
         """The deepest boundary of another candidate that lies inside one of each one's groups.

@@ -1,0 +1,32 @@
+"""Whether the rows lie along thin curves or sheets, which a mixture cuts into many pieces."""
+
+import numpy as np
+import pandas as pd
+
+from gaussmix.checks import Array
+
+# Two halves of an evenly filled stretch have a gap of 3.46. Pieces that cross have a narrower one,
+# and Gaussians that are groups have a wider one.
+_END_TO_END, _UNCROSSED = (2.9, 3.9), 2.7
+_DIP, _SADDLE, _BREAK = 3.0, 1.0, 4.0  # depths: of a dip, of any saddle, and of a true gap
+_BEYOND_MODES, _BEYOND_BREAKS, _TURNING = 0.2, 0.6, 0.4  # gains in log-likelihood for each cell
+
+
+def is_thin(table: pd.DataFrame, gaps: Array, breaks: Array, turning: float) -> bool:
+    """The sign is a best mixture whose pieces lie end to end, with nothing between them, and yet
+    fit far better than one Gaussian to each unbroken stretch, or to each mode.
+
+    `table` has the candidates' measures, and `gaps` are those of the best by BIC. `breaks` are the
+    candidates' saddles beyond chance. `turning` is what free covariances gain over a shared one.
+    """
+    best = table.loc[table.bic.idxmin()]
+    if best.k == 1 or best.continuous < 2 or best.dip > _DIP or best.saddles > _SADDLE:
+        return False
+    cells, (narrow, usual) = best.rows * best.continuous, np.quantile(gaps, [0.25, 0.5])
+    # Strands that wind around each other have wide gaps too, but their pieces point many ways.
+    if narrow < _END_TO_END[0] or (usual > _END_TO_END[1] and turning < _TURNING * cells):
+        return False
+    gains = table.bic / cells
+    # The smaller gain may also come from a few Gaussians that touch, or from any that cross.
+    bent = gains[table.modes.idxmax()] > _BEYOND_MODES and best.k > 4 and best.gap > _UNCROSSED
+    return bool(bent or gains[(breaks > _BREAK) | (table.k == 1)].min() > _BEYOND_BREAKS)
