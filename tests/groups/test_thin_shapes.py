@@ -57,6 +57,21 @@ def test_many_small_gaussians_are_no_thin_shape(seed):
     assert MixtureClustering().fit(rng.normal(means[truth])).n_clusters_ > 5
 
 
+@pytest.mark.parametrize("d", [1, 2, 5])
+@pytest.mark.parametrize(("k", "size"), [(10, 15), (15, 30)])
+def test_many_small_groups_in_a_row_are_no_line(k, size, d, rng):
+    truth = np.arange(k).repeat(size)
+    X = rng.normal(8 * np.outer(truth, np.ones(d)) / d**0.5)
+    assert ari(truth, MixtureClustering().fit_predict(X)) > 0.99
+
+
+def test_a_chain_of_touching_gaussians_is_no_curve():
+    rng = np.random.default_rng(6)
+    steps = rng.normal([1.5, 0, 0], size=(12, 3))
+    means = (4 * steps / np.linalg.norm(steps, axis=1, keepdims=True)).cumsum(axis=0)
+    assert MixtureClustering().fit(rng.normal(means.repeat(100, axis=0))).n_clusters_ > 9
+
+
 @pytest.mark.parametrize("degrees", [(45, 135), (20, 60), (0, 60, 120)])
 @pytest.mark.parametrize("n", [500, 3000])
 def test_evenly_filled_lines_that_cross_are_told_apart(degrees, n, rng):

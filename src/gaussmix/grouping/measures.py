@@ -116,9 +116,9 @@ class Field:
         table["saddles"], breaks = self._saddles(labels)
         table["mapped"], table["rows"] = points.mapped, min(len(points), _FITTED_ROWS)
         table["continuous"], table["discrete"] = points.even.shape[1], points.levels.shape[1]
-        gaps, turning = between[table.bic.argmin()].gaps, bic[:, 1::2].min() - bic[:, 2::2].min()
+        of_best, turning = between[table.bic.argmin()], bic[:, 1::2].min() - bic[:, 2::2].min()
         known = points.numeric and not points.mapped and evidence.dips is not None
-        table["thin"] = known and is_thin(table, gaps, breaks, turning)
+        table["thin"] = known and is_thin(table, of_best, breaks, turning)
         table["saddles"] = table.saddles.mask(table.thin, breaks)
         few = points.even.shape[1] <= 3 or (points.planar and evidence.n_modes > 1)
         table["few_columns"] = table.thin | (few and points.numeric and not points.mapped)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gaussmix.checks import Array
+from gaussmix.columns.points import principal
 from gaussmix.data.block import Block
 from gaussmix.fitting.dataset import by_columns
 from gaussmix.fitting.em import Stop, climb
@@ -18,7 +19,7 @@ CLEAR_DIP, FAINT_DIP = 2.0, 0.6
 _SHARE_OF_DEEPEST = 0.35
 _MAPPED_DIP = 2.2  # its depth, times its mode's size over the mean size
 _NEIGHBOURS = 10
-_OFF_A_LINE = 0.03  # a share of the variance
+_OFF_A_LINE, _KEPT = 0.03, 6  # a share of the variance; the mixtures that are averaged on a line
 _ROWS_EACH = 0.5, 1.2  # the range of a component's rows, in roots of all the rows
 _MIXTURES = 16, 6  # that are averaged in up to three columns, and in more, which cost more
 _STEPS = Stop(6, 0.0, plain=True)
@@ -40,31 +41,38 @@ def neighbour_graph(points: Array) -> Array:
     return np.array(np.divmod(pairs[pairs // n != pairs % n], n))
 
 
-def _log_density(block: Block, floor: Array, labels: Array, at: Array) -> Array:
+def _log_density(block: Block, floor: Array, labels: Array, at: Array) -> tuple[float, Array]:
+    """Half a mixture's AIC, and its log density `at` some places."""
     (k, d) = labels.max() + 1, block.rows.shape[1]
     model = Model(k, (Gaussian("VVV", floor=floor),))
-    weights, (own,) = climb(model, block, model.start(block, one_hot(labels, k)), _STEPS).params
+    end = climb(model, block, model.start(block, one_hot(labels, k)), _STEPS)
+    (weights, (own,)), cost = end.params, model.n_parameters(k, d) - end.score
     sizes = own.covariances.diagonal(0, 1, 2).mean(axis=1)[:, None, None]
     covariances = _WIDER * own.covariances + _ROUNDER * sizes * np.eye(d)
-    return gaussian_mixture(weights, own.means, covariances).log_density(Block(at))
+    return cost, gaussian_mixture(weights, own.means, covariances).log_density(Block(at))
 
 
 def find_dips(points: Array, seed: int, mapped: bool) -> tuple[Dips, int]:
     """For complete rows in comparable units. Also returns how many modes the clear dips part."""
+    # On a line, any chance gap breaks the ridge. So larger components are tried too, and only the
+    # best mixtures by AIC are kept. Further axes would only add to their parameters.
+    variances = np.linalg.eigvalsh(np.atleast_2d(np.cov(points.T)))
+    line = bool(variances[:-1].sum() <= _OFF_A_LINE * variances.sum())
+    points = principal(points, 2) if line else points
     (n, d), ends, weights = points.shape, neighbour_graph(points), np.ones(len(points))
     block, view = by_columns(Block(points)), View(points, weights)
     at, floor = np.vstack([points, points[ends].mean(axis=0)]), find_floor(block).variances
-    rows_each = np.geomspace(*_ROWS_EACH, _MIXTURES[d > 3])
-    # On a line, any chance gap breaks the ridge, so the components must be larger.
-    variances = np.linalg.eigvalsh(np.atleast_2d(np.cov(points.T)))
-    root = n ** (1 / 3 if variances[:-1].sum() <= _OFF_A_LINE * variances.sum() else 1 / 2)
+    most, fewest = n ** np.array([1 / 2, 1 / 3 if line else 1 / 2]) / _ROWS_EACH
+    counts = np.geomspace(most, fewest, _MIXTURES[d > 3])
 
-    def estimate(turn: int) -> Array:
-        k = int(np.clip(root / rows_each[turn], 1, min(n, 160)))
+    def estimate(turn: int) -> tuple[float, Array]:
+        k = int(np.clip(counts[turn], 1, min(n, 160)))
         labels = view.kmeans(k, np.random.default_rng([seed, turn]), 5, trials=2)
         return _log_density(block, floor, np.unique(labels, return_inverse=True)[1], at)
 
-    logs = np.logaddexp.reduce(threads.run(estimate, range(len(rows_each))))
+    found = threads.run(estimate, range(len(counts)))
+    found = sorted(found, key=lambda own: own[0])[:_KEPT] if line else found
+    logs = np.logaddexp.reduce([own for _, own in found])
     # An edge is as high as its ends and its middle.
     dips = Dips.of(logs[:n], weights, ends, np.minimum(logs[ends].min(axis=0), logs[n:]))
     return _by_size(dips) if mapped else _by_width(dips, points)

@@ -4,27 +4,29 @@ import numpy as np
 import pandas as pd
 
 from gaussmix.checks import Array
+from gaussmix.grouping.boundaries import Boundaries
 
 # Two halves of an evenly filled stretch have a gap of 3.46. Pieces that cross have a narrower one,
 # and Gaussians that are groups have a wider one.
 _END_TO_END, _UNCROSSED = (2.9, 3.9), 2.7
 _DIP, _SADDLE, _BREAK = 3.0, 1.0, 4.0  # depths: of a dip, of any saddle, and of a true gap
-_BEYOND_MODES, _BEYOND_BREAKS, _TURNING = 0.2, 0.6, 0.4  # gains in log-likelihood for each cell
+_BEYOND_MODES, _BEYOND_BREAKS, _TURNING = 0.2, 0.55, 0.4  # gains in log-likelihood for each cell
 
 
-def is_thin(table: pd.DataFrame, gaps: Array, breaks: Array, turning: float) -> bool:
+def is_thin(table: pd.DataFrame, between: Boundaries, breaks: Array, turning: float) -> bool:
     """The sign is a best mixture whose pieces lie end to end, with nothing between them, and yet
     fit far better than one Gaussian to each unbroken stretch, or to each mode.
 
-    `table` has the candidates' measures, and `gaps` are those of the best by BIC. `breaks` are the
+    `table` has the candidates' measures, and `between` is of the best by BIC. `breaks` are the
     candidates' saddles beyond chance. `turning` is what free covariances gain over a shared one.
     """
     best = table.loc[table.bic.idxmin()]
     if best.k == 1 or best.continuous < 2 or best.dip > _DIP or best.saddles > _SADDLE:
         return False
-    cells, (narrow, usual) = best.rows * best.continuous, np.quantile(gaps, [0.25, 0.5])
-    # Strands that wind around each other have wide gaps too, but their pieces point many ways.
-    if narrow < _END_TO_END[0] or (usual > _END_TO_END[1] and turning < _TURNING * cells):
+    cells, (narrow, usual) = best.rows * best.continuous, np.quantile(between.gaps, [0.25, 0.5])
+    parted = usual > _END_TO_END[1] or np.median(between.dips) > _DIP
+    # Strands that wind around each other look parted too, but their pieces point many ways.
+    if narrow < _END_TO_END[0] or (parted and turning < _TURNING * cells):
         return False
     gains = table.bic / cells
     # The smaller gain may also come from a few Gaussians that touch, or from any that cross.
