@@ -14,8 +14,10 @@ _BEYOND_MODES, _BEYOND_BREAKS, _TURNING = 0.2, 0.55, 0.4  # gains in log-likelih
 
 
 def is_thin(table: pd.DataFrame, between: Boundaries, breaks: Array, turning: float) -> bool:
-    """The sign is a best mixture whose pieces lie end to end, with nothing between them, and yet
-    fit far better than one Gaussian to each unbroken stretch, or to each mode.
+    """Whether the best mixture's components look like the pieces of such shapes.
+
+    Pieces lie end to end, with nothing between them, and yet fit far better than one Gaussian to
+    each unbroken stretch, or to each mode.
 
     `table` has the candidates' measures, and `between` is of the best by BIC. `breaks` are the
     candidates' saddles beyond chance. `turning` is what free covariances gain over a shared one.
