@@ -24,6 +24,13 @@ def _pairs(k: int) -> tuple[Array, ...]:
     return np.triu_indices(k, 1)
 
 
+def joined(resp: Array, first: int, second: int) -> Array:
+    """The responsibilities with a later component, the `second`, added to the `first`."""
+    fewer = np.delete(resp, second, axis=1)
+    fewer[:, first] += resp[:, second]
+    return fewer
+
+
 class Moves:
     """Proposals around one partition."""
 
@@ -92,10 +99,7 @@ class Moves:
 
     def merged(self, rank: int) -> Array:
         """One component fewer."""
-        i, j = self.pairs[rank]
-        resp = np.delete(self.resp, j, axis=1)
-        resp[:, i] += self.resp[:, j]
-        return resp
+        return joined(self.resp, *self.pairs[rank])
 
     def split(self, rank: int) -> Array:
         """One component more. Past K, the ranks are random splits."""

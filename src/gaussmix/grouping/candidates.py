@@ -8,6 +8,7 @@ import numpy as np
 
 from gaussmix.checks import Array
 from gaussmix.fitting.em import Stop
+from gaussmix.fitting.moves import joined
 from gaussmix.fitting.quick import quick_fit
 from gaussmix.fitting.view import View
 from gaussmix.grouping.boundaries import Boundaries, whitening
@@ -96,9 +97,7 @@ def _cheapest_join(rows: Array, resp: Array) -> Array | None:
     losses = (costs[k:] - costs[first] - costs[second]) / sizes[k:]
     if losses[best := losses.argmin()] > _IN_LINE:
         return None
-    joined = np.delete(resp, second[best], axis=1)
-    joined[:, first[best]] += resp[:, second[best]]
-    return joined
+    return joined(resp, first[best], second[best])
 
 
 def of_lines(evidence: Evidence) -> Iterator[Array]:

@@ -71,11 +71,14 @@ class Dips:
         """Each point's mode, when the tree is cut at its first `count - 1` edges."""
         return pieces(self.ends[:, count - 1 :], len(self.heights))
 
-    def around(self, labels: Array, chance: float = 0.0) -> Array:
-        """Each group's dip, at its highest pass to any other group, past a fall due to chance."""
+    def around(self, labels: Array, chance: float | Array = 0.0) -> Array:
+        """Each group's dip, at its highest pass to any other group, past a fall due to chance.
+
+        A column of such falls gives a row of dips for each.
+        """
         sizes, sides = np.bincount(labels), labels[self.ends]
         passes = np.full(len(sizes), np.inf if len(sizes) == 1 else -np.inf)
         cut = np.flatnonzero(sides[0] != sides[1])
         np.maximum.at(passes, sides[:, cut].ravel(), np.tile(self.saddles[cut], 2))
         rises = np.bincount(labels, self.heights) / sizes - passes
-        return np.array([*map(depth, sizes, rises - chance)])
+        return np.vectorize(depth, [float])(sizes, rises - chance)

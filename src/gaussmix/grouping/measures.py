@@ -73,11 +73,10 @@ class Field:
         table["modes"] = rand[np.argmax(counts[: len(ridges)] == evidence.n_modes)]
 
         kept = [*range(len(ridges))]
+        spared = {*self.voters[best], *range(len(table) - len(lines), len(table))}
         for i in table.sort_values("agreement", ascending=False, kind="stable").index:
             rivals = [j for j in kept if counts[j] == counts[i]]
-            room = (
-                len(rivals) < _OF_ONE_SIZE or i in self.voters[best] or i >= len(table) - len(lines)
-            )
+            room = len(rivals) < _OF_ONE_SIZE or i in spared
             kept += [i] * bool(room and overlaps.worst[i, rivals].max(initial=0) < _ALIKE)
         self.table = table.loc[kept].reset_index(names="place")
         self._measure()
@@ -117,7 +116,7 @@ class Field:
         table["mapped"], table["rows"] = points.mapped, min(len(points), _FITTED_ROWS)
         table["continuous"], table["discrete"] = points.even.shape[1], points.levels.shape[1]
         of_best, turning = between[table.bic.argmin()], bic[:, 1::2].min() - bic[:, 2::2].min()
-        known = points.numeric and not points.mapped and evidence.dips is not None
+        known = evidence.dips is not None and not points.mapped
         table["thin"] = known and is_thin(table, of_best, breaks, turning)
         table["saddles"] = table.saddles.mask(table.thin, breaks)
         few = points.even.shape[1] <= 3 or (points.planar and evidence.n_modes > 1)
@@ -127,8 +126,10 @@ class Field:
         """Their mean depths: as they are, and beyond what chance does to a thin shape."""
         if not (dips := self.evidence.dips):
             return np.zeros((2, len(labels)))
-        falls = 0.0, _CHANCE_FALL * min(self.evidence.points.even.shape[1], RIDGE_AXES)
-        return np.array([[dips.around(own, c).clip(0, 5).mean() for own in labels] for c in falls])
+        falls = _CHANCE_FALL * np.array(
+            [[0], [min(self.evidence.points.even.shape[1], RIDGE_AXES)]]
+        )
+        return np.transpose([dips.around(own, falls).clip(0, 5).mean(axis=1) for own in labels])
 
     def _hidden(self, between: list[Boundaries]) -> Array:
         """The deepest boundary of another candidate that lies inside one of each one's groups.
